@@ -1,0 +1,27 @@
+# Sourced by the scripts in this folder. Sets $root to the project's root.
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+# Installs those of the named Debian packages that are missing.
+install_packages() {
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  echo "Installing ${missing[*]}" >&2
+  "${as_root[@]}" apt-get update -qq >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# Installs a requirements file, named from the root, into .venv, unless it is unchanged since the last time.
+install_requirements() {
+  local stamp=$root/.venv/installed/${1//\//-}
+  cmp --quiet "$root/$1" "$stamp" && return 0
+  echo "Installing $1 into .venv" >&2
+  "$root/.venv/bin/python" -m pip install --quiet --disable-pip-version-check --requirement "$root/$1" >&2
+  install -D --mode=644 "$root/$1" "$stamp"
+}
