@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "format/vmx_generated.h"
+
+namespace vmx {
+
+/// Such as "float32[batch, 3, ?]".
+std::string describeType(const fb::TensorT& tensor);
+
+/// Such as "'ids', 'mask'".
+template <typename Named>
+std::string listNames(const std::vector<std::unique_ptr<Named>>& items) {
+  std::string names;
+  for (const auto& item : items) names += (names.empty() ? "'" : ", '") + item->name + "'";
+  return names;
+}
+
+/// Such as "com.example.Keep".
+std::string operatorName(std::string_view domain, std::string_view name);
+
+/// The composites of a site and the first few of its nodes.
+std::string describeSite(const std::vector<std::string>& composites, const std::vector<std::string>& nodes);
+
+/// The bytecode of a function of a verified executable, one instruction to a line.
+std::string disassemble(const fb::ExecutableT& executable, const fb::FunctionT& function);
+
+}  // namespace vmx

@@ -1,0 +1,41 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# vmx_add_tests(name SOURCES file... LIBRARIES target...) makes the GoogleTest program build/tests/name.
+function(vmx_add_tests name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${arg_SOURCES})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_definitions(${name} PRIVATE VMX_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+endfunction()
+
+add_library(vmx_test_support STATIC support/program_builder.cc)
+target_link_libraries(vmx_test_support PUBLIC vmx_format)
+
+vmx_add_tests(format_tests SOURCES format/bytecode_test.cc format/file_test.cc LIBRARIES vmx_test_support)
+
+vmx_add_tests(vm_tests SOURCES vm/context_test.cc vm/interpreter_test.cc vm/thread_pool_test.cc
+              LIBRARIES vmx_test_support vmx_vm)
+if(VMX_SANITIZE MATCHES thread)
+  target_compile_definitions(vm_tests PRIVATE VMX_THREAD_SANITIZER)
+endif()
+
+vmx_add_tests(api_tests SOURCES bindings/c_api_test.cc bindings/operator_test.cc LIBRARIES vmx_test_support vmx)
+add_dependencies(api_tests keep)
+target_compile_definitions(api_tests PRIVATE VMX_EXAMPLE_PLUGIN="$<TARGET_FILE:keep>" VMX_LIBRARY="$<TARGET_FILE:vmx>")
+
+# ThreadSanitizer defines operator new itself.
+if(NOT VMX_SANITIZE MATCHES thread)
+  vmx_add_tests(allocation_tests SOURCES bindings/allocation_test.cc LIBRARIES vmx_test_support vmx_static)
+endif()
+
+if(VMX_BUILD_TOOLS)
+  vmx_add_tests(tool_tests SOURCES tools/array_test.cc LIBRARIES vmx_run)
+endif()
+
+if(TARGET vmx_compiler)
+  add_subdirectory(compiler)
+endif()

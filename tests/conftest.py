@@ -1,0 +1,6 @@
+import os
+
+import pytest
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when onnxruntime is imported
+pytest.register_assert_rewrite("support")

@@ -1,0 +1,26 @@
+"""Helpers for every pytest test. A typical test is
+
+model = model_from_text("main (float[n, 4] x) => (float[n, 4] y) { y = Relu(x) }")
+compiled = assert_matches_onnxruntime(model, {"x": floats(1, 4)}, {"x": floats(37, 4)})
+assert len(compiled.launches) == 1
+"""
+
+from support.compare import assert_matches_onnxruntime, assert_same, run_onnxruntime
+from support.compiled import CompiledModel, compile_model
+from support.models import floats, integers, model_from_text
+from support.tools import BIN, ROOT, Refusal, run_tool
+
+__all__ = [
+    "BIN",
+    "ROOT",
+    "CompiledModel",
+    "Refusal",
+    "assert_matches_onnxruntime",
+    "assert_same",
+    "compile_model",
+    "floats",
+    "integers",
+    "model_from_text",
+    "run_onnxruntime",
+    "run_tool",
+]

@@ -1,0 +1,57 @@
+"""A compiled model. It runs through vm-run, so that a kernel's crash fails one test and not the whole suite."""
+
+import functools
+import json
+import shutil
+import tempfile
+import weakref
+from pathlib import Path
+
+import numpy as np
+
+from support.models import as_file
+from support.tools import run_tool
+
+
+class CompiledModel:
+    """Owns a temporary folder that holds `path`, the .vmx file. `source` is the binary ONNX file."""
+
+    def __init__(self, model, flags):
+        self._folder = Path(tempfile.mkdtemp(prefix="vmx-test-"))
+        weakref.finalize(self, shutil.rmtree, self._folder)
+        self.source = as_file(model, self._folder)
+        self.path = self._folder / "model.vmx"
+        target = () if "--target" in flags else ("--target", "native")
+        run_tool("vm-compile", self.source, "-o", self.path, *target, *flags)
+
+    def run(self, feeds, *flags):
+        """Returns the outputs in order. `feeds` maps input names to arrays; `flags` go to vm-run."""
+        with tempfile.TemporaryDirectory(dir=self._folder) as name:
+            folder = Path(name)
+            inputs = []
+            for index, (input_name, array) in enumerate(feeds.items()):
+                np.save(folder / f"input_{index}.npy", np.asarray(array, order="C"))
+                inputs += ["--input", f"{input_name}={folder}/input_{index}.npy"]
+            run_tool("vm-run", self.path, *inputs, "--output-dir", folder, *flags)
+            count = len(list(folder.glob("output_*.npy")))
+            return [np.load(folder / f"output_{index}.npy") for index in range(count)]
+
+    @functools.cached_property
+    def dump(self):
+        """What `vm-dump --json` prints."""
+        return json.loads(run_tool("vm-dump", self.path, "--json"))
+
+    @property
+    def launches(self):
+        """The launch sites, each with the ONNX "nodes" and the "composites" that were fused into it."""
+        return self.dump["sites"]
+
+    @property
+    def composites(self):
+        """The name of each composite, as many times as it is launched."""
+        return [name for launch in self.launches for name in launch["composites"]]
+
+
+def compile_model(model, *flags):
+    """Compiles a ModelProto, ONNX text or a Path, for this CPU unless `flags` hold a --target."""
+    return CompiledModel(model, flags)

@@ -1,0 +1,27 @@
+"""Runs the commands of the build in $VMX_BUILD_DIR, or else in build/."""
+
+import os
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = ROOT / os.environ.get("VMX_BUILD_DIR", "build") / "bin"
+
+
+class Refusal(Exception):  # noqa: N818
+    """A command turned its input down in good order. The text is its message."""
+
+    def __init__(self, status, message):
+        super().__init__(message)
+        self.status = status
+
+
+def run_tool(name, *arguments):
+    """Returns standard output. A crash or an internal error is never a Refusal, so no test can expect one."""
+    command = [str(BIN / name), *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=300)
+    if done.returncode in (1, 2) and "internal error" not in done.stderr and "Sanitizer" not in done.stderr:
+        raise Refusal(done.returncode, done.stderr)
+    if done.returncode:
+        raise AssertionError(f"{name} ended with status {done.returncode}:\n{done.stderr}")
+    return done.stdout
