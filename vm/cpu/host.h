@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string_view>
+
+namespace vmx {
+
+/// 2, 3 or 4 for "x86-64-v2", "x86-64-v3" or "x86-64-v4"; 0 for any other target.
+int cpuLevelOf(std::string_view target);
+
+/// The highest x86-64 level, from 1 to 4, that this machine runs and the environment variable VMX_CPU_LEVEL allows.
+int hostCpuLevel();
+
+/// How many threads can run at once under the process's affinity mask and cgroup quota.
+int availableThreads();
+
+}  // namespace vmx

@@ -1,0 +1,46 @@
+#include "vm/cpu/image.h"
+
+#include <algorithm>
+
+#include "format/error.h"
+#include "vm/cpu/host.h"
+
+namespace vmx {
+namespace {
+
+const fb::ImageT& chooseImage(const fb::ExecutableT& executable) {
+  const int hostLevel = hostCpuLevel();
+  const fb::ImageT* best = nullptr;
+  int bestLevel = 0;
+  std::string targets;
+  for (const auto& image : executable.images) {
+    targets += (targets.empty() ? "" : ", ") + image->target;
+    const int level = cpuLevelOf(image->target);
+    if (level > bestLevel && level <= hostLevel) {
+      best = image.get();
+      bestLevel = level;
+    }
+  }
+  if (best == nullptr) {
+    throw UserError(ErrorKind::Unsupported, "the model has code for {}, but this CPU runs x86-64-v{} at most; {}",
+                    targets.empty() ? "no target" : targets, hostLevel,
+                    hostLevel < 2 ? "VMX needs x86-64-v2" : "compile it with --target portable");
+  }
+  return *best;
+}
+
+}  // namespace
+
+CpuImage loadCpuImage(const ExecutableFile& file) {
+  const fb::ImageT& image = chooseImage(file.executable());
+  const Bytes code = file.code(image);
+  CpuImage loaded{.target = image.target, .code = Mapping::anonymous(code.size())};
+  std::ranges::copy(code, loaded.code.data());
+  loaded.code.makeExecutable();
+  for (const uint64_t entry : image.entries) {
+    loaded.kernels.push_back(reinterpret_cast<KernelFunction>(loaded.code.data() + entry));
+  }
+  return loaded;
+}
+
+}  // namespace vmx

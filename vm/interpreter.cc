@@ -1,0 +1,324 @@
+#include "vm/interpreter.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <limits>
+#include <random>
+
+#include "format/error.h"
+#include "format/opcodes.h"
+#include "vm/external_call.h"
+#include "vm/failure.h"
+#include "vm/operands.h"
+
+namespace vmx {
+namespace {
+
+int64_t add(int64_t a, int64_t b) {
+  int64_t sum = 0;
+  if (__builtin_add_overflow(a, b, &sum)) failOverflow(a, '+', b);
+  return sum;
+}
+
+int64_t subtract(int64_t a, int64_t b) {
+  int64_t difference = 0;
+  if (__builtin_sub_overflow(a, b, &difference)) failOverflow(a, '-', b);
+  return difference;
+}
+
+int64_t multiply(int64_t a, int64_t b) {
+  int64_t product = 0;
+  if (__builtin_mul_overflow(a, b, &product)) failOverflow(a, '*', b);
+  return product;
+}
+
+int64_t floorDivide(int64_t a, int64_t b) {
+  if (b == 0) return 0;
+  if (b == -1 && a == std::numeric_limits<int64_t>::min()) failOverflow(a, '/', b);
+  return a / b - static_cast<int64_t>(a % b != 0 && (a < 0) != (b < 0));
+}
+
+/// SplitMix64.
+int64_t nextRandom(std::optional<uint64_t>& state) {
+  if (!state) {
+    std::random_device device;
+    state = std::uniform_int_distribution<uint64_t>()(device);
+  }
+  uint64_t mixed = *state += 0x9e3779b97f4a7c15;
+  mixed = (mixed ^ (mixed >> 30)) * 0xbf58476d1ce4e5b9;
+  mixed = (mixed ^ (mixed >> 27)) * 0x94d049bb133111eb;
+  return static_cast<int64_t>(mixed ^ (mixed >> 31));
+}
+
+/// What one core needs for a launch, at 100 flops or 32 bytes in a nanosecond.
+int64_t estimateNanoseconds(int64_t flops, int64_t bytes) { return std::max({flops / 100, bytes / 32, int64_t{0}}); }
+
+int64_t addressOf(const void* data) { return reinterpret_cast<int64_t>(data); }
+
+/// One run. Each handler reads its operands in the order of the opcode table.
+/// In a dry run, a buffer that a kernel would have written has the address 0.
+template <bool IsDry>
+class Interpreter {
+ public:
+  Interpreter(Machine& machine, std::span<const TensorView> inputs, std::span<Output> outputs,
+              std::span<int64_t> dryRegions = {})
+      : machine_(machine),
+        code_(machine.function.code.data()),
+        kernels_(machine.program->kernels().data()),
+        integers_(machine.integers.data()),
+        buffers_(machine.buffers.data()),
+        inputs_(inputs),
+        outputs_(outputs),
+        dryRegions_(dryRegions) {}
+
+  void run() {
+    for (Operands in(code_);;) {
+      switch (Opcode{in.word()}) {
+        case Opcode::Return: return checkOutputs();
+        case Opcode::Jump: jump(in, true); break;
+        case Opcode::Unless: jump(in, integer(in) == 0); break;
+        case Opcode::Move: assign(in, [&] { return integer(in); }); break;
+        case Opcode::Add: binary(in, add); break;
+        case Opcode::Sub: binary(in, subtract); break;
+        case Opcode::Mul: binary(in, multiply); break;
+        case Opcode::Div: binary(in, floorDivide); break;
+        case Opcode::Min: binary(in, [](int64_t a, int64_t b) { return std::min(a, b); }); break;
+        case Opcode::Max: binary(in, [](int64_t a, int64_t b) { return std::max(a, b); }); break;
+        case Opcode::Less: binary(in, std::less()); break;
+        case Opcode::Equal: binary(in, std::equal_to()); break;
+        case Opcode::Select: assign(in, [&] { return select(in); }); break;
+        case Opcode::Threads: integer(in) = machine_.pool.threads(); break;
+        case Opcode::Seed: integer(in) = IsDry ? 0 : nextRandom(machine_.randomState); break;
+        case Opcode::Size: assign(in, [&] { return inputSize(in); }); break;
+        case Opcode::Match: match(in); break;
+        case Opcode::Check: check(in); break;
+        case Opcode::Read: assign(in, [&] { return read(in); }); break;
+        case Opcode::Input: point(in, [&] { return input(in.word()); }); break;
+        case Opcode::Output: point(in, [&] { return output(in); }); break;
+        case Opcode::Arena: point(in, [&] { return reserve(in, false); }); break;
+        case Opcode::Grow: point(in, [&] { return reserve(in, true); }); break;
+        case Opcode::Swap: swap(in); break;
+        case Opcode::View: point(in, [&] { return view(in); }); break;
+        case Opcode::Launch: launch(in); break;
+        case Opcode::Infer: infer(in); break;
+        case Opcode::Invoke: invoke(in); break;
+      }
+    }
+  }
+
+ private:
+  int64_t& integer(Operands& in) const { return integers_[in.word()]; }
+  int64_t& buffer(Operands& in) const { return buffers_[in.word()]; }
+
+  [[gnu::always_inline]] void assign(Operands& in, const auto& compute) const {
+    int64_t& result = integer(in);
+    result = compute();
+  }
+
+  [[gnu::always_inline]] void point(Operands& in, const auto& compute) const {
+    int64_t& result = buffer(in);
+    result = compute();
+  }
+
+  [[gnu::always_inline]] void binary(Operands& in, const auto& operation) const {
+    int64_t& result = integer(in);
+    const int64_t a = integer(in);
+    result = operation(a, integer(in));
+  }
+
+  void jump(Operands& in, bool isTaken) const {
+    const uint32_t* target = code_ + in.word();
+    if (!isTaken) return;
+    if (target < in.position() && machine_.monitor.needsAttention(0)) machine_.monitor.attend();
+    in = Operands(target);
+  }
+
+  int64_t select(Operands& in) const {
+    const int64_t test = integer(in);
+    const int64_t a = integer(in);
+    const int64_t b = integer(in);
+    return test != 0 ? a : b;
+  }
+
+  int64_t inputSize(Operands& in) const {
+    const TensorView& tensor = inputs_[in.word()];
+    return tensor.shape[in.word()];
+  }
+
+  void match(Operands& in) const {
+    const int64_t given = inputSize(in);
+    const int64_t wanted = integer(in);
+    const uint32_t why = in.word();
+    if (given != wanted) failWithMessage(machine_, why, std::array{given, wanted});
+  }
+
+  void check(Operands& in) const {
+    const int64_t test = integer(in);
+    const uint32_t why = in.word();
+    const std::span<const uint32_t> values = in.list();
+    if (test == 0) failCheck(machine_, why, values);
+  }
+
+  int64_t read(Operands& in) const {
+    const auto* from = reinterpret_cast<const std::byte*>(buffer(in));
+    if (IsDry && from == nullptr) {
+      throw UserError(ErrorKind::Unsupported,
+                      "a dry run cannot go on: a size or a branch depends on values that only a real run has");
+    }
+    int64_t value = 0;
+    std::memcpy(&value, from + in.word() * sizeof value, sizeof value);
+    return value;
+  }
+
+  int64_t input(uint32_t index) const {
+    const TensorView& tensor = inputs_[index];
+    if (tensor.data == nullptr || isRowMajor(tensor)) return addressOf(tensor.data);
+    const int64_t bytes = elementCount(tensor.shape).value_or(0) * bytesOf(tensor.dtype);
+    std::byte* copy = machine_.workspace.reserve(machine_.inputRegion(index), bytes);
+    gather(tensor, copy);
+    return addressOf(copy);
+  }
+
+  [[gnu::always_inline]] int64_t output(Operands& in) const {
+    const uint32_t index = in.word();
+    const auto rank = static_cast<size_t>(integer(in));
+    const std::span<const uint32_t> sizes = in.list();
+    VMX_ASSERT(rank <= sizes.size());
+    return makeOutput(*machine_.function.outputs[index], sizes.last(rank), outputs_[index]);
+  }
+
+  int64_t makeOutput(const fb::TensorT& declared, std::span<const uint32_t> sizes, Output& result) const {
+    result.dtype = DType{declared.dtype};
+    result.rank = sizes.size();
+    std::ranges::transform(sizes, result.sizes.begin(), [&](uint32_t size) { return integers_[size]; });
+    const std::optional<int64_t> count = elementCount(result.shape());
+    if (!count) {
+      throw UserError(ErrorKind::InvalidArgument,
+                      "output '{}' would have shape {}, but sizes and their product must be 0 to {}", declared.name,
+                      describeShape(result.shape()), kMaxElements);
+    }
+    result.bytes = *count * bytesOf(result.dtype);
+    if constexpr (IsDry) return 0;
+
+    if (result.buffer.data() == nullptr) {
+      result.memory = machine_.workspace.allocateOutput(static_cast<int64_t>(result.bytes));
+      result.data = result.memory.data();
+    } else if (result.bytes <= result.buffer.size()) {
+      result.data = result.buffer.data();
+    } else {
+      throw UserError(ErrorKind::InvalidArgument, "output '{}' has shape {} and needs {} bytes, but its buffer has {}",
+                      declared.name, describeShape(result.shape()), result.bytes, result.buffer.size());
+    }
+    return addressOf(result.data);
+  }
+
+  void checkOutputs() const {
+    for (const Output& result : outputs_) VMX_ASSERT(result.dtype != DType::None);
+  }
+
+  int64_t reserve(Operands& in, bool keepsContents) const {
+    const uint32_t region = in.word();
+    const int64_t bytes = integer(in);
+    if constexpr (IsDry) {
+      dryRegions_[region] = std::max(dryRegions_[region], bytes);
+      return 0;
+    }
+    return addressOf(machine_.workspace.reserve(region, std::max<int64_t>(bytes, 1), keepsContents));
+  }
+
+  void swap(Operands& in) const {
+    const uint32_t a = in.word();
+    const uint32_t b = in.word();
+    if constexpr (IsDry) {
+      std::swap(dryRegions_[a], dryRegions_[b]);
+    } else {
+      machine_.workspace.swap(a, b);
+    }
+  }
+
+  int64_t view(Operands& in) const {
+    const uint64_t base = buffer(in);
+    const uint64_t offset = integer(in);
+    return IsDry && base == 0 ? 0 : static_cast<int64_t>(base + offset);
+  }
+
+  [[gnu::always_inline]] void launch(Operands& in) const {
+    const KernelFunction kernel = kernels_[in.word()];
+    const uint32_t site = in.word();
+    const int64_t work = integer(in);
+    const int64_t scratchBytes = integer(in);
+    const int64_t flops = integer(in);
+    const int64_t bytes = integer(in);
+    int64_t* const arguments = machine_.arguments.data();
+    int64_t* next = arguments;
+    for (const uint32_t index : in.list()) *next++ = buffers_[index];
+    for (const uint32_t index : in.list()) *next++ = integers_[index];
+    if (IsDry || work <= 0) return;
+
+    const Launch call{.kernel = kernel, .arguments = arguments, .work = work};
+    const int64_t nanoseconds = estimateNanoseconds(flops, bytes);
+    if (machine_.monitor.needsAttention(nanoseconds)) [[unlikely]] {
+      machine_.monitor.attend();
+      const Monitor::Clock::time_point start = Monitor::Clock::now();
+      dispatch(call, site, scratchBytes, nanoseconds);
+      if (machine_.monitor.isTiming()) machine_.monitor.record(site, start, flops, bytes);
+    } else {
+      dispatch(call, site, scratchBytes, nanoseconds);
+    }
+  }
+
+  [[gnu::always_inline]] void dispatch(Launch call, uint32_t site, int64_t scratchBytes, int64_t nanoseconds) const {
+    ThreadPool& pool = machine_.pool;
+    if (scratchBytes > 0) {
+      call.scratchStride = add(scratchBytes, kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment;
+      call.scratch = machine_.workspace.reserve(machine_.scratchRegion(), multiply(call.scratchStride, pool.threads()));
+    }
+    Fault fault;
+    if (nanoseconds < 2 * ThreadPool::kMinShareNanoseconds || call.work == 1 || pool.threads() == 1) {
+      fault.number = call.kernel(call.arguments, 0, call.work, call.scratch, fault.values.data());
+    } else {
+      fault = pool.run(call, nanoseconds);
+    }
+    if (fault.number != 0) failLaunch(machine_, site, fault);
+  }
+
+  static ExternalCall externalCall(Operands& in) {
+    return {.external = in.word(), .buffers = in.list(), .sizes = in.list()};
+  }
+
+  void infer(Operands& in) const {
+    const ExternalCall call = externalCall(in);
+    inferExternal(machine_, call, in.list());
+  }
+
+  void invoke(Operands& in) const {
+    const ExternalCall call = externalCall(in);
+    if constexpr (!IsDry) invokeExternal(machine_, call);
+  }
+
+  Machine& machine_;
+  const uint32_t* code_;
+  const KernelFunction* kernels_;
+  int64_t* integers_;
+  int64_t* buffers_;
+  std::span<const TensorView> inputs_;
+  std::span<Output> outputs_;
+  std::span<int64_t> dryRegions_;  // their sizes
+};
+
+}  // namespace
+
+void interpret(Machine& machine, std::span<const TensorView> inputs, std::span<Output> outputs) {
+  Interpreter<false>(machine, inputs, outputs).run();
+}
+
+int64_t interpretDry(Machine& machine, std::span<const TensorView> inputs, std::span<Output> outputs) {
+  std::vector<int64_t> regions(machine.function.regions);
+  Interpreter<true>(machine, inputs, outputs, regions).run();
+  int64_t total = 0;
+  for (const int64_t bytes : regions) total = add(total, bytes);
+  return total;
+}
+
+}  // namespace vmx

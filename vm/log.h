@@ -1,0 +1,27 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+namespace vmx {
+
+enum class LogLevel : uint8_t { Trace, Debug, Info, Warning, Error, Off };
+
+using LogHandler = std::function<void(LogLevel level, const std::string& message)>;
+
+/// Sends the process's messages of `level` and above to `handler`, one at a time. Without a handler they go to standard
+/// error, and only from the level that the environment variable VMX_LOG names.
+void setLogHandler(LogLevel level, LogHandler handler);
+
+bool isLogged(LogLevel level);
+void logText(LogLevel level, const std::string& text);
+
+template <typename... Args>
+void log(LogLevel level, fmt::format_string<Args...> format, Args&&... args) {
+  if (isLogged(level)) logText(level, fmt::format(format, std::forward<Args>(args)...));
+}
+
+}  // namespace vmx

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "vm/cpu/thread_pool.h"
+#include "vm/monitor.h"
+#include "vm/program.h"
+#include "vm/tensor.h"
+#include "vm/workspace.h"
+
+namespace vmx {
+
+/// The state that the interpreter works on, which lasts from run to run.
+struct Machine {
+  Machine(std::shared_ptr<const Program> loaded, size_t functionIndex);
+
+  // The workspace holds the function's regions, then these.
+  size_t scratchRegion() const { return function.regions; }
+  size_t inputRegion(size_t input) const { return function.regions + 1 + input; }
+
+  std::shared_ptr<const Program> program;
+  const fb::FunctionT& function;
+  std::vector<int64_t> integers;
+  std::vector<int64_t> buffers;      // addresses, as kernels take them
+  std::vector<int64_t> arguments;    // of the launch or external call in progress
+  std::vector<TensorView> operands;  // of the external call in progress
+  std::optional<uint64_t> randomState;
+  Workspace workspace;
+  ThreadPool pool;
+  Monitor monitor;
+};
+
+}  // namespace vmx

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "format/dtype.h"
+#include "format/limits.h"
+#include "vm/block.h"
+
+namespace vmx {
+
+/// A tensor that belongs to someone else.
+struct TensorView {
+  DType dtype = DType::None;
+  std::span<const int64_t> shape;
+  const void* data = nullptr;
+  const int64_t* strides = nullptr;  // in elements, one for each axis; null for row-major order
+};
+
+/// A result of a run, in row-major order.
+struct Output {
+  /// Set by a caller who wants the elements in its own memory, which must not overlap an input.
+  std::span<std::byte> buffer;
+
+  DType dtype = DType::None;
+  size_t rank = 0;
+  std::array<int64_t, kMaxRank> sizes = {};
+  std::byte* data = nullptr;  // in `buffer` or in `memory`; null after a dry run
+  size_t bytes = 0;
+  OutputMemory memory;
+
+  std::span<const int64_t> shape() const { return {sizes.data(), rank}; }
+
+  /// Drops the result, and keeps `buffer`.
+  void clear() {
+    dtype = DType::None;
+    rank = bytes = 0;
+    data = nullptr;
+    if (memory.data() != nullptr) memory = {};
+  }
+};
+
+/// Nothing if a size is negative, or if a size or their product exceeds kMaxElements.
+std::optional<int64_t> elementCount(std::span<const int64_t> shape);
+
+/// Such as "[2, 3]".
+std::string describeShape(std::span<const int64_t> shape);
+
+bool isRowMajor(const TensorView& tensor);
+
+/// From the lowest to the highest address of the elements.
+std::span<const std::byte> extentOf(const TensorView& tensor);
+
+/// Copies the elements of a tensor with strides into row-major order.
+void gather(const TensorView& tensor, std::byte* destination);
+
+}  // namespace vmx

@@ -1,0 +1,60 @@
+#include "vm/workspace.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "format/error.h"
+#include "format/layout.h"
+#include "vm/log.h"
+
+namespace vmx {
+namespace {
+
+// Spare room lets the next larger shape run on pages that are already there.
+size_t capacityFor(size_t region, size_t bytes) {
+  constexpr size_t kTinyArenaBytes = size_t{16} << 10;
+  if (region == 0 && bytes > kTinyArenaBytes) return std::max(bytes, kHugePageBytes);
+  return bytes < kHugePageBytes ? std::bit_ceil(bytes) : bytes;
+}
+
+}  // namespace
+
+void Workspace::enlarge(size_t index, int64_t bytes, bool keepsContents) {
+  Region& region = regions_[index];
+  checkLimit(bytes - region.bytes);
+  if (static_cast<size_t>(bytes) > region.block.size()) {
+    region.block.reserve(capacityFor(index, bytes), keepsContents ? region.bytes : 0);
+    log(LogLevel::Debug, "region {} grew to {} bytes", index, region.block.size());
+  }
+  regionBytes_ += bytes - region.bytes;
+  region.bytes = bytes;
+}
+
+OutputMemory Workspace::allocateOutput(int64_t bytes) {
+  checkLimit(bytes);
+  OutputMemory memory(bytes, outputs_);
+  outputBytes_ += bytes;
+  return memory;
+}
+
+void Workspace::checkLimit(int64_t moreBytes) const {
+  const int64_t held = regionBytes_ + outputBytes_;
+  if (moreBytes <= limit_ - held) return;
+  const uint64_t needed = static_cast<uint64_t>(held) + moreBytes;
+  if (limit_ == kNoLimit) throw UserError(ErrorKind::OutOfMemory, "cannot allocate {} bytes", needed);
+  throw UserError(ErrorKind::OutOfMemory, "the run needs at least {} bytes, but the context's memory limit is {}",
+                  needed, limit_);
+}
+
+void Workspace::setLimit(int64_t bytes) {
+  limit_ = bytes;
+  if (regionBytes_ > limit_) trim();
+}
+
+void Workspace::trim() {
+  for (Region& region : regions_) region = {};
+  regionBytes_ = 0;
+  outputs_->clear();
+}
+
+}  // namespace vmx

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <vector>
+
+#include "vm/block.h"
+
+namespace vmx {
+
+/// All the memory of one context: regions that only grow, and the outputs of the current run, under one limit.
+class Workspace {
+ public:
+  static constexpr int64_t kNoLimit = std::numeric_limits<int64_t>::max();
+
+  explicit Workspace(size_t regions) : regions_(regions) {}
+
+  /// Makes a region at least `bytes` long.
+  std::byte* reserve(size_t region, int64_t bytes, bool keepsContents = false) {
+    if (bytes > regions_[region].bytes) [[unlikely]] {
+      enlarge(region, bytes, keepsContents);
+    }
+    return regions_[region].block.data();
+  }
+  void swap(size_t a, size_t b) { std::swap(regions_[a], regions_[b]); }
+
+  void beginRun() { outputBytes_ = 0; }
+  OutputMemory allocateOutput(int64_t bytes);
+
+  /// The limit counts the bytes asked for, not the pages that hold them.
+  void setLimit(int64_t bytes);
+  int64_t regionBytes() const { return regionBytes_; }
+  /// Returns the regions and the recycled outputs to the system.
+  void trim();
+
+ private:
+  struct Region {
+    Block block;
+    int64_t bytes = 0;  // the most that was asked of it
+  };
+
+  void enlarge(size_t index, int64_t bytes, bool keepsContents);
+  void checkLimit(int64_t moreBytes) const;
+
+  std::vector<Region> regions_;
+  std::shared_ptr<BlockPool> outputs_ = std::make_shared<BlockPool>();
+  int64_t regionBytes_ = 0;
+  int64_t outputBytes_ = 0;
+  int64_t limit_ = kNoLimit;
+};
+
+}  // namespace vmx
