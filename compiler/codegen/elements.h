@@ -1,0 +1,17 @@
+#pragma once
+
+#include <span>
+
+#include "compiler/codegen/conversions.h"
+#include "compiler/ir/scalar_op.h"
+#include "format/dtype.h"
+
+// What the scalar ops mean in generated code, on every target.
+namespace vmx::compiler {
+
+/// `from` is the dtype of the last operand, and `to` that of the result.
+Val applyScalarOp(ScalarOp op, std::span<const Val> operands, DType from, DType to);
+/// The value that Add, Mul, Min or Max leaves its other operand unchanged with.
+Val neutralElement(Code& code, ScalarOp combine, DType dtype);
+
+}  // namespace vmx::compiler

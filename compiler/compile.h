@@ -1,0 +1,18 @@
+#pragma once
+
+#include <filesystem>
+
+#include "compiler/options.h"
+#include "format/resident_program.h"
+
+namespace vmx {
+
+// Both throw UserError or InternalError, and may be called from several threads at once.
+
+/// Compiles a model into a .vmx file, which appears whole or not at all.
+void compileToFile(const ModelSource& model, const CompileOptions& options, const std::filesystem::path& output);
+
+/// Compiles a model for this CPU through ORC, without writing a file.
+ResidentProgram compileInProcess(const ModelSource& model, const CompileOptions& options);
+
+}  // namespace vmx

@@ -1,0 +1,79 @@
+// Kernels are written one after another, since they share the scope, into modules that are then compiled in parallel.
+
+#include "compiler/cpu/backend.h"
+
+#include <llvm/Support/ThreadPool.h>
+
+#include <deque>
+#include <future>
+
+#include "compiler/cpu/machine_code.h"
+#include "compiler/cpu/schedules.h"
+
+namespace vmx::compiler {
+namespace {
+
+using Objects = std::vector<std::vector<char>>;
+
+/// The same on every machine, so that the output is too.
+constexpr size_t kKernelsPerModule = 16;
+
+/// Products share their tile function, so they are kept together.
+std::vector<std::vector<const Kernel*>> splitIntoModules(const std::vector<Kernel>& kernels) {
+  std::vector<std::vector<const Kernel*>> modules;
+  for (const bool nests : {false, true}) {
+    size_t count = 0;
+    for (const Kernel& kernel : kernels) {
+      if (std::holds_alternative<NestSpec>(kernel.spec) != nests) continue;
+      if (count++ % kKernelsPerModule == 0) modules.emplace_back();
+      modules.back().push_back(&kernel);
+    }
+  }
+  if (modules.empty()) modules.emplace_back();
+  return modules;
+}
+
+std::vector<Objects> compileKernels(const std::vector<Kernel>& kernels, ShapeScope& scope,
+                                    const std::vector<CpuTarget>& targets, const std::filesystem::path& dumpFolder) {
+  const auto modules = splitIntoModules(kernels);
+  std::deque<std::packaged_task<std::vector<char>()>> tasks;
+  std::vector<std::future<std::vector<char>>> results;
+  llvm::DefaultThreadPool pool;
+  for (const CpuTarget& target : targets) {
+    for (size_t i = 0; i < modules.size(); ++i) {
+      auto code = std::make_shared<Code>();
+      for (const Kernel* kernel : modules[i]) emitKernel(*code, target, *kernel, scope);
+      const auto dump = dumpFolder.empty() ? dumpFolder : dumpFolder / fmt::format("{}-{}.ll", target.name, i);
+      auto& task = tasks.emplace_back([code, &target, dump] { return compileToObject(*code, target, dump); });
+      results.push_back(task.get_future());
+      pool.async([&task] { task(); });
+    }
+  }
+  std::vector<Objects> objects(targets.size());
+  for (size_t i = 0; i < results.size(); ++i) objects[i / modules.size()].push_back(results[i].get());
+  return objects;
+}
+
+std::vector<std::string> namesOf(const std::vector<Kernel>& kernels) {
+  std::vector<std::string> names;
+  for (const Kernel& kernel : kernels) names.push_back(kernel.name);
+  return names;
+}
+
+}  // namespace
+
+std::vector<LinkedImage> buildImages(const std::vector<Kernel>& kernels, ShapeScope& scope,
+                                     const std::vector<CpuTarget>& targets, const std::filesystem::path& dumpFolder) {
+  std::vector<LinkedImage> images;
+  for (const Objects& objects : compileKernels(kernels, scope, targets, dumpFolder)) {
+    images.push_back(linkImage(objects, namesOf(kernels)));
+  }
+  return images;
+}
+
+LoadedKernels buildInProcess(const std::vector<Kernel>& kernels, ShapeScope& scope,
+                             const std::filesystem::path& dumpFolder) {
+  return loadKernels(compileKernels(kernels, scope, {hostTarget()}, dumpFolder)[0], namesOf(kernels));
+}
+
+}  // namespace vmx::compiler

@@ -1,0 +1,121 @@
+// The Evaluator's expressions of elements.
+
+#include "compiler/codegen/elements.h"
+#include "compiler/cpu/evaluator.h"
+
+namespace vmx::compiler {
+
+Val Evaluator::operator()(Expr expr) {
+  return cached(expr, expr->indices, [&] { return computeExpr(expr); });
+}
+
+void Evaluator::store(const Store& store) {
+  storeAt(buffer(store.buffer), store.offset, encode((*this)(store.value), store.value->dtype));
+}
+
+Val Evaluator::computeExpr(Expr expr) {
+  switch (expr->kind) {
+    case ExprKind::Literal: return literal(code_, expr->dtype, expr->bits);
+    case ExprKind::Size: return convert((*this)(expr->dims[0]), registerKindOf(expr->dtype));
+    case ExprKind::Load: return decode(computeLoad(expr), expr->dtype);
+    case ExprKind::Guard: return computeGuard(expr);
+    case ExprKind::Assert: return computeAssert(expr);
+    case ExprKind::Reduce: return computeReduce(expr);
+    case ExprKind::Result: return variable(position::kResult);
+    case ExprKind::Apply: {
+      std::vector<Val> operands;
+      for (Expr operand : expr->operands) operands.push_back((*this)(operand));
+      return applyScalarOp(expr->op, operands, expr->operands.back()->dtype, expr->dtype);
+    }
+    case ExprKind::Remember: {
+      const Val value = (*this)(expr->operands[0]);
+      storeAt(scratch_, expr->dims[0], value);
+      return value;
+    }
+    case ExprKind::Recall:
+      (*this)(expr->operands[0]);
+      return loadAt(scratch_, registerKindOf(expr->dtype), expr->dims[0]);
+  }
+  throw InternalError("unknown kind of expression");
+}
+
+Val Evaluator::computeLoad(Expr expr) {
+  const Kind kind = memoryKindOf(expr->dtype);
+  Val base = buffer(expr->slot);
+  for (size_t k = 0; k < expr->operands.size(); ++k) {
+    const Val position = (*this)(expr->operands[k]);
+    base = advance(base, position * (*this)(expr->dims[k + 1]), kind);
+  }
+  if (base.lanes() == 1) return loadAt(base, kind, expr->dims[0]);
+  return load(advance(base, (*this)(expr->dims[0]), kind), kind, base.lanes(), mask());
+}
+
+Val Evaluator::computeGuard(Expr expr) {
+  const Val holds = condition(expr->dims[0]);
+  const Val otherwise = (*this)(expr->operands[1]);
+  const Variable value(splat(otherwise, varies(expr->indices) ? lanes().count : 1));
+  if (holds.lanes() == 1) {
+    code_.when(holds, [&] { inBlock([&] { value.set((*this)(expr->operands[0])); }); });
+    return value.get();
+  }
+  // What all lanes share is computed without a mask, so at least one lane must want it.
+  Lanes narrowed = lanes();
+  narrowed.mask = mask().exists() ? mask() & holds : holds;
+  code_.when(~equal(laneBits(narrowed.mask), 0), [&] {
+    inFrame({.lanes = narrowed}, [&] { value.set(select(holds, (*this)(expr->operands[0]), otherwise)); });
+  });
+  return value.get();
+}
+
+Val Evaluator::computeAssert(Expr expr) {
+  Val fails = ~(*this)(expr->operands[1]);
+  if (varies(expr->indices)) fails = maskedOr(splat(fails, lanes().count), 0);
+  const Val failing = laneBits(fails);
+  code_.leaveIf(~equal(failing, 0), expr->slot, [&] {
+    inBlock([&] {
+      for (size_t k = 2; k < expr->operands.size(); ++k) {
+        const Val shown = laneOf((*this)(expr->operands[k]), countTrailingZeros(failing));
+        compiler::store(advance(faultValues_, k - 2, Kind::I64), shown);
+      }
+    });
+  });
+  return (*this)(expr->operands[0]);
+}
+
+Val Evaluator::computeReduce(Expr expr) {
+  Expr body = expr->operands[0];
+  const Shape& extents = expr->dims;
+  const int last = static_cast<int>(extents.size()) - 1;
+  // Where the lanes hold different results, each adds up its own. Otherwise they share out the last reduced axis.
+  const bool acrossLanes = varies(expr->indices);
+  int count = acrossLanes ? lanes().count : lanesFor(extents[last]);
+  // Several vectors at a time keep the additions from waiting for one another.
+  constexpr int kChains = 4;
+  if (!acrossLanes && floorMod(extents[last], count * kChains) == 0) count *= kChains;
+  auto combine = [&](Val a, Val b) { return applyScalarOp(expr->op, std::array{a, b}, expr->dtype, expr->dtype); };
+  const Val neutral = splat(neutralElement(code_, expr->op, expr->dtype), count);
+
+  hoist(body, indexBit(position::kGathered) - indexBit(position::kReduction));
+  const std::function<Val(int)> totalFrom = [&](int axis) {
+    const int position = position::kReduction + axis;
+    const Variable total(neutral);
+    if (axis == last && !acrossLanes) {
+      forLanes({.position = position, .extent = extents[axis], .lanes = count}, {}, [&](Val) {
+        const Val element = maskedOr((*this)(body), neutral);
+        total.set(combine(total.get(), element));
+      });
+      return total.get();
+    }
+    code_.loop((*this)(extents[axis]), [&](Val step) {
+      at(position, step, [&] {
+        const Val part = axis == last ? (*this)(body) : totalFrom(axis + 1);
+        total.set(combine(total.get(), part));
+      });
+    });
+    return total.get();
+  };
+  const Val total = totalFrom(0);
+  return acrossLanes ? total : foldLanes(total, combine);
+}
+
+}  // namespace vmx::compiler

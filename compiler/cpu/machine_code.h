@@ -1,0 +1,19 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <vector>
+
+#include "compiler/codegen/code.h"
+#include "compiler/cpu/target.h"
+
+namespace vmx::compiler {
+
+/// Optimises a module and compiles it to a relocatable ELF object. With `dump`, the optimised IR is written there.
+/// Different modules may be compiled at once.
+std::vector<char> compileToObject(Code& code, const CpuTarget& target, const std::filesystem::path& dump = {});
+
+/// Must precede any other use of LLVM's x86 back end.
+void initializeX86();
+
+}  // namespace vmx::compiler

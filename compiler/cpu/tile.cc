@@ -1,0 +1,149 @@
+#include "compiler/cpu/tile.h"
+
+#include <array>
+#include <bit>
+
+namespace vmx::compiler {
+namespace {
+
+Val floats(Val pointer, Val count) { return advance(pointer, count, Kind::F32); }
+
+/// Keeps `rows` by `vectors` sums in registers over the whole depth.
+void emitStrip(Code& code, const Tile& tile, int lanes, int rows, int vectors, Val column, Val fetch, int fetches) {
+  auto place = [&](int row, int vector) {
+    return floats(tile.result, tile.resultStride * row + column + vector * lanes);
+  };
+  auto forEachSum = [&](const std::function<void(int, int, int)>& body) {
+    for (int i = 0; i < rows * vectors; ++i) body(i, i / vectors, i % vectors);
+  };
+  std::vector<Variable> sums;
+  forEachSum([&](int, int, int) { sums.emplace_back(splat(code.real(0), lanes)); });
+  code.when(convert(tile.accumulate, Kind::Bool), [&] {
+    forEachSum([&](int i, int row, int vector) { sums[i].set(load(place(row, vector), Kind::F32, lanes)); });
+  });
+
+  std::vector<Val> leftRows;
+  for (int row = 0; row < rows; ++row) leftRows.push_back(floats(tile.left, tile.leftStride * row));
+  const Val panel = floats(tile.panel, column);
+  code.loop(tile.depth, [&](Val k) {
+    std::vector<Val> right;
+    for (int vector = 0; vector < vectors; ++vector) {
+      right.push_back(load(floats(panel, k * kPanelWidth + vector * lanes), Kind::F32, lanes));
+    }
+    for (int i = 0; i < fetches; ++i) prefetch(advance(fetch, (k * fetches + i) * tile.fetchStep, Kind::I8), true);
+    for (int row = 0; row < rows; ++row) {
+      const Val left = splat(load(floats(leftRows[row], k), Kind::F32), lanes);
+      for (int vector = 0; vector < vectors; ++vector) {
+        const Variable& sum = sums[row * vectors + vector];
+        sum.set(fma(left, right[vector], sum.get()));
+      }
+    }
+  });
+  forEachSum([&](int i, int row, int vector) { store(place(row, vector), sums[i].get()); });
+}
+
+void emitTileOfRows(Code& code, const CpuTarget& target, Tile tile, int rows) {
+  const int lanes = target.lanes;
+  const int vectors = std::min<int>(kPanelWidth / lanes, std::bit_floor<unsigned>(target.accumulators / rows));
+  const int strips = kPanelWidth / (vectors * lanes);
+  // With two tiles to a panel, each must fetch two of the four cache lines in a row of the next one.
+  const int fetches = strips == 1 ? 2 : 1;
+  const Val perStrip = divideUnsigned(tile.fetchStep, strips);
+  tile.fetchStep = divideUnsigned(perStrip, fetches);
+  if (strips == 1 && lanes == kWidestVector) {
+    code.choose(divideUnsigned(tile.columns + (lanes - 1), lanes), 1, vectors, [&](int used) {
+      emitStrip(code, tile, lanes, rows, used, code.integer(0), tile.fetch, used == vectors ? fetches : 0);
+    });
+    return;
+  }
+  const int width = vectors * lanes;
+  code.loop(0, tile.columns, width, [&](Val column) {
+    const Val fetch = advance(tile.fetch, divideUnsigned(column, width) * tile.depth * perStrip, Kind::I8);
+    emitStrip(code, tile, lanes, rows, vectors, column, fetch, fetches);
+  });
+}
+
+/// Turns as many vectors as they have lanes from rows into columns.
+void transposeVectors(std::vector<Val>& vectors) {
+  const int count = static_cast<int>(vectors.size());
+  std::array<std::vector<int>, 2> zips;
+  for (int i = 0; i < 2 * count; ++i) zips[i / count].push_back(i / 2 + i % 2 * count);
+  for (int round = 1; round < count; round *= 2) {
+    std::vector<Val> zipped;
+    for (int i = 0; i < count; ++i)
+      zipped.push_back(pickLanes(vectors[i / 2], vectors[i / 2 + count / 2], zips[i % 2]));
+    vectors = std::move(zipped);
+  }
+}
+
+/// Writes a square of `lanes` rows that lie one after another to a panel, transposed.
+void transposeSquare(Code& code, int lanes, Val square, Val panel) {
+  const std::string name = "transpose_square";
+  llvm::Function* function = code.find(name);
+  if (function == nullptr) {
+    function = code.define(name, std::array{Kind::Pointer, Kind::Pointer}, false, [&](std::span<const Val> p) {
+      std::vector<Val> vectors;
+      for (int i = 0; i < lanes; ++i) vectors.push_back(load(floats(p[0], i * lanes), Kind::F32, lanes));
+      transposeVectors(vectors);
+      for (int i = 0; i < lanes; ++i) store(floats(p[1], i * kPanelWidth), vectors[i]);
+    });
+  }
+  code.call(function, std::array{square, panel});
+}
+
+}  // namespace
+
+void multiplyTile(Evaluator& e, const Tile& tile) {
+  Code& code = e.code();
+  const std::string name = "multiply_tile";
+  llvm::Function* function = code.find(name);
+  if (function == nullptr) {
+    constexpr Kind kPointer = Kind::Pointer;
+    constexpr Kind kInteger = Kind::I64;
+    static constexpr std::array kKinds = {kPointer, kInteger, kPointer, kInteger, kPointer, kInteger,
+                                          kInteger, kInteger, kInteger, kPointer, kInteger};
+    function = code.define(name, kKinds, false, [&](std::span<const Val> p) {
+      const Tile given = {p[0], p[1], p[2], p[3], p[4], p[5], p[6], p[7], p[8], p[9], p[10]};
+      code.choose(given.rows, 1, kTileRows, [&](int rows) { emitTileOfRows(code, e.target(), given, rows); });
+    });
+  }
+  code.call(function,
+            std::array{tile.left, tile.leftStride, tile.panel, tile.depth, tile.result, tile.resultStride, tile.rows,
+                       tile.columns, tile.accumulate, tile.fetch.exists() ? tile.fetch : tile.panel, tile.fetchStep});
+}
+
+void forTiles(Code& code, Val rows, const std::function<void(Val, Val, Val)>& body) {
+  const Val tiles = tileCount(rows);
+  const Val least = divideUnsigned(rows, max(tiles, 1));
+  const Val longer = rows - least * tiles;
+  code.loop(tiles,
+            [&](Val tile) { body(tile, tile * least + min(tile, longer), least + convert(tile < longer, Kind::I64)); });
+}
+
+void packPanel(Evaluator& e, Expr element, const Evaluator::Span& rows, const Evaluator::Span& columns, Val panel) {
+  Code& code = e.code();
+  const int lanes = e.target().lanes;
+  auto place = [&](Val row, Val column) {
+    return floats(panel, (row - rows.begin) * kPanelWidth + (column - columns.begin));
+  };
+  auto vector = [&] { return splat(e.maskedOr(e(element), 0), lanes); };
+
+  if (contiguousLoads(element, columns.position) >= contiguousLoads(element, rows.position)) {
+    code.loop(rows.begin, rows.end, 1, [&](Val row) {
+      e.at(rows.position, row,
+           [&] { e.forLanes(columns, {element}, [&](Val column) { store(place(row, column), vector()); }); });
+    });
+    return;
+  }
+  const Val square = code.stack(lanes * lanes * sizeof(float));
+  code.loop(columns.begin, columns.end, lanes, [&](Val column) {
+    e.forLanes(rows, {}, [&](Val row) {
+      code.loop(lanes, [&](Val i) {
+        e.at(columns.position, min(column + i, columns.end - 1), [&] { store(floats(square, i * lanes), vector()); });
+      });
+      transposeSquare(code, lanes, square, place(row, column));
+    });
+  });
+}
+
+}  // namespace vmx::compiler

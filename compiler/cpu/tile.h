@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+
+#include "compiler/cpu/evaluator.h"
+#include "compiler/ir/ops.h"
+
+// The parts that every matrix product on the CPU is made of. A panel is a float32 matrix of kPanelWidth columns.
+namespace vmx::compiler {
+
+using op::kPanelWidth;
+inline constexpr int64_t kTileRows = 6;
+/// The most lanes of any target. Panels in scratch have room for a multiple of this many rows.
+inline constexpr int64_t kWidestVector = 16;
+
+/// result[rows, columns] (+)= left[rows, depth] * panel[depth, columns]. Strides are in elements. It may write all
+/// kPanelWidth columns of the result.
+struct Tile {
+  Val left;
+  Val leftStride;
+  Val panel;
+  Val depth;
+  Val result;
+  Val resultStride;
+  Val rows;  // 1 to kTileRows
+  Val columns;
+  Val accumulate = 0;
+  /// While it works it fetches `depth * fetchStep` bytes from `fetch` on into the second-level cache.
+  Val fetch;
+  Val fetchStep = 0;
+};
+
+/// Calls the function that multiplies tiles, which all kernels of a module share.
+void multiplyTile(Evaluator& e, const Tile& tile);
+
+/// Shares out `rows` evenly over the fewest tiles, and runs `body(number, firstRow, rows)` for each.
+void forTiles(Code& code, Val rows, const std::function<void(Val, Val, Val)>& body);
+inline Val tileCount(Val rows) { return divideUnsigned(rows + (kTileRows - 1), kTileRows); }
+
+/// Fills a panel with `element` for the rows and columns of two spans, which must have their ends.
+void packPanel(Evaluator& e, Expr element, const Evaluator::Span& rows, const Evaluator::Span& columns, Val panel);
+
+}  // namespace vmx::compiler

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "compiler/emit/module.h"
+#include "compiler/ir/signature.h"
+
+namespace vmx::compiler {
+
+/// Fuses a graph into kernels, plans its memory and adds its bytecode to the module as a function.
+void emitFunction(const Graph& graph, const Signature& signature, Module& module);
+
+}  // namespace vmx::compiler

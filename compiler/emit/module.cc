@@ -1,0 +1,70 @@
+#include "compiler/emit/module.h"
+
+#include <algorithm>
+
+#include "compiler/cpu/backend.h"
+
+namespace vmx::compiler {
+
+uint32_t Module::addKernel(const Launch& launch) {
+  const auto known = std::ranges::find_if(kernels_, [&](const Kernel& kernel) {
+    return kernel.bufferCount == launch.buffers.size() && sameSpec(kernel.spec, launch.spec);
+  });
+  const auto number = static_cast<uint32_t>(known - kernels_.begin());
+  if (known != kernels_.end()) return number;
+
+  const Kernel& kernel = kernels_.emplace_back(Kernel{.name = fmt::format("{}_{}", familyOf(launch.spec), number),
+                                                      .spec = launch.spec,
+                                                      .bufferCount = launch.buffers.size(),
+                                                      .symbols = symbolsOf(launch.spec)});
+  fb::KernelT& entry = *executable.kernels.emplace_back(std::make_unique<fb::KernelT>());
+  entry.name = kernel.name;
+  entry.buffer_count = kernel.bufferCount;
+  entry.integer_count = kernel.symbols.size();
+  return number;
+}
+
+uint32_t Module::addSite(const Launch& launch) {
+  fb::SiteT& site = *executable.sites.emplace_back(std::make_unique<fb::SiteT>());
+  std::vector<const Origin*> origins = launch.origins;
+  std::ranges::stable_sort(origins, {}, &Origin::number);
+  for (const Origin* origin : origins) site.nodes.push_back(origin->name);
+  site.nodes.erase(std::ranges::unique(site.nodes).begin(), site.nodes.end());  // a node may have several origins
+  site.composites = launch.composites;
+  for (const std::vector<std::string>& parts : launch.faults) site.faults.push_back(addMessage(parts));
+  return executable.sites.size() - 1;
+}
+
+uint32_t Module::addMessage(const std::vector<std::string>& parts) {
+  const auto [entry, isNew] = messageNumbers_.emplace(parts, executable.messages.size());
+  if (isNew) executable.messages.emplace_back(std::make_unique<fb::MessageT>())->parts = parts;
+  return entry->second;
+}
+
+uint32_t Module::addExternal(const std::shared_ptr<const fb::ExternalT>& use) {
+  const auto [entry, isNew] = externalNumbers_.emplace(use, executable.externals.size());
+  if (isNew) executable.externals.push_back(std::make_unique<fb::ExternalT>(*use));
+  return entry->second;
+}
+
+uint32_t Module::addWeight(const Blob& data) {
+  const auto [entry, isNew] = weightNumbers_.emplace(std::pair(data.bytes.data(), data.bytes.size()), weights_.size());
+  if (isNew) weights_.push_back(data);
+  return entry->second;
+}
+
+std::vector<Bytes> Module::weights() const {
+  std::vector<Bytes> all;
+  for (const Blob& weight : weights_) all.push_back(weight.bytes);
+  return all;
+}
+
+ResidentProgram Module::load(ShapeScope& scope, const std::filesystem::path& dumpFolder) const {
+  LoadedKernels loaded = buildInProcess(kernels_, scope, dumpFolder);
+  ResidentProgram program = {.program = serializeProgram(executable, weights()), .kernels = loaded.functions};
+  for (const Blob& weight : weights_) program.weights.push_back(weight.bytes.data());
+  program.owner = std::make_shared<std::pair<LoadedKernels, std::vector<Blob>>>(std::move(loaded), weights_);
+  return program;
+}
+
+}  // namespace vmx::compiler

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "compiler/ir/blob.h"
+#include "compiler/kernel/element_reader.h"
+#include "format/resident_program.h"
+#include "format/writer.h"
+
+namespace vmx::compiler {
+
+/// An executable short of its machine code: the tables that bytecode refers to, with each entry stored once.
+class Module {
+ public:
+  fb::ExecutableT executable;
+  ExprPool pool;
+
+  uint32_t addKernel(const Launch& launch);
+  uint32_t addSite(const Launch& launch);
+  uint32_t addMessage(const std::vector<std::string>& parts);
+  uint32_t addExternal(const std::shared_ptr<const fb::ExternalT>& use);
+  uint32_t addWeight(const Blob& data);
+
+  const std::vector<Kernel>& kernels() const { return kernels_; }
+  std::vector<Bytes> weights() const;
+
+  /// Compiles the kernels for this CPU. With `dumpFolder`, their LLVM IR is written there.
+  ResidentProgram load(ShapeScope& scope, const std::filesystem::path& dumpFolder = {}) const;
+
+ private:
+  std::vector<Kernel> kernels_;
+  std::vector<Blob> weights_;
+  std::map<std::shared_ptr<const fb::ExternalT>, uint32_t> externalNumbers_;
+  std::map<std::pair<const void*, size_t>, uint32_t> weightNumbers_;
+  std::map<std::vector<std::string>, uint32_t> messageNumbers_;
+};
+
+}  // namespace vmx::compiler

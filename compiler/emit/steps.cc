@@ -1,0 +1,160 @@
+#include "compiler/emit/steps.h"
+
+#include <algorithm>
+#include <map>
+
+namespace vmx::compiler {
+namespace {
+
+/// Whether kernels fill the op's results.
+bool isComputed(const Op& op, const Fusion& fusion) {
+  if (op.types.empty() || !op.regions.empty() || op.is<op::Parameter, op::Constant>()) return false;
+  return fusion.isStored(op.result()) && fusion.ownerOf(op.result()) == op.result();
+}
+
+class RegionPlanner {
+ public:
+  RegionPlanner(const Region& region, const Fusion& fusion, ExprPool& pool)
+      : region_(region), fusion_(fusion), pool_(pool) {}
+
+  RegionPlan run(size_t carried) {
+    size_t binders = 0;
+    for (const auto& op : region_.ops) {
+      const std::span<const Dim> bound = boundSymbols(op->attributes);
+      if (!bound.empty()) ++binders;
+      for (const Dim symbol : bound) phases_[symbol] = binders;
+    }
+    listSteps();
+    for (size_t k = 0; k < carried; ++k) {
+      const Value owner = fusion_.ownerOf(region_.results[k]);
+      if (phaseAtBirth_.contains(owner)) plan_.carried.emplace(owner, k);
+    }
+    placeValues();
+    return std::move(plan_);
+  }
+
+ private:
+  /// How many of the region's ops that bind symbols must have run before `dims` are known.
+  size_t phaseOf(const std::vector<Dim>& dims) const {
+    if (phases_.empty()) return 0;
+    std::vector<Dim> symbols;
+    for (const Dim dim : dims) collectSymbols(dim, symbols);
+    size_t phase = 0;
+    for (const Dim symbol : symbols) {
+      if (const auto bound = phases_.find(symbol); bound != phases_.end()) phase = std::max(phase, bound->second);
+    }
+    return phase;
+  }
+
+  /// Checks run as early as they can, since an arena is sized for later values, which rely on them.
+  void listSteps() {
+    std::multimap<size_t, const Op*> checks;
+    for (const auto& op : region_.ops) {
+      if (const auto* check = op->as<op::Check>()) {
+        checks.emplace(phaseOf(join(check->failure.values, Shape{check->condition})), op.get());
+      }
+    }
+    auto addChecks = [&](size_t phase) {
+      for (auto [check, end] = checks.equal_range(phase); check != end; ++check) plan_.steps.push_back({check->second});
+    };
+
+    size_t phase = 0;
+    addChecks(phase);
+    for (const auto& op : region_.ops) {
+      if (isComputed(*op, fusion_)) {
+        plan_.steps.push_back({op.get(), op->is<op::Invoke>() ? std::vector<Launch>() : lower(*op, fusion_, pool_)});
+        for (const Value result : op->results()) phaseAtBirth_[result] = phase;
+      } else if (op->is<op::Output>()) {
+        if (!computeIntoOutput(*op)) plan_.steps.push_back({op.get(), {lowerCopy(op->operands[0], fusion_, pool_)}});
+      } else if (op->is<op::Read, op::Seed, op::Infer>() || !op->regions.empty()) {
+        plan_.steps.push_back({op.get()});
+      }
+      if (!boundSymbols(op->attributes).empty()) addChecks(++phase);
+    }
+  }
+
+  bool computeIntoOutput(const Op& output) {
+    const Value owner = fusion_.ownerOf(output.operands[0]);
+    const auto born = phaseAtBirth_.find(owner);
+    const Shape sizes = join(output.operands[0].shape(), Shape{output.as<op::Output>()->rank});
+    return born != phaseAtBirth_.end() && phaseOf(sizes) <= born->second &&
+           plan_.outputs.emplace(owner, &output).second;
+  }
+
+  /// The stored values that an op which runs no kernel needs, also through the kernels in its regions.
+  void forEachStoredUse(const Op& op, const std::function<void(Value)>& visit) const {
+    std::unordered_set<Value> seen;
+    const std::function<void(Value)> search = [&](Value value) {
+      if (!seen.insert(value).second) return;
+      if (fusion_.isStored(value)) visit(fusion_.ownerOf(value));
+      if (fusion_.isStored(value) && !value.op().is<op::Reshape, op::Reindex>()) return;
+      std::ranges::for_each(value.op().operands, search);
+    };
+    forEachUse(op, search);
+  }
+
+  /// Visits a value that owns its memory, and those whose memory it may be: a branch hands on what it is given, and so
+  /// does a loop that changes nothing.
+  void forEachHolder(Value value, const std::function<void(Value)>& visit) const {
+    std::unordered_set<Value> seen;
+    for (std::vector<Value> pending = {value}; !pending.empty();) {
+      const Value holder = pending.back();
+      pending.pop_back();
+      if (!holder || !seen.insert(holder).second) continue;
+      visit(holder);
+      const Op& op = holder.op();
+      if (op.is<op::If>()) {
+        for (const Region& side : op.regions) pending.push_back(fusion_.ownerOf(side.results[holder.number()]));
+      } else if (op.is<op::Loop>() && holder.number() < std::ssize(op.operands)) {
+        pending.push_back(fusion_.ownerOf(holder.operand(holder.number())));
+      }
+    }
+  }
+
+  void placeValues() {
+    std::vector<Value> values;
+    std::unordered_map<Value, Lifetime> lifetimes;
+    auto useAt = [&](size_t step) {
+      return [this, &lifetimes, step](Value value) {
+        forEachHolder(value, [&](Value holder) {
+          if (const auto known = lifetimes.find(holder); known != lifetimes.end()) known->second.last = step;
+        });
+      };
+    };
+    for (size_t i = 0; i < plan_.steps.size(); ++i) {
+      const Step& step = plan_.steps[i];
+      for (const Value result : step.op->results()) {
+        if (!phaseAtBirth_.contains(result) || plan_.outputs.contains(result) || plan_.carried.contains(result))
+          continue;
+        values.push_back(result);
+        lifetimes[result] = {result.count() * bytesOf(result.dtype()), i, i};
+      }
+      for (const Launch& launch : step.launches) std::ranges::for_each(launch.buffers, useAt(i));
+      if (step.launches.empty()) forEachStoredUse(*step.op, useAt(i));
+    }
+    for (const Value result : region_.results) useAt(plan_.steps.size())(fusion_.ownerOf(result));
+
+    std::map<size_t, std::vector<Value>> byPhase;
+    for (const Value value : values) byPhase[phaseOf(value.shape())].push_back(value);
+    for (const auto& [phase, members] : byPhase) {
+      std::vector<Lifetime> buffers;
+      for (const Value value : members) buffers.push_back(lifetimes.at(value));
+      plan_.arenas.push_back({members, planMemory(buffers)});
+    }
+  }
+
+  const Region& region_;
+  const Fusion& fusion_;
+  ExprPool& pool_;
+  RegionPlan plan_;
+  std::unordered_map<Dim, size_t> phases_;
+  std::unordered_map<Value, size_t> phaseAtBirth_;  // of the values that this region's kernels compute
+};
+
+}  // namespace
+
+RegionPlan planRegion(const Region& region, size_t carried, const Fusion& fusion, ExprPool& pool) {
+  return RegionPlanner(region, fusion, pool).run(carried);
+}
+
+}  // namespace vmx::compiler

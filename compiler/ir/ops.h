@@ -1,0 +1,245 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <variant>
+#include <vector>
+
+#include "compiler/ir/blob.h"
+#include "compiler/ir/scalar_op.h"
+#include "compiler/shape/message.h"
+#include "compiler/shape/shape.h"
+
+/// Names a primitive and lists its attributes, from which comparison, printing and the rewriting of sizes derive.
+#define VMX_PRIMITIVE(name, ...)                  \
+  static constexpr std::string_view kName = name; \
+  auto fields() { return std::tie(__VA_ARGS__); } \
+  auto fields() const { return std::tie(__VA_ARGS__); }
+
+/// The primitives of the graph IR. In an index expression, the loop variable at position k is the result's axis k.
+namespace vmx::compiler::op {
+
+// Sources.
+
+/// An input of the function, or a value that a loop carries.
+struct Parameter {
+  int number = 0;
+  VMX_PRIMITIVE("parameter", number)
+};
+
+struct Constant {
+  Blob data;
+  VMX_PRIMITIVE("constant", data)
+};
+
+/// A small integer or bool tensor whose elements are expressions.
+struct Sizes {
+  std::vector<Dim> elements;
+  VMX_PRIMITIVE("sizes", elements)
+};
+
+/// An integer or bool tensor whose every element is one expression of its index.
+struct Formula {
+  Dim element;
+  VMX_PRIMITIVE("formula", element)
+};
+
+// Element by element. All operands have the result's shape.
+
+struct Map {
+  ScalarOp op = ScalarOp::Cast;
+  VMX_PRIMITIVE("map", op)
+};
+
+/// (value, ok, shown...) gives `value`, and fails the run where `ok` is false. The int64 elements of `shown` at that
+/// place go between the `parts` of the message.
+struct Assert {
+  std::vector<std::string> parts;
+  VMX_PRIMITIVE("assert", parts)
+};
+
+// Moving elements.
+
+/// The same elements in the same order.
+struct Reshape {
+  VMX_PRIMITIVE("reshape")
+};
+
+/// (x) gives x[index]: a transpose, slice, broadcast, tiling or window.
+struct Reindex {
+  Index index;
+  VMX_PRIMITIVE("reindex", index)
+};
+
+/// (x, fill) gives x[index] where `inside` holds, and `fill`, which has the result's shape, elsewhere.
+struct Pad {
+  Index index;
+  Dim inside;
+  VMX_PRIMITIVE("pad", index, inside)
+};
+
+/// (x, positions...) is Reindex, but on `axes[k]` the index is the element of `positions[k]`: an int64 tensor of the
+/// result's shape that is already known to be in range.
+struct Gather {
+  Index index;
+  std::vector<int> axes;
+  VMX_PRIMITIVE("gather", index, axes)
+};
+
+struct Concat {
+  int axis = 0;
+  VMX_PRIMITIVE("concat", axis)
+};
+
+/// (x, positions, updates) is x with each update, in order, combined into the element that has the update's own index
+/// but for its position on `axis`. The positions are int64 and in range. Select stands for taking the update as it is.
+struct Scatter {
+  int axis = 0;
+  ScalarOp combine = ScalarOp::Select;
+  VMX_PRIMITIVE("scatter", axis, combine)
+};
+
+// Choosing elements. Each gives int64 positions along the last axis of its first operand.
+
+/// int32 or int64 keys [rows..., digits, n] give [rows..., k]: where the k least of n items are, least first. An item
+/// is compared digit by digit, and equal ones keep their order. Unless there is one digit, k is n.
+struct Sort {
+  VMX_PRIMITIVE("sort")
+};
+
+/// Where a bool vector is true. The result's size is the number of such places.
+struct Compact {
+  VMX_PRIMITIVE("compact")
+};
+
+/// (keys, threshold, low0, high0, low1, high1) goes through boxes by their int32 keys [batch, classes, n], least first
+/// and without those of the greatest int32. It keeps each whose intersection over union with none kept before is above
+/// the threshold. The edges are float32 [batch, n]. A row of the result [batch, classes, 1 + limit] holds the number
+/// kept, then their positions, then anything.
+struct Suppress {
+  VMX_PRIMITIVE("suppress")
+};
+
+// Reductions.
+
+/// Combines the operand's last axes, those that the result lacks, by Add, Mul, Min or Max.
+struct Reduce {
+  ScalarOp combine = ScalarOp::Add;
+  VMX_PRIMITIVE("reduce", combine)
+};
+
+/// Running totals along the last axis, each with its own element.
+struct Scan {
+  ScalarOp combine = ScalarOp::Add;
+  VMX_PRIMITIVE("scan", combine)
+};
+
+/// float32 [batch..., m, k] by [batch..., k, n]. When `packed`, the second operand is [n / 64, k, 64] instead,
+/// rounded up, and there is no batch.
+struct MatMul {
+  bool packed = false;
+  VMX_PRIMITIVE("matmul", packed)
+};
+
+/// The columns in one panel of a packed matrix, on every CPU.
+inline constexpr int64_t kPanelWidth = 64;
+
+// Composites. They work along the last axis, in float32 or float64.
+
+struct Softmax {
+  VMX_PRIMITIVE("softmax")
+};
+
+/// x / sqrt(mean(x * x) + epsilon), after taking away the mean if `centered`.
+struct Normalize {
+  double epsilon = 0;
+  bool centered = false;
+  VMX_PRIMITIVE("normalize", epsilon, centered)
+};
+
+// What the VM does itself. An op binds the symbols in its attribute `binds`.
+
+/// Fails the run unless `condition` holds.
+struct Check {
+  Dim condition;
+  Message failure;
+  VMX_PRIMITIVE("check", condition, failure)
+};
+
+/// Binds a symbol to each element of an int64 tensor.
+struct Read {
+  std::vector<Dim> binds;
+  VMX_PRIMITIVE("read", binds)
+};
+
+/// Binds one symbol to the next value of the context's random stream.
+struct Seed {
+  std::vector<Dim> binds;
+  VMX_PRIMITIVE("seed", binds)
+};
+
+/// Runs the first of its two regions if `condition` holds, else the second. Its results are that region's, and `binds`
+/// take that region's sizes.
+struct If {
+  Dim condition;
+  std::vector<Dim> binds;
+  VMX_PRIMITIVE("if", condition, binds)
+};
+
+/// Runs its region for as long as `condition` holds. `binds` start as `initial` and take the region's sizes after each
+/// turn. The operands are the first values of the region's parameters, and its first results their next ones; the
+/// op's results are their last ones, and then each further result of the region, stacked over the turns.
+struct Loop {
+  Dim condition;
+  std::vector<Dim> initial;
+  std::vector<Dim> binds;
+  VMX_PRIMITIVE("loop", condition, initial, binds)
+};
+
+/// Calls the shape function of an application's operator, whose results' sizes it binds one after another.
+struct Infer {
+  int external = 0;  // in Graph::externals
+  std::vector<Dim> binds;
+  VMX_PRIMITIVE("infer", external, binds)
+};
+
+/// Calls the kernel of an application's operator.
+struct Invoke {
+  int external = 0;
+  VMX_PRIMITIVE("invoke", external)
+};
+
+/// Makes its operand an output of the function. A `rank` below the operand's drops leading axes, which are 1.
+struct Output {
+  int number = 0;
+  Dim rank;
+  VMX_PRIMITIVE("output", number, rank)
+};
+
+}  // namespace vmx::compiler::op
+
+namespace vmx::compiler {
+
+using Attributes = std::variant<op::Parameter, op::Constant, op::Sizes, op::Formula, op::Map, op::Assert, op::Reshape,
+                                op::Reindex, op::Pad, op::Gather, op::Concat, op::Scatter, op::Sort, op::Compact,
+                                op::Suppress, op::Reduce, op::Scan, op::MatMul, op::Softmax, op::Normalize, op::Check,
+                                op::Read, op::Seed, op::If, op::Loop, op::Infer, op::Invoke, op::Output>;
+
+std::string_view nameOf(const Attributes& attributes);
+bool sameAttributes(const Attributes& a, const Attributes& b);
+/// Visits every expression among the attributes, the bound symbols included.
+void forEachDim(Attributes& attributes, const std::function<void(Dim&)>& visit);
+void forEachDim(const Attributes& attributes, const std::function<void(Dim)>& visit);
+std::span<const Dim> boundSymbols(const Attributes& attributes);
+
+/// Lets lambdas together be the visitor of a variant.
+template <typename... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+template <typename... Cases>
+Overloaded(Cases...) -> Overloaded<Cases...>;
+
+}  // namespace vmx::compiler

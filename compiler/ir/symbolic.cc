@@ -1,0 +1,204 @@
+#include "compiler/ir/symbolic.h"
+
+#include <algorithm>
+
+#include "compiler/ir/constants.h"
+#include "compiler/shape/proof.h"
+
+namespace vmx::compiler {
+namespace {
+
+using Elements = std::vector<Dim>;
+
+Dim magnitude(Dim x) { return max(x, -x); }
+
+Dim divideTowardZero(Dim a, Dim b) {
+  if (provablyNonNegative(a) && provablyNonNegative(b)) return floorDiv(a, b);
+  const Dim quotient = floorDiv(magnitude(a), magnitude(b));
+  return select(isEqual(isLess(a, 0), isLess(b, 0)), quotient, -quotient);
+}
+
+std::optional<Dim> applyExactly(ScalarOp op, const Elements& x, DType dtype) {
+  const bool isBool = dtype == DType::Bool;
+  switch (op) {
+    case ScalarOp::Cast: return isBool ? isNot(isEqual(x[0], 0)) : x[0];
+    case ScalarOp::Neg: return -x[0];
+    case ScalarOp::Abs: return magnitude(x[0]);
+    case ScalarOp::Add: return x[0] + x[1];
+    case ScalarOp::Sub: return x[0] - x[1];
+    case ScalarOp::Mul: return x[0] * x[1];
+    case ScalarOp::Div: return divideTowardZero(x[0], x[1]);
+    case ScalarOp::Min: return min(x[0], x[1]);
+    case ScalarOp::Max: return max(x[0], x[1]);
+    case ScalarOp::Equal: return isEqual(x[0], x[1]);
+    case ScalarOp::Less: return isLess(x[0], x[1]);
+    case ScalarOp::AtMost: return isAtMost(x[0], x[1]);
+    case ScalarOp::Select: return select(x[0], x[1], x[2]);
+    case ScalarOp::Not: return isBool ? std::optional(isNot(x[0])) : std::nullopt;
+    case ScalarOp::And: return isBool ? std::optional(both(x[0], x[1])) : std::nullopt;
+    case ScalarOp::Or: return isBool ? std::optional(either(x[0], x[1])) : std::nullopt;
+    case ScalarOp::Xor: return isBool ? std::optional(isNot(isEqual(x[0], x[1]))) : std::nullopt;
+    default: return std::nullopt;
+  }
+}
+
+bool isSmall(const Shape& shape) { return isStatic(shape) && elementCount(shape).constant() <= kMaxSymbolicElements; }
+
+class Folder {
+ public:
+  Folder(Graph& graph, const std::vector<Value>& operands, const Type& type)
+      : graph_(graph), operands_(operands), type_(type) {}
+
+  /// For a result of few elements.
+  std::optional<Elements> foldElements(const Attributes& attributes) {
+    for (const Value operand : operands_) {
+      auto elements = elementsOf(operand);
+      if (!elements) return std::nullopt;
+      known_.push_back(std::move(*elements));
+    }
+    Elements result;
+    for (int64_t i = 0; i < elementCount(type_.shape).constant(); ++i) {
+      const auto element = std::visit([&](const auto& primitive) { return elementAt(primitive, i); }, attributes);
+      if (!element) return std::nullopt;
+      result.push_back(*element);
+    }
+    return result;
+  }
+
+  /// For a result of any size.
+  std::optional<Dim> foldFormula(const Attributes& attributes) {
+    Elements formulas;
+    for (const Value operand : operands_) {
+      const auto formula = formulaOf(operand);
+      if (!formula) return std::nullopt;
+      formulas.push_back(*formula);
+    }
+    if (const auto* view = std::get_if<op::Reindex>(&attributes)) return substituteIndices(formulas[0], view->index);
+    if (std::holds_alternative<op::Reshape>(attributes)) {
+      const Index axes = graph_.scope().indices(type_.shape);
+      return substituteIndices(formulas[0], reshapeIndex(axes, type_.shape, operands_[0].shape()));
+    }
+    const auto* map = std::get_if<op::Map>(&attributes);
+    if (map == nullptr || (map->op == ScalarOp::Div && !formulas[1].isConstant())) return std::nullopt;
+    return apply(map->op, formulas);
+  }
+
+ private:
+  /// Nothing if the result might wrap, which only a kernel does. Sizes are not meant to, so for them that is an error.
+  std::optional<Dim> apply(ScalarOp op, const Elements& x) {
+    const auto result = applyExactly(op, x, type_.dtype);
+    if (!result) return std::nullopt;
+    const Interval range = rangeOf(type_.dtype);
+    const Dim fits = both(isAtMost(range.min, *result), isAtMost(*result, range.max));
+    if (fits == 1) return result;
+    if (type_.dtype != DType::I32 || fits == 0 || result->indices() != 0) return std::nullopt;
+    graph_.require(fits, {"the size {} does not fit in int32", *result});
+    return result;
+  }
+
+  Index indexAt(int64_t offset) const { return unflatten(offset, type_.shape); }
+
+  Elements operandsAt(int64_t offset) const {
+    Elements x;
+    for (const Elements& operand : known_) x.push_back(operand[offset]);
+    return x;
+  }
+
+  /// The element of the first operand at an index that may be known only at run time.
+  std::optional<Dim> lookUp(const Index& index) const {
+    const Elements& table = known_[0];
+    const Dim offset = flatten(index, operands_[0].shape());
+    if (offset.isConstant()) {
+      const bool inside = offset.constant() >= 0 && offset.constant() < std::ssize(table);
+      return inside ? std::optional(table[offset.constant()]) : std::nullopt;
+    }
+    Dim element = 0;
+    for (int64_t i = 0; i < std::ssize(table); ++i) {
+      element = i == 0 ? table[0] : select(isEqual(offset, i), table[i], element);
+    }
+    return element;
+  }
+
+  std::optional<Dim> elementAt(const op::Sizes& sizes, int64_t i) { return sizes.elements[i]; }
+  std::optional<Dim> elementAt(const op::Formula& formula, int64_t i) {
+    return substituteIndices(formula.element, indexAt(i));
+  }
+  std::optional<Dim> elementAt(const op::Map& map, int64_t i) { return apply(map.op, operandsAt(i)); }
+  std::optional<Dim> elementAt(const op::Reshape&, int64_t i) {
+    return i < std::ssize(known_[0]) ? std::optional(known_[0][i]) : std::nullopt;
+  }
+  std::optional<Dim> elementAt(const op::Reindex& view, int64_t i) {
+    return lookUp(substituteIndices(view.index, indexAt(i)));
+  }
+
+  std::optional<Dim> elementAt(const op::Pad& pad, int64_t i) {
+    const Dim inside = substituteIndices(pad.inside, indexAt(i));
+    if (!inside.isConstant()) return std::nullopt;
+    return inside == 1 ? lookUp(substituteIndices(pad.index, indexAt(i))) : known_[1][i];
+  }
+
+  std::optional<Dim> elementAt(const op::Gather& gather, int64_t i) {
+    Index index = substituteIndices(gather.index, indexAt(i));
+    for (size_t k = 0; k < gather.axes.size(); ++k) index[gather.axes[k]] = known_[k + 1][i];
+    return lookUp(index);
+  }
+
+  std::optional<Dim> elementAt(const op::Concat& concat, int64_t i) {
+    Index index = indexAt(i);
+    size_t part = 0;
+    for (; index[concat.axis].constant() >= operands_[part].size(concat.axis).constant(); ++part) {
+      index[concat.axis] = index[concat.axis] - operands_[part].size(concat.axis);
+    }
+    return known_[part][flatten(index, operands_[part].shape()).constant()];
+  }
+
+  std::optional<Dim> elementAt(const op::Reduce& reduce, int64_t i) {
+    const int64_t length = std::ssize(known_[0]) / elementCount(type_.shape).constant();
+    if (length == 0) return std::nullopt;
+    std::optional<Dim> total = known_[0][i * length];
+    for (int64_t k = 1; k < length && total; ++k) total = apply(reduce.combine, {*total, known_[0][i * length + k]});
+    return total;
+  }
+
+  std::optional<Dim> elementAt(const op::Assert& check, int64_t i) {
+    const Elements x = operandsAt(i);
+    Message failure("{}", check.parts[0]);
+    for (size_t k = 1; k < check.parts.size(); ++k) failure.append(Message("{}{}", x[k + 1], check.parts[k]));
+    if (x[1] == 0 && graph_.inNestedRegion()) return std::nullopt;
+    const std::vector<const Origin*> origins = graph_.origins();
+    graph_.setOrigins({});  // the message names its node already
+    graph_.require(x[1], failure);
+    graph_.setOrigins(origins);
+    return x[0];
+  }
+
+  std::optional<Dim> elementAt(const auto&, int64_t) { return std::nullopt; }
+
+  Graph& graph_;
+  const std::vector<Value>& operands_;
+  const Type& type_;
+  std::vector<Elements> known_;
+};
+
+}  // namespace
+
+Value foldSymbolic(Graph& graph, const Attributes& attributes, const std::vector<Value>& operands, const Type& type) {
+  if (isFloat(type.dtype) || std::holds_alternative<op::Constant>(attributes) ||
+      std::holds_alternative<op::Parameter>(attributes) || std::holds_alternative<op::Invoke>(attributes)) {
+    return {};
+  }
+  try {
+    if (isSmall(type.shape)) {
+      if (auto elements = Folder(graph, operands, type).foldElements(attributes)) {
+        return fromElements(graph, type, std::move(*elements));
+      }
+    }
+    if (operands.empty()) return {};
+    const auto formula = Folder(graph, operands, type).foldFormula(attributes);
+    return formula ? graph.add(op::Formula{*formula}, {}, type) : Value();
+  } catch (const SizeOverflow&) {  // tensor arithmetic wraps, which a kernel will do
+    return {};
+  }
+}
+
+}  // namespace vmx::compiler

@@ -1,0 +1,198 @@
+#include "compiler/kernel/lowering.h"
+
+#include "compiler/kernel/loop_shaping.h"
+#include "compiler/kernel/selection_lowering.h"
+
+namespace vmx::compiler {
+namespace {
+
+Index axesOf(Value value) { return value.graph().scope().indices(value.shape()); }
+
+/// Builds the spec of one group.
+class GroupLowering {
+ public:
+  GroupLowering(const Group& group, const Fusion& fusion, ExprPool& pool)
+      : group_(group),
+        head_(*group.chains[0].head),
+        scope_(head_.graph->scope()),
+        pool_(pool),
+        reader_(fusion, pool, {group.result()}),
+        loops_(head_.result().shape()),
+        at_(scope_.indices(loops_)) {}
+
+  Launch run() {
+    KernelSpec spec = group_.isAttention()
+                          ? attention()
+                          : std::visit([&](const auto& head) { return lower(head); }, head_.attributes);
+    return reader_.take(std::move(spec));
+  }
+
+ private:
+  Store storeOf(Expr headElement) {
+    const Chain& chain = group_.chains.back();
+    return {0, flatten(chain.places.at(chain.last), chain.last.shape()), reader_.finish(chain, headElement)};
+  }
+
+  KernelSpec nest(Expr headElement, Dim rowBytes = 0) {
+    return shapeLoops({loops_, storeOf(headElement), rowBytes}, scope_, pool_);
+  }
+
+  KernelSpec lower(const op::Reduce& reduce) {
+    const Value x = head_.operands[0];
+    const Shape reduced = slice(x.shape(), static_cast<int>(loops_.size()));
+    Expr element = reader_.read(x, join(at_, scope_.indices(reduced, position::kReduction)));
+    return nest(pool_.reduce(reduce.combine, reduced, element));
+  }
+
+  KernelSpec lower(const op::Scan& scan) {
+    Expr input = reader_.read(head_.operands[0], at_);
+    return ScanSpec{loops_, scan.combine, input, storeOf(pool_.result(input->dtype))};
+  }
+
+  // The composites pass over a row several times. What is more than a load is remembered by the first pass.
+
+  Dim column() const { return scope_.index(position::kReduction, loops_.back()); }
+  Dim rowBytes() const { return loops_.back() * bytesOf(head_.result().dtype()); }
+  Expr rowElement(Dim at) { return reader_.read(head_.operands[0], join(slice(at_, 0, -1), Index{at})); }
+  Expr overRow(ScalarOp combine, Expr body) { return pool_.reduce(combine, {loops_.back()}, body); }
+
+  Expr remember(Expr x) {
+    return pool_.intern({.kind = ExprKind::Remember, .dtype = x->dtype, .dims = {column()}, .operands = {x}});
+  }
+  Expr recall(Expr pass, Dim at) {
+    return pool_.intern({.kind = ExprKind::Recall, .dtype = pass->dtype, .dims = {at}, .operands = {pass}});
+  }
+  Expr firstRead() {
+    Expr x = rowElement(column());
+    return x->kind == ExprKind::Load ? x : remember(x);
+  }
+  Expr laterRead(Expr firstPass, Dim at) {
+    return rowElement(column())->kind == ExprKind::Load ? rowElement(at) : recall(firstPass, at);
+  }
+
+  KernelSpec lower(const op::Softmax&) {
+    reader_.noteComposite("softmax");
+    Expr peak = overRow(ScalarOp::Max, firstRead());
+    Expr weight = pool_.apply(ScalarOp::ExpBelowOne, {pool_.apply(ScalarOp::Sub, {laterRead(peak, column()), peak})});
+    Expr total = overRow(ScalarOp::Add, remember(weight));
+    Expr scale = pool_.apply(ScalarOp::Div, {pool_.number(total->dtype, 1), total});
+    return nest(pool_.apply(ScalarOp::Mul, {recall(total, at_.back()), scale}), rowBytes());
+  }
+
+  KernelSpec lower(const op::Normalize& norm) {
+    reader_.noteComposite(norm.centered ? "layer_norm" : "rms_norm");
+    const DType dtype = head_.result().dtype();
+    auto square = [&](Expr x) { return pool_.apply(ScalarOp::Mul, {x, x}); };
+    auto average = [&](Expr total) { return pool_.apply(ScalarOp::Div, {total, pool_.size(loops_.back(), dtype)}); };
+
+    Expr firstPass = overRow(ScalarOp::Add, norm.centered ? firstRead() : square(firstRead()));
+    auto deviation = [&](Dim at) {
+      Expr x = laterRead(firstPass, at);
+      return norm.centered ? pool_.apply(ScalarOp::Sub, {x, average(firstPass)}) : x;
+    };
+    Expr variance = average(norm.centered ? overRow(ScalarOp::Add, square(deviation(column()))) : firstPass);
+    Expr spread =
+        pool_.apply(ScalarOp::Sqrt, {pool_.apply(ScalarOp::Add, {variance, pool_.number(dtype, norm.epsilon)})});
+    Expr scale = pool_.apply(ScalarOp::Div, {pool_.number(dtype, 1), spread});
+    return nest(pool_.apply(ScalarOp::Mul, {deviation(at_.back()), scale}), rowBytes());
+  }
+
+  KernelSpec lower(const op::MatMul& product) {
+    const Value right = head_.operands[1];
+    MatMulSpec spec = {.batch = slice(loops_, 0, -2),
+                       .rows = head_.result().size(-2),
+                       .columns = loops_.back(),
+                       .depth = head_.operands[0].size(-1)};
+    const Dim depth = scope_.index(spec.depthPosition(), spec.depth);
+    const Address left = reader_.fusion().firstOperandAt(head_, join(slice(at_, 0, -1), Index{depth}));
+    const Linear rows = linearIn(linearIn(left.offset, spec.depthPosition()).value().base, spec.rowPosition()).value();
+    spec.leftBuffer = reader_.bufferOf(left.base);
+    spec.leftOffset = rows.base;
+    spec.leftStride = rows.stride;
+    if (product.packed) {
+      spec.packedBuffer = reader_.bufferOf(right);
+    } else {
+      spec.right = reader_.read(right, replaced(at_, spec.rowPosition(), depth));
+    }
+    spec.store = storeOf(pool_.result(DType::F32));
+    return spec;
+  }
+
+  KernelSpec attention() {
+    reader_.noteComposite("attention");
+    const Op& product = *group_.chains[2].head;
+    AttentionSpec spec = {.batch = slice(loops_, 0, -2),
+                          .queries = head_.result().size(-2),
+                          .keys = loops_.back(),
+                          .depth = head_.operands[0].size(-1),
+                          .width = product.result().size(-1)};
+    const Dim depth = scope_.index(spec.depthPosition(), spec.depth);
+    const Index& place = group_.chains[2].places.at(product.result());
+    Expr result = pool_.result(DType::F32);
+    spec.query = reader_.read(head_.operands[0], replaced(at_, spec.keyPosition(), depth));
+    spec.key = reader_.read(head_.operands[1], replaced(at_, spec.queryPosition(), depth));
+    spec.value = reader_.read(product.operands[1], replaced(place, product.result().rank() - 2, at_.back()));
+    spec.score = reader_.finish(group_.chains[0], result);
+    spec.weight = reader_.finish(group_.chains[1], result);
+    spec.store = storeOf(result);
+    return spec;
+  }
+
+  template <typename Primitive>
+  KernelSpec lower(const Primitive&) {
+    throw InternalError("{} cannot head a group", Primitive::kName);
+  }
+
+  const Group& group_;
+  const Op& head_;
+  ShapeScope& scope_;
+  ExprPool& pool_;
+  ElementReader reader_;
+  Shape loops_;
+  Index at_;
+};
+
+Launch nestOver(Value space, Dim offset, Expr element, ElementReader& reader) {
+  return reader.take(shapeLoops({space.shape(), {0, offset, element}}, space.graph().scope(), reader.pool()));
+}
+
+/// Each part is computed straight into its place.
+std::vector<Launch> lowerConcat(const Op& op, const Fusion& fusion, ExprPool& pool) {
+  const int axis = op.as<op::Concat>()->axis;
+  std::vector<Launch> launches;
+  Dim start = 0;
+  for (const Value part : op.operands) {
+    ElementReader reader(fusion, pool, {op.result()});
+    reader.note(op);
+    const Index at = axesOf(part);
+    const Dim offset = flatten(replaced(at, axis, start + at[axis]), op.result().shape());
+    launches.push_back(nestOver(part, offset, reader.read(part, at), reader));
+    start = start + part.size(axis);
+  }
+  return launches;
+}
+
+}  // namespace
+
+std::vector<Launch> lower(const Op& op, const Fusion& fusion, ExprPool& pool) {
+  if (const Group* group = fusion.groups().of(op)) return {GroupLowering(*group, fusion, pool).run()};
+  if (op.is<op::Concat>()) return lowerConcat(op, fusion, pool);
+  if (op.is<op::Sort, op::Compact, op::Suppress>()) return {lowerSelection(op, fusion, pool)};
+  const Value value = op.result();
+  ElementReader reader(fusion, pool, {value});
+  const Index at = axesOf(value);
+  if (op.is<op::Scatter>()) {
+    reader.note(op);
+    return {nestOver(value, flatten(at, value.shape()), reader.read(op.operands[0], at), reader),
+            lowerSelection(op, fusion, pool)};
+  }
+  return {nestOver(value, flatten(at, value.shape()), reader.compute(value, at), reader)};
+}
+
+Launch lowerCopy(Value value, const Fusion& fusion, ExprPool& pool) {
+  ElementReader reader(fusion, pool, {Value()});
+  const Index at = axesOf(value);
+  return nestOver(value, flatten(at, value.shape()), reader.read(value, at), reader);
+}
+
+}  // namespace vmx::compiler

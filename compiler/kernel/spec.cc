@@ -1,0 +1,56 @@
+#include "compiler/kernel/spec.h"
+
+#include "compiler/ir/ops.h"
+
+namespace vmx::compiler {
+namespace {
+
+template <typename Visit>
+void forEachField(const KernelSpec& spec, const Visit& visit) {
+  std::visit(
+      [&](const auto& family) { std::apply([&](const auto&... field) { (visit(field), ...); }, family.fields()); },
+      spec);
+}
+
+}  // namespace
+
+std::string_view familyOf(const KernelSpec& spec) {
+  return std::visit([]<typename Family>(const Family&) { return Family::kName; }, spec);
+}
+
+bool sameSpec(const KernelSpec& a, const KernelSpec& b) {
+  return a.index() == b.index() &&
+         std::visit([&]<typename Family>(const Family& x) { return x.fields() == std::get<Family>(b).fields(); }, a);
+}
+
+std::vector<Dim> symbolsOf(const KernelSpec& spec) {
+  std::vector<Dim> symbols;
+  auto ofDims = [&](const std::vector<Dim>& dims) {
+    for (const Dim dim : dims) collectSymbols(dim, symbols);
+  };
+  auto ofExpr = [&](Expr root) {
+    if (root != nullptr) forEachNode(root, [&](Expr node) { ofDims(node->dims); });
+  };
+  forEachField(spec, Overloaded{ofDims, ofExpr, [&](Dim dim) { collectSymbols(dim, symbols); },
+                                [&](const Store& store) {
+                                  collectSymbols(store.offset, symbols);
+                                  ofExpr(store.value);
+                                },
+                                [](const auto&) {}});
+  return symbols;
+}
+
+std::string toString(const Kernel& kernel) {
+  std::string text = fmt::format("{} {}\n", kernel.name, toString(kernel.symbols));
+  forEachField(kernel.spec,
+               Overloaded{[&](const Shape& shape) { text += fmt::format("  {}\n", toString(shape)); },
+                          [&](Expr root) { text += root != nullptr ? "  expression\n" + toString(root) : ""; },
+                          [&](ScalarOp op) { text += fmt::format("  {}\n", infoOf(op).name); },
+                          [&](const Store& store) {
+                            text += fmt::format("  b{}[{}] =\n{}", store.buffer, store.offset, toString(store.value));
+                          },
+                          [&](const auto& field) { text += fmt::format("  {}\n", field); }});
+  return text;
+}
+
+}  // namespace vmx::compiler

@@ -1,0 +1,152 @@
+#pragma once
+
+#include <string>
+#include <tuple>
+#include <variant>
+#include <vector>
+
+#include "compiler/kernel/expr.h"
+
+/// Names a family of kernels and lists its parts, from which comparison, printing and the search for symbols derive.
+#define VMX_KERNEL_FAMILY(name, ...)              \
+  static constexpr std::string_view kName = name; \
+  auto fields() const { return std::tie(__VA_ARGS__); }
+
+// What a fused kernel computes, with nothing about how. Buffers are numbered, the results first.
+namespace vmx::compiler {
+
+/// buffer[offset] = value
+struct Store {
+  int buffer = 0;
+  Dim offset;
+  Expr value = nullptr;
+  friend bool operator==(const Store&, const Store&) = default;
+};
+
+/// One store for each point of `loops`: elementwise work, copies, gathers, reductions, softmax and norms.
+struct NestSpec {
+  Shape loops;
+  Store store;
+  /// The size of the buffer that Remember and Recall use.
+  Dim rowBytes;
+  VMX_KERNEL_FAMILY("nest", loops, store, rowBytes)
+};
+
+/// Running totals of `input` along the last of `loops`; each is the Result in `store`.
+struct ScanSpec {
+  Shape loops;
+  ScalarOp combine = ScalarOp::Add;
+  Expr input = nullptr;
+  Store store;
+  VMX_KERNEL_FAMILY("scan", loops, combine, input, store)
+};
+
+/// A float32 matrix product, each of whose elements is the Result in `store`.
+struct MatMulSpec {
+  Shape batch;
+  Dim rows;
+  Dim columns;
+  Dim depth;
+  /// The left matrix lies in memory, contiguous along the depth.
+  int leftBuffer = 0;
+  Dim leftOffset;  // of its first element, for each batch index
+  Dim leftStride;
+  /// The right matrix is a buffer of panels, or else an expression.
+  int packedBuffer = -1;
+  Expr right = nullptr;
+  Store store;
+  VMX_KERNEL_FAMILY("matmul", batch, rows, columns, depth, leftBuffer, leftOffset, leftStride, packedBuffer, right,
+                    store)
+
+  int rowPosition() const { return static_cast<int>(batch.size()); }
+  int columnPosition() const { return rowPosition() + 1; }
+  int depthPosition() const { return rowPosition() + 2; }
+};
+
+/// store(weight(softmax(score(query . key))) . value) in float32. `score`, `weight` and `store` each see the step
+/// before them as their Result, so scales and masks of any form are part of them.
+struct AttentionSpec {
+  Shape batch;
+  Dim queries;
+  Dim keys;
+  Dim depth;  // of a query or a key
+  Dim width;  // of a value
+  Expr query = nullptr;
+  Expr key = nullptr;
+  Expr value = nullptr;
+  Expr score = nullptr;
+  Expr weight = nullptr;
+  Store store;
+  VMX_KERNEL_FAMILY("attention", batch, queries, keys, depth, width, query, key, value, score, weight, store)
+
+  int queryPosition() const { return static_cast<int>(batch.size()); }
+  int keyPosition() const { return queryPosition() + 1; }
+  int depthPosition() const { return queryPosition() + 2; }
+  int widthPosition() const { return queryPosition() + 3; }
+};
+
+/// One store for each point of `loops`, in order along `axis`. In the store, the loop variable at position::kGathered
+/// stands for the value of `position`.
+struct ScatterSpec {
+  Shape loops;
+  int axis = 0;
+  Expr position = nullptr;
+  Store store;
+  VMX_KERNEL_FAMILY("scatter", loops, axis, position, store)
+};
+
+// The next three compute the primitives of their names into buffer 0.
+
+struct SortSpec {
+  Shape rows;
+  Dim digits;
+  Dim length;
+  Dim wanted;
+  Expr key = nullptr;
+  Dim rowOffset;  // in the result
+  VMX_KERNEL_FAMILY("sort", rows, digits, length, wanted, key, rowOffset)
+
+  int digitPosition() const { return static_cast<int>(rows.size()); }
+  int itemPosition() const { return digitPosition() + 1; }
+};
+
+struct CompactSpec {
+  Dim length;
+  Dim count;
+  Expr mask = nullptr;
+  VMX_KERNEL_FAMILY("compact", length, count, mask)
+};
+
+struct SuppressSpec {
+  Shape rows;  // batches and classes
+  Dim length;
+  Dim limit;
+  Expr key = nullptr;
+  Expr threshold = nullptr;
+  Expr low0 = nullptr;
+  Expr high0 = nullptr;
+  Expr low1 = nullptr;
+  Expr high1 = nullptr;
+  Dim rowOffset;  // in the result
+  VMX_KERNEL_FAMILY("suppress", rows, length, limit, key, threshold, low0, high0, low1, high1, rowOffset)
+
+  static constexpr int kBoxPosition = 2;
+};
+
+using KernelSpec =
+    std::variant<NestSpec, ScanSpec, MatMulSpec, AttentionSpec, ScatterSpec, SortSpec, CompactSpec, SuppressSpec>;
+
+/// A kernel's arguments are its buffers and then its symbols.
+struct Kernel {
+  std::string name;
+  KernelSpec spec;
+  size_t bufferCount = 0;
+  std::vector<Dim> symbols;
+};
+
+std::string_view familyOf(const KernelSpec& spec);
+bool sameSpec(const KernelSpec& a, const KernelSpec& b);
+std::vector<Dim> symbolsOf(const KernelSpec& spec);
+std::string toString(const Kernel& kernel);
+
+}  // namespace vmx::compiler

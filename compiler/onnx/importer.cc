@@ -1,0 +1,264 @@
+#include "compiler/onnx/importer.h"
+
+#include <fmt/ranges.h>
+#include <onnx/defs/schema.h>
+
+#include "compiler/onnx/external.h"
+#include "compiler/onnx/item_operators.h"
+#include "compiler/onnx/node_order.h"
+#include "compiler/onnx/operators.h"
+#include "compiler/onnx/schemas.h"
+#include "compiler/onnx/sparse.h"
+#include "compiler/onnx/temporarily.h"
+#include "compiler/onnx/tensors.h"
+#include "compiler/onnx/user_composites.h"
+
+namespace vmx::compiler {
+namespace {
+
+constexpr int kOldestOpset = 7;
+constexpr int kDeepestNesting = 64;
+/// Nested functions, loops and branches multiply the work, so a small model could otherwise take for ever.
+constexpr size_t kMostNodes = 1 << 20;
+
+std::string canonicalDomain(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
+
+template <typename Imports>
+Opsets withImports(Opsets opsets, const Imports& imports) {
+  for (const onnx::OperatorSetIdProto& entry : imports) {
+    opsets[canonicalDomain(entry.domain())] = static_cast<int>(std::clamp<int64_t>(entry.version(), 0, INT32_MAX));
+  }
+  return opsets;
+}
+
+/// A node without a name goes by its first output's.
+std::string nameOf(const onnx::NodeProto& node) {
+  return node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
+}
+
+/// Gives a graph its current origins back at the end of a block, however that is left.
+class KeptOrigins {
+ public:
+  explicit KeptOrigins(Graph& graph) : graph_(graph), origins_(graph.origins()) {}
+  KeptOrigins(const KeptOrigins&) = delete;
+  KeptOrigins& operator=(const KeptOrigins&) = delete;
+  ~KeptOrigins() { graph_.setOrigins(std::move(origins_)); }
+
+ private:
+  Graph& graph_;
+  std::vector<const Origin*> origins_;
+};
+
+}  // namespace
+
+const Item* Namespace::find(const std::string& name) const {
+  if (const auto found = items.find(name); found != items.end()) return &found->second;
+  return outer != nullptr ? outer->find(name) : nullptr;
+}
+
+Importer::Importer(Graph& graph, ModelFile& file, const ExternalOperators& externals)
+    : graph_(graph), file_(file), externals_(externals) {
+  for (const onnx::FunctionProto& function : file.proto().functions()) {
+    functions_[{canonicalDomain(function.domain()), function.name(), function.overload()}] = &function;
+  }
+}
+
+Namespace Importer::mainNamespace() const { return {.opsets = withImports({}, file_.proto().opset_import())}; }
+
+bool Importer::Definition::isSupported() const {
+  return isExternal || localFunction != nullptr || lowering != nullptr || itemLowering != nullptr ||
+         (schema != nullptr && hasFunctionBody(*schema));
+}
+
+Importer::Definition Importer::definitionOf(const onnx::NodeProto& node, const Opsets& opsets) const {
+  Definition definition = {.domain = canonicalDomain(node.domain())};
+  if (const auto opset = opsets.find(definition.domain); opset != opsets.end()) definition.opset = opset->second;
+  definition.isExternal = externals_.has && externals_.has(definition.domain, node.op_type());
+  if (definition.isExternal) return definition;
+  if (const auto local = functions_.find({definition.domain, node.op_type(), node.overload()});
+      local != functions_.end()) {
+    definition.localFunction = local->second;
+    return definition;
+  }
+  definition.schema = onnx::OpSchemaRegistry::Schema(node.op_type(), definition.opset, definition.domain);
+  if (definition.domain.empty() && (definition.schema == nullptr || definition.opset > newestOpset())) {
+    definition.schema = nullptr;
+    return definition;
+  }
+  if (definition.domain.empty()) definition.itemLowering = findItemOperator(node.op_type());
+  definition.lowering = findOperator(definition.domain, node.op_type());
+  return definition;
+}
+
+void Importer::checkSupport() const {
+  const Opsets main = mainNamespace().opsets;
+  if (const auto own = main.find(""); own != main.end() && own->second > newestOpset()) {
+    throw UserError(ErrorKind::Unsupported, "the model has opset {}, but the newest supported is {}", own->second,
+                    newestOpset());
+  }
+
+  std::map<std::string, std::vector<std::string>> missing;
+  const std::function<void(const Nodes&, const Opsets&)> search = [&](const Nodes& nodes, const Opsets& opsets) {
+    for (const onnx::NodeProto& node : nodes) {
+      const Definition definition = definitionOf(node, opsets);
+      // Before opset 7, operators broadcast by an attribute, and some had other meanings.
+      const bool isOutdated = definition.domain.empty() && definition.opset < kOldestOpset &&
+                              definition.schema != nullptr &&
+                              definition.schema != onnx::OpSchemaRegistry::Schema(node.op_type(), kOldestOpset, "");
+      if (!definition.isSupported() || isOutdated) {
+        const std::string prefix = definition.domain.empty() ? "" : definition.domain + ".";
+        missing[fmt::format("{}{} (opset {})", prefix, node.op_type(), definition.opset)].push_back(
+            fmt::format("'{}'", nameOf(node)));
+      }
+      for (const onnx::AttributeProto& attribute : node.attribute()) search(attribute.g().node(), opsets);
+    }
+  };
+  search(file_.proto().graph().node(), main);
+  for (const auto& [key, function] : functions_) search(function->node(), withImports(main, function->opset_import()));
+  if (missing.empty()) return;
+
+  constexpr size_t kNodesShown = 5;
+  std::string list;
+  for (const auto& [name, nodes] : missing) {
+    list += fmt::format("\n  {}: node{} {}", name, nodes.size() > 1 ? "s" : "",
+                        fmt::join(std::span(nodes).first(std::min(nodes.size(), kNodesShown)), ", "));
+    if (nodes.size() > kNodesShown) list += fmt::format(" and {} more", nodes.size() - kNodesShown);
+  }
+  throw UserError(ErrorKind::Unsupported, "the model uses operators that are not supported:{}", list);
+}
+
+void Importer::importInitializers(const onnx::GraphProto& graph, Namespace& names) {
+  for (const onnx::TensorProto& tensor : graph.initializer()) {
+    names.items[tensor.name()] = importTensor(graph_, file_, tensor);
+  }
+  for (const onnx::SparseTensorProto& tensor : graph.sparse_initializer()) {
+    names.items[tensor.values().name()] = importSparseTensor(graph_, file_, tensor);
+  }
+}
+
+void Importer::importNodes(const Nodes& nodes, Namespace& names) {
+  if (depth_ > kDeepestNesting) {
+    graph_.fail({"functions and subgraphs are nested more than {} deep", kDeepestNesting}, ErrorKind::Unsupported);
+  }
+  const Temporarily deeper(depth_, depth_ + 1);
+  const KeptOrigins outer(graph_);
+  if (nodeCount_ += nodes.size(); nodeCount_ > kMostNodes && depth_ > 1) {
+    graph_.fail({"functions and subgraphs expand to more than {} nodes", kMostNodes}, ErrorKind::Unsupported);
+  }
+  for (const onnx::NodeProto* node : inOrderOfUse(nodes)) {
+    if (!inSchemaFunction_) {
+      const std::string name = nameOf(*node);
+      graph_.setOrigins({graph_.newOrigin({name, fmt::format("node '{}' ({})", name, node->op_type()), composite_})});
+    }
+    importNode(*node, names);
+  }
+}
+
+Items Importer::importSubgraph(const onnx::GraphProto& subgraph, const Namespace& outer, const Items& inputs) {
+  Namespace names = {.opsets = outer.opsets, .outer = &outer};
+  importInitializers(subgraph, names);
+  const Message mismatch("its graph '{}' has {} inputs, but is given {}", subgraph.name(), subgraph.input_size(),
+                         inputs.size());
+  if (subgraph.input_size() < std::ssize(inputs)) graph_.fail(mismatch);
+  for (int i = 0; i < subgraph.input_size(); ++i) {
+    const std::string& name = subgraph.input(i).name();
+    if (i < std::ssize(inputs)) {
+      names.items[name] = inputs[i];
+    } else if (!names.items.contains(name)) {  // old models list their weights as inputs
+      graph_.fail(mismatch);
+    }
+  }
+  importNodes(subgraph.node(), names);
+  Items outputs;
+  for (const onnx::ValueInfoProto& info : subgraph.output()) {
+    const Item* output = names.find(info.name());
+    if (output == nullptr || !*output) graph_.fail({"nothing computes the output '{}' of its graph", info.name()});
+    outputs.push_back(*output);
+  }
+  return outputs;
+}
+
+Value Importer::tensorOf(const Item& item) {
+  if (!item.isTensor()) graph_.fail("it takes a tensor, but is given a sequence or an optional");
+  if (!item) return {};
+  const int padding = item.data.rank() - variants_.decide(item.rank, item.form.ranks);
+  if (padding == 0) return item.data;
+  return reindex(item.data, slice(item.data.shape(), padding),
+                 [&](const Index& at) { return join(Index(padding), at); });
+}
+
+std::vector<Dim> Importer::read(Value tensor, Interval range) {
+  std::vector<Dim>& symbols = reads_[{tensor.op().id, tensor.number()}];
+  while (std::ssize(symbols) < tensor.count().constant()) {
+    symbols.push_back(graph_.scope().newSymbol({.origin = graph_.origins().front()->label, .range = range}));
+  }
+  graph_.addOp(op::Read{symbols}, {tensor}, {});  // adds nothing if an earlier one is in reach
+  return symbols;
+}
+
+void Importer::importNode(const onnx::NodeProto& node, Namespace& names) {
+  Items inputs;
+  for (const std::string& name : node.input()) {
+    const Item* input = names.find(name);
+    if (!name.empty() && input == nullptr) graph_.fail({"nothing before it computes its input '{}'", name});
+    inputs.push_back(name.empty() ? Item() : *input);
+  }
+  const Items outputs = variants_.lower([&] {
+    Items wanted = lower(node, names, inputs);
+    wanted.resize(node.output_size());
+    for (int i = 0; i < node.output_size(); ++i) {
+      if (node.output(i).empty()) {
+        wanted[i] = {};
+      } else if (!wanted[i]) {
+        graph_.fail({"its output {} is not supported", i}, ErrorKind::Unsupported);
+      }
+    }
+    return wanted;
+  });
+  for (int i = 0; i < node.output_size(); ++i) {
+    if (outputs[i] && !names.items.emplace(node.output(i), outputs[i]).second) {
+      graph_.fail({"the name '{}' is defined twice", node.output(i)});
+    }
+  }
+}
+
+Items Importer::lower(const onnx::NodeProto& node, const Namespace& names, const Items& items) {
+  const Definition definition = definitionOf(node, names.opsets);
+  if (!definition.isSupported()) {
+    graph_.fail({"it needs the operator {}, which is not supported", node.op_type()}, ErrorKind::Unsupported);
+  }
+  if (definition.localFunction != nullptr) {
+    const Temporarily within(composite_, isComposite(*definition.localFunction) ? node.op_type() : composite_);
+    return inlineFunction(*definition.localFunction, node, definition, names.opsets, items);
+  }
+  if (definition.itemLowering != nullptr) {
+    if (!inSchemaFunction_) checkAgainstSchema(graph_, *definition.schema, node, {});
+    return definition.itemLowering->lower(ItemNode(*this, node, definition.schema, definition.opset, names, items));
+  }
+
+  std::vector<Value> inputs;
+  for (const Item& item : items) inputs.push_back(tensorOf(item));
+  auto asItems = [](const std::vector<Value>& values) { return Items(values.begin(), values.end()); };
+  if (definition.isExternal) return asItems(importExternal(graph_, externals_, definition.domain, node, inputs));
+  if (definition.schema != nullptr && !inSchemaFunction_) checkAgainstSchema(graph_, *definition.schema, node, inputs);
+  if (definition.lowering != nullptr) {
+    return asItems(definition.lowering->lower(Node(*this, node, definition.schema, definition.opset, inputs)).values);
+  }
+  const Temporarily expanding(inSchemaFunction_, true);
+  const onnx::FunctionProto body = functionBodyOf(graph_, *definition.schema, definition.opset, node, inputs);
+  return inlineFunction(body, node, definition, names.opsets, asItems(inputs));
+}
+
+Items Importer::inlineFunction(const onnx::FunctionProto& function, const onnx::NodeProto& call,
+                               const Definition& definition, const Opsets& opsets, const Items& inputs) {
+  Namespace names = {.opsets = withImports(opsets, function.opset_import())};
+  for (int i = 0; i < function.input_size(); ++i) {
+    names.items[function.input(i)] = i < std::ssize(inputs) ? inputs[i] : Item();
+  }
+  importNodes(bindAttributes(function, call, definition.schema), names);
+  Items outputs;
+  for (const std::string& name : function.output()) outputs.push_back(names.items[name]);
+  return outputs;
+}
+
+}  // namespace vmx::compiler

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <unordered_map>
+
+#include "compiler/onnx/model_file.h"
+#include "compiler/onnx/variants.h"
+
+namespace onnx {
+class OpSchema;
+}
+
+namespace vmx::compiler {
+
+/// The version of each domain; ONNX's own is "".
+using Opsets = std::map<std::string, int>;
+
+/// What the names in a graph or a function body stand for.
+struct Namespace {
+  Opsets opsets;
+  const Namespace* outer = nullptr;
+  std::unordered_map<std::string, Item> items;
+
+  /// Null if there is none.
+  const Item* find(const std::string& name) const;
+};
+
+/// Turns ONNX nodes into ops of a graph.
+class Importer {
+ public:
+  using Nodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
+
+  Importer(Graph& graph, ModelFile& file, const ExternalOperators& externals);
+
+  Graph& graph() const { return graph_; }
+  ModelFile& file() const { return file_; }
+  Variants& variants() { return variants_; }
+  Namespace mainNamespace() const;
+
+  /// Fails with a list of all the model's operators that cannot be compiled.
+  void checkSupport() const;
+  void importInitializers(const onnx::GraphProto& graph, Namespace& names);
+  void importNodes(const Nodes& nodes, Namespace& names);
+  Items importSubgraph(const onnx::GraphProto& subgraph, const Namespace& outer, const Items& inputs);
+
+  /// For lowerings: the tensor with its rank decided, or an empty value for an empty item.
+  Value tensorOf(const Item& item);
+  /// The symbols that hold the elements of an int64 tensor of fixed shape from here on. They are the same each time.
+  std::vector<Dim> read(Value tensor, Interval range);
+
+ private:
+  /// Whatever tells what an operator does.
+  struct Definition {
+    std::string domain;
+    int opset = 0;
+    const onnx::OpSchema* schema = nullptr;
+    const onnx::FunctionProto* localFunction = nullptr;
+    const struct Operator* lowering = nullptr;
+    const struct ItemOperator* itemLowering = nullptr;
+    bool isExternal = false;
+
+    bool isSupported() const;
+  };
+
+  Definition definitionOf(const onnx::NodeProto& node, const Opsets& opsets) const;
+  void importNode(const onnx::NodeProto& node, Namespace& names);
+  Items lower(const onnx::NodeProto& node, const Namespace& names, const Items& items);
+  Items inlineFunction(const onnx::FunctionProto& function, const onnx::NodeProto& call, const Definition& definition,
+                       const Opsets& opsets, const Items& inputs);
+
+  Graph& graph_;
+  ModelFile& file_;
+  const ExternalOperators& externals_;
+  std::map<std::tuple<std::string, std::string, std::string>, const onnx::FunctionProto*> functions_;
+  Variants variants_{graph_};
+  std::map<std::pair<uint32_t, int>, std::vector<Dim>> reads_;  // by the tensor's op and its number there
+  int depth_ = 0;  // of the functions and subgraphs that are being imported
+  size_t nodeCount_ = 0;
+  std::string composite_;  // the user's composite whose nodes are being imported
+  bool inSchemaFunction_ = false;
+};
+
+}  // namespace vmx::compiler

@@ -1,0 +1,26 @@
+#include "compiler/onnx/operators.h"
+
+#include <map>
+
+namespace vmx::compiler {
+
+const Operator* findOperator(std::string_view domain, std::string_view name) {
+  static const auto kTable = [] {
+    std::map<std::pair<std::string_view, std::string_view>, Operator> table;
+    for (const auto family : {
+             activationOperators,    castOperators,      convolutionOperators,  elementwiseOperators,
+             generatorOperators,     indexingOperators,  layoutOperators,       linearOperators,
+             normalizationOperators, poolingOperators,   quantizationOperators, randomOperators,
+             recurrentOperators,     reductionOperators, samplingOperators,     scatterOperators,
+             selectionOperators,     shapeOperators,     signalOperators,
+         }) {
+      for (const Operator& entry : family())
+        VMX_ASSERT(table.emplace(std::pair(entry.domain, entry.name), entry).second);
+    }
+    return table;
+  }();
+  const auto found = kTable.find({domain, name});
+  return found != kTable.end() ? &found->second : nullptr;
+}
+
+}  // namespace vmx::compiler

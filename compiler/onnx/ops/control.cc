@@ -1,0 +1,188 @@
+// Operators that run graphs: branches and loops.
+
+#include <algorithm>
+
+#include "compiler/ir/control.h"
+#include "compiler/onnx/item_operators.h"
+#include "compiler/onnx/tensors.h"
+
+namespace vmx::compiler {
+namespace {
+
+Dim truthOf(const ItemNode& node, const Item& condition) {
+  if (condition.form.dtype != DType::Bool) node.fail("its condition must be bool");
+  return node.onlyElement(condition, "its condition");
+}
+
+Items ifOperator(const ItemNode& node) {
+  return branch(
+      node.graph(), truthOf(node, node.item(0)), [&] { return node.call("then_branch", {}); },
+      [&] { return node.call("else_branch", {}); });
+}
+
+/// Parts a body's outputs, from `first` on, into the state and the rows of the scan outputs.
+ItemTurn turnFrom(const ItemNode& node, const Items& outputs, size_t first, size_t carried) {
+  if (outputs.size() < first + carried) {
+    node.fail({"its body has {} outputs, but needs {} or more", outputs.size(), first + carried});
+  }
+  ItemTurn turn;
+  for (const Item& output : std::span(outputs).subspan(first)) {
+    if (turn.state.size() < carried) {
+      turn.state.push_back(output);
+    } else if (!output.isTensor()) {
+      node.fail("a scan output must be a tensor");
+    } else if (!output.rank.isConstant()) {
+      node.refuse("a scan output whose rank is known only at run time");
+    } else {
+      turn.rows.push_back(output.data);
+    }
+  }
+  return turn;
+}
+
+Items outputsOf(ItemTurn result) {
+  result.state.insert(result.state.end(), result.rows.begin(), result.rows.end());
+  return result.state;
+}
+
+/// A scan output of no turns, where only its annotation tells the type.
+Value emptyStack(Graph& graph, const onnx::ValueInfoProto& info) {
+  const auto& type = info.type().tensor_type();
+  Shape shape = {0};
+  for (const auto& dim : type.shape().dim()) shape.emplace_back(std::max<int64_t>(dim.dim_value(), 0));
+  return full(graph, {importDType(type.elem_type(), fmt::format("the scan output '{}'", info.name())), shape}, 0);
+}
+
+Items loopOperator(const ItemNode& node) {
+  Graph& graph = node.graph();
+  const onnx::GraphProto& body = node.subgraph("body");
+  const Items first(node.items().begin() + std::min<int64_t>(2, std::ssize(node.items())), node.items().end());
+  const auto limit = node.hasItem(0) ? std::optional(node.onlyElement(node.item(0), "its trip count")) : std::nullopt;
+  const Dim starts = node.hasItem(1) ? truthOf(node, node.item(1)) : 1;
+  const int firstRow = 1 + static_cast<int>(first.size());
+  if (body.input_size() <= firstRow || body.output_size() < firstRow) {
+    node.fail({"it carries {} values, but its body has {} inputs and {} outputs", first.size(), body.input_size(),
+               body.output_size()});
+  }
+
+  // Some exporters declare the turn and the condition as vectors of one element.
+  auto asDeclared = [&](int input, Value value) {
+    return withRank(value, body.input(input).type().tensor_type().shape().dim_size() == 1 ? 1 : 0);
+  };
+  try {
+    return outputsOf(loopOverItems(graph, limit, starts, first, [&](Dim turn, const Items& state) {
+      Items inputs = {asDeclared(0, fromSize(graph, turn)), asDeclared(1, scalar(graph, DType::Bool, 1))};
+      inputs.insert(inputs.end(), state.begin(), state.end());
+      const Items outputs = node.call("body", inputs);
+      ItemTurn next = turnFrom(node, outputs, 1, state.size());
+      next.goesOn = truthOf(node, outputs[0]);
+      return next;
+    }));
+  } catch (const UserError& error) {
+    failWhenReached(graph, both(starts, limit ? isLess(0, *limit) : 1), error);
+    ItemTurn untouched = {first};
+    for (int i = firstRow; i < body.output_size(); ++i) untouched.rows.push_back(emptyStack(graph, body.output(i)));
+    return outputsOf(untouched);
+  }
+}
+
+/// An entry of an attribute that has one for each scan input or output, and is all 0 when left out.
+int64_t entryOf(const Node& node, std::string_view attribute, size_t number) {
+  const std::vector<int64_t> entries = node.integers(attribute);
+  if (!entries.empty() && number >= entries.size()) node.fail({"its attribute '{}' is too short", attribute});
+  return entries.empty() ? 0 : entries[number];
+}
+
+Value reversedIf(bool condition, Value x) { return condition ? slice(x, 0, x.size(0) - 1, x.size(0), -1) : x; }
+
+/// Runs the body over the first axis of the scan inputs, which is `length` long.
+ItemTurn scanRows(const ItemNode& node, const Items& first, const std::vector<Value>& scanned, Dim length) {
+  const std::string_view directions = node.opset() < 9 ? "directions" : "scan_input_directions";
+  return loopOverItems(node.graph(), length, 1, first, [&](Dim turn, Items inputs) {
+    for (size_t i = 0; i < scanned.size(); ++i) {
+      inputs.emplace_back(pick(scanned[i], 0, entryOf(node, directions, i) != 0 ? length - 1 - turn : turn));
+    }
+    return turnFrom(node, node.call("body", inputs), 0, first.size());
+  });
+}
+
+/// The number of the first scan input, given that of the first state.
+size_t firstScanInput(const ItemNode& node, int64_t firstState) {
+  const int64_t count = node.integer("num_scan_inputs");
+  if (count < 1 || count > std::ssize(node.items()) - firstState) {
+    node.fail({"it has {} inputs, but 'num_scan_inputs' is {}", node.items().size(), count});
+  }
+  return node.items().size() - count;
+}
+
+/// In opset 8 every input and output has a batch axis first, and each sequence of the batch has its own length.
+Items batchedScan(const ItemNode& node) {
+  Graph& graph = node.graph();
+  const size_t firstScanned = firstScanInput(node, 1);
+  const Value leader = node.tensorInput(firstScanned);
+  if (leader.rank() < 2) node.fail({"a scan input has shape {}, but needs rank 2 or more", leader.shape()});
+  const Dim longest = leader.size(1);
+  std::vector<Value> inputs;
+  for (size_t i = 1; i < node.items().size(); ++i) {
+    const Value x = node.tensorInput(i);
+    const int shared = i < firstScanned ? 1 : 2;
+    const Shape shape = join(slice(leader.shape(), 0, shared), slice(x.shape(), std::min(shared, x.rank())));
+    inputs.push_back(conform(x, shape, fmt::format("its input {}", i)));
+  }
+  const Value lengths = node.hasItem(0) ? conform(node.tensorInput(0), {leader.size(0)}, "'sequence_lens'") : Value();
+
+  const LoopResult batch = loop(graph, leader.size(0), 1, {}, [&](Dim sequence, const Bundle&) {
+    const Dim length = lengths ? node.elements(pick(lengths, 0, sequence))[0] : longest;
+    node.require(isWithin(length, 0, longest + 1), {"a sequence's length is {}, but must be 0 to {}", length, longest});
+    Items first;
+    std::vector<Value> scanned;
+    for (const Value input : inputs) {
+      if (first.size() + 1 < firstScanned) {
+        first.emplace_back(pick(input, 0, sequence));
+      } else {
+        scanned.push_back(pick(input, 0, sequence));
+      }
+    }
+    const ItemTurn result = scanRows(node, first, scanned, length);
+    Turn turn = {.rows = turnFrom(node, result.state, 0, 0).rows};
+    for (const Value stack : result.rows) {
+      turn.rows.push_back(
+          pad(stack, replaced(stack.shape(), 0, longest), std::identity(), scalar(graph, stack.dtype(), 0)));
+    }
+    return turn;
+  });
+  return {batch.stacks.begin(), batch.stacks.end()};
+}
+
+Items scanOperator(const ItemNode& node) {
+  if (node.opset() < 9) return batchedScan(node);
+  const size_t carried = firstScanInput(node, 0);
+  std::vector<Value> scanned;
+  for (size_t i = carried; i < node.items().size(); ++i) {
+    const Value x = node.tensorInput(i);
+    scanned.push_back(moveAxis(x, node.axis(entryOf(node, "scan_input_axes", i - carried), x.rank()), 0));
+    const Dim length = scanned.back().size(0);
+    node.require(isEqual(length, scanned[0].size(0)),
+                 {"its scan inputs have the lengths {} and {}", scanned[0].size(0), length});
+  }
+  const Items first(node.items().begin(), node.items().end() - std::ssize(scanned));
+  ItemTurn result = scanRows(node, first, scanned, scanned[0].size(0));
+  for (size_t i = 0; i < result.rows.size(); ++i) {
+    const Value stack = reversedIf(entryOf(node, "scan_output_directions", i) != 0, result.rows[i]);
+    result.rows[i] = moveAxis(stack, 0, node.axis(entryOf(node, "scan_output_axes", i), stack.rank()));
+  }
+  return outputsOf(result);
+}
+
+}  // namespace
+
+std::vector<ItemOperator> controlOperators() {
+  return {
+      {"Identity", [](const ItemNode& node) { return Items{node.item(0)}; }},
+      {"If", ifOperator},
+      {"Loop", loopOperator},
+      {"Scan", scanOperator},
+  };
+}
+
+}  // namespace vmx::compiler

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "compiler/onnx/ops/sliding_window.h"
+
+namespace vmx::compiler {
+
+/// Convolves an image with weights [features, channels / groups, taps...], and adds `bias` [features] if there is one.
+/// The caller has made sure that the shapes fit. The launch that does the sums is labelled as the composite "conv".
+Value convolve(Value image, Value weights, Value bias, const Slides& slides, int64_t groups);
+
+/// The part of `convolve` that follows once the windows are laid out as [batch, groups, depth, pixels], where the depth
+/// runs as in one feature's weights.
+Value multiplyWindows(Value windows, Value weights, const Shape& stops);
+
+/// Adds a vector along an image's channels, if there is one.
+Value addBias(Value image, Value bias);
+
+}  // namespace vmx::compiler

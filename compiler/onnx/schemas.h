@@ -1,0 +1,24 @@
+#pragma once
+
+#include <vector>
+
+#include "compiler/onnx/importer.h"
+
+// What VMX takes from ONNX's own definitions of its operators.
+namespace vmx::compiler {
+
+int newestOpset();
+
+/// Fails unless the node's inputs, outputs, attributes and dtypes are as the schema allows.
+void checkAgainstSchema(const Graph& graph, const onnx::OpSchema& schema, const onnx::NodeProto& node,
+                        const std::vector<Value>& inputs);
+
+bool hasFunctionBody(const onnx::OpSchema& schema);
+onnx::FunctionProto functionBodyOf(const Graph& graph, const onnx::OpSchema& schema, int opset,
+                                   const onnx::NodeProto& node, const std::vector<Value>& inputs);
+
+/// A function's nodes, with the attributes of a call, or else their defaults, in place of the references to them.
+Importer::Nodes bindAttributes(const onnx::FunctionProto& function, const onnx::NodeProto& call,
+                               const onnx::OpSchema* schema);
+
+}  // namespace vmx::compiler

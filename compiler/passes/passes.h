@@ -1,0 +1,21 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "compiler/ir/graph.h"
+
+namespace vmx::compiler {
+
+/// Runs all passes in their order, calling `afterPass` with the name of each.
+void optimize(Graph& graph, const std::function<void(std::string_view pass)>& afterPass);
+
+/// Restates the graph with all that importing it has shown about the sizes, and removes dead code.
+void simplifyGraph(Graph& graph);
+/// Replaces the static values that the rest of the graph uses by constants, if they have at most `maxElements`.
+void foldConstants(Graph& graph, int64_t maxElements);
+void findComposites(Graph& graph);
+void mergeProjections(Graph& graph);
+void packWeights(Graph& graph);
+
+}  // namespace vmx::compiler

@@ -1,0 +1,24 @@
+#include "compiler/ir/rewrite.h"
+#include "compiler/ir/verify.h"
+#include "compiler/passes/passes.h"
+
+namespace vmx::compiler {
+
+void simplifyGraph(Graph& graph) { Rewriter::run(graph, {}); }
+
+void optimize(Graph& graph, const std::function<void(std::string_view)>& afterPass) {
+  auto run = [&](std::string_view name, const std::function<void(Graph&)>& pass) {
+    pass(graph);
+    afterPass(name);
+    verify(graph, name);
+  };
+  run("simplify", simplifyGraph);
+  // Patterns look for plain numbers. Weights wait, so that they are transposed, merged and packed in one go.
+  run("fold-scalars", [](Graph& g) { foldConstants(g, 1); });
+  run("find-composites", findComposites);
+  run("merge-projections", mergeProjections);
+  run("pack-weights", packWeights);
+  run("fold-constants", [](Graph& g) { foldConstants(g, kMaxElements); });
+}
+
+}  // namespace vmx::compiler
