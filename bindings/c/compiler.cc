@@ -1,0 +1,69 @@
+#include "bindings/c/compiler.h"
+
+#include <dlfcn.h>
+
+#include <string_view>
+
+#include "bindings/c/options.h"
+#include "bindings/c/status.h"
+#include "format/error.h"
+
+namespace vmx::capi {
+namespace {
+
+constexpr const char* kLibraryName = "libvmx-compiler.so";
+
+// Found while this library loads, because its path may be relative to a working folder that changes later.
+const std::filesystem::path kBesideThisLibrary = [] {
+  Dl_info self = {};
+  std::error_code ignored;
+  if (dladdr(kLibraryName, &self) == 0) return std::filesystem::path();
+  return std::filesystem::absolute(self.dli_fname, ignored).replace_filename(kLibraryName);
+}();
+
+const CompilerEntry& openCompiler() {
+  std::error_code ignored;
+  const bool isBeside = kBesideThisLibrary.is_absolute() && exists(kBesideThisLibrary, ignored);
+  void* library = dlopen(isBeside ? kBesideThisLibrary.c_str() : kLibraryName, RTLD_LAZY | RTLD_LOCAL);
+  void* symbol = library == nullptr ? nullptr : dlsym(library, kCompilerEntrySymbol);
+  if (symbol == nullptr) {
+    throw UserError(ErrorKind::Unsupported,
+                    "a model that is not a .vmx needs the compiler, which cannot be loaded ({}); install it, or load a "
+                    "file that vm-compile has made",
+                    dlerror());
+  }
+  const CompilerEntry& entry = *reinterpret_cast<const CompilerEntry* (*)()>(symbol)();
+  if (std::string_view(entry.version) != VMX_VERSION) {
+    throw UserError(ErrorKind::Unsupported, "{} is of release {}, but the runtime is of {}", kLibraryName,
+                    entry.version, VMX_VERSION);
+  }
+  return entry;
+}
+
+void compile(const ModelSource& model, const char* output, const vmx_options* options) {
+  required(output, "output_path");
+  compiler().compileToFile(model, optionsOf(options).forCompiling(), output);
+}
+
+}  // namespace
+
+const CompilerEntry& compiler() {
+  static const CompilerEntry& entry = openCompiler();
+  return entry;
+}
+
+}  // namespace vmx::capi
+
+using vmx::capi::guarded;
+using vmx::capi::required;
+
+vmx_status* vmx_compile(const char* model_path, const char* output_path, const vmx_options* options) {
+  return guarded([&] { vmx::capi::compile({.path = required(model_path, "model_path")}, output_path, options); });
+}
+
+vmx_status* vmx_compile_memory(const void* model, size_t size, const char* output_path, const vmx_options* options) {
+  return guarded([&] {
+    const vmx::Bytes bytes(static_cast<const std::byte*>(required(model, "model")), size);
+    vmx::capi::compile({.bytes = bytes}, output_path, options);
+  });
+}

@@ -1,0 +1,89 @@
+#include "bindings/c/options.h"
+
+#include "bindings/c/status.h"
+#include "format/error.h"
+
+using vmx::capi::guarded;
+using vmx::capi::required;
+
+vmx::CompileOptions vmx_options::forCompiling() const {
+  vmx::CompileOptions options = compile;
+  if (options.targets.empty()) options.targets = vmx::CompileOptions().targets;
+  options.externals = {
+      .has = [this](std::string_view domain, std::string_view name) { return operators.has(domain, name); },
+      .inferTypes = [this](vmx::fb::ExternalT& use) { operators.inferTypes(use); },
+  };
+  return options;
+}
+
+vmx::LoadOptions vmx_options::forLoading() const {
+  return {.verifyWeights = verify,
+          .operators = [this](const vmx::fb::ExternalT& use) { return operators.resolve(use); }};
+}
+
+const vmx_options& vmx::capi::optionsOf(const vmx_options* options) {
+  static const vmx_options defaults;
+  return options == nullptr ? defaults : *options;
+}
+
+vmx_status* vmx_options_create(vmx_options** options) {
+  return guarded([&] {
+    vmx_options*& result = vmx::capi::resultIn(options, "options");
+    result = new vmx_options;
+  });
+}
+
+void vmx_options_free(vmx_options* options) { delete options; }
+
+vmx_status* vmx_options_set_verify(vmx_options* options, bool verify) {
+  return guarded([&] { required(options, "options")->verify = verify; });
+}
+
+vmx_status* vmx_options_add_operator(vmx_options* options, const vmx_operator* definition) {
+  return guarded([&] { required(options, "options")->operators.add(*required(definition, "definition")); });
+}
+
+vmx_status* vmx_options_add_plugin(vmx_options* options, const char* path) {
+  return guarded([&] { required(options, "options")->operators.addPlugin(required(path, "path")); });
+}
+
+vmx_status* vmx_options_add_target(vmx_options* options, const char* target) {
+  return guarded([&] { required(options, "options")->compile.targets.emplace_back(required(target, "target")); });
+}
+
+vmx_status* vmx_options_set_dim(vmx_options* options, const char* name, int64_t min, int64_t max) {
+  return guarded([&] {
+    required(name, "name");
+    if (min < 0 || min > max) {
+      throw vmx::UserError(
+          vmx::ErrorKind::InvalidArgument,
+          "dimension '{}' has the range {}..{}, but it must start at 0 or more and not end before that", name, min,
+          max);
+    }
+    required(options, "options")->compile.dims[name] = {min, max};
+  });
+}
+
+vmx_status* vmx_options_set_ignore_dim_names(vmx_options* options, bool ignore) {
+  return guarded([&] { required(options, "options")->compile.ignoreDimNames = ignore; });
+}
+
+vmx_status* vmx_options_add_composites(vmx_options* options, const char* path) {
+  return guarded([&] { required(options, "options")->compile.composites.emplace_back(required(path, "path")); });
+}
+
+vmx_status* vmx_options_set_dump_ir(vmx_options* options, const char* folder) {
+  return guarded([&] { required(options, "options")->compile.dumpIr = required(folder, "folder"); });
+}
+
+vmx_status* vmx_options_set_progress(vmx_options* options, vmx_progress_callback callback, void* user) {
+  return guarded([&] {
+    required(options, "options")->compile.progress = nullptr;
+    if (callback == nullptr) return;
+    options->compile.progress = [=](std::string_view stage, double done) {
+      if (callback(user, std::string(stage).c_str(), done)) {
+        throw vmx::UserError(vmx::ErrorKind::Cancelled, "the compile was cancelled");
+      }
+    };
+  });
+}

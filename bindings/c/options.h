@@ -1,0 +1,22 @@
+#pragma once
+
+#include "bindings/c/operators.h"
+#include "compiler/options.h"
+#include "vm/program.h"
+
+struct vmx_options {
+  /// Both refer to this object.
+  vmx::CompileOptions forCompiling() const;
+  vmx::LoadOptions forLoading() const;
+
+  vmx::CompileOptions compile = {.targets = {}};
+  vmx::capi::OperatorSet operators;
+  bool verify = false;
+};
+
+namespace vmx::capi {
+
+/// The defaults for null.
+const vmx_options& optionsOf(const vmx_options* options);
+
+}  // namespace vmx::capi

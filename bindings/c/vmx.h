@@ -1,0 +1,295 @@
+// The C API of VMX. It only grows: a program built against one VMX_API_VERSION runs with every later library.
+//
+// Errors.     A function that can fail returns a status: NULL for success, else an object to read and free. On failure
+//             it stores NULL in a handle that it would have made. No function aborts, prints or throws, and every
+//             handle still works after a failure. A getter given NULL or an index out of range returns NULL or 0.
+// Ownership.  Free each handle with its own function, which accepts NULL, in any order. A const pointer that the
+// library
+//             returns belongs to the handle that it came from. The library keeps no pointer that it is given, but for
+//             output buffers and the `user` of a callback.
+// Threads.    Any number of threads may share a program, and options that none of them changes. A context serves one
+//             thread at a time; only vmx_context_cancel may be called meanwhile.
+// Structs.    Those that the library hands out singly may gain members at their end.
+
+#ifndef VMX_H
+#define VMX_H
+
+#include <dlpack/dlpack.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define VMX_API_VERSION 1
+#define VMX_MAX_RANK 16
+#define VMX_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/// The release of the library, such as "0.1.0".
+VMX_API const char* vmx_version(void);
+/// The VMX_API_VERSION that the library was built with.
+VMX_API uint32_t vmx_api_version(void);
+
+// Status
+
+typedef struct vmx_status vmx_status;
+
+typedef enum vmx_code {
+  VMX_OK = 0,
+  VMX_INVALID_ARGUMENT = 1,  ///< A wrong call, option or input.
+  VMX_INVALID_MODEL = 2,     ///< A damaged or self-contradictory model.
+  VMX_UNSUPPORTED = 3,       ///< Valid, but past what VMX does or what this machine runs.
+  VMX_IO_ERROR = 4,
+  VMX_OUT_OF_MEMORY = 5,
+  VMX_CANCELLED = 6,
+  VMX_OPERATOR_FAILED = 7,  ///< A registered operator reported an error or broke its contract.
+  VMX_INTERNAL_ERROR = 8,   ///< A bug in VMX.
+} vmx_code;
+
+VMX_API vmx_code vmx_status_code(const vmx_status* status);
+/// What went wrong, where, and how to mend it; "" for success.
+VMX_API const char* vmx_status_message(const vmx_status* status);
+VMX_API void vmx_status_free(vmx_status* status);
+
+// Element types are DLPack's, with the codes of DLPack 1.1 for bool and the small floats. A type narrower than a byte
+// takes a whole byte, with its bits at the low end and zeros above them.
+
+/// The name that NumPy or ml_dtypes gives a type, such as "float32"; NULL if VMX has no such type.
+VMX_API const char* vmx_dtype_name(DLDataType dtype);
+/// The type of that name; it has 0 bits if there is none.
+VMX_API DLDataType vmx_dtype_from_name(const char* name);
+
+// Logging
+
+typedef enum vmx_log_level {
+  VMX_LOG_TRACE = 0,
+  VMX_LOG_DEBUG = 1,
+  VMX_LOG_INFO = 2,
+  VMX_LOG_WARNING = 3,
+  VMX_LOG_ERROR = 4,
+} vmx_log_level;
+
+typedef void (*vmx_log_callback)(void* user, vmx_log_level level, const char* message);
+
+/// Sends the whole process's messages of `level` and above to `callback`, from any thread but one at a time. The
+/// callback must not call the library. NULL restores the default: silence, unless the variable VMX_LOG names a level.
+VMX_API vmx_status* vmx_set_log_callback(vmx_log_level level, vmx_log_callback callback, void* user);
+
+// Your own operators
+
+typedef enum vmx_attribute_kind {
+  VMX_ATTRIBUTE_INT = 0,
+  VMX_ATTRIBUTE_FLOAT = 1,
+  VMX_ATTRIBUTE_STRING = 2,
+  VMX_ATTRIBUTE_INTS = 3,
+  VMX_ATTRIBUTE_FLOATS = 4,
+  VMX_ATTRIBUTE_STRINGS = 5,
+} vmx_attribute_kind;
+
+/// The array that fits `kind` holds `count` values. A single value is a list of one.
+typedef struct vmx_attribute {
+  const char* name;
+  vmx_attribute_kind kind;
+  size_t count;
+  const int64_t* ints;
+  const float* floats;
+  const char* const* strings;
+} vmx_attribute;
+
+/// A tensor's type short of its sizes.
+typedef struct vmx_type {
+  DLDataType dtype;
+  int32_t rank;
+} vmx_type;
+
+/// One use of an operator in a model.
+typedef struct vmx_node {
+  const char* name;
+  size_t input_count;
+  size_t output_count;
+  size_t attribute_count;
+  const vmx_attribute* attributes;
+  const vmx_type* output_types;  ///< What infer_types gave; not to be read inside it.
+} vmx_node;
+
+/// An operator that the application supplies. Each callback returns NULL, or an error message that stays valid until
+/// the thread's next callback. Several threads may be in them at once. Tensors are in row-major order, without strides,
+/// and an omitted input has a dtype of 0 bits.
+typedef struct vmx_operator {
+  uint32_t api_version;  ///< VMX_API_VERSION
+  const char* domain;
+  const char* name;
+  void* user;
+  /// Gives each output its type. It is called when a model is compiled, and again at load to check the answer.
+  const char* (*infer_types)(void* user, const vmx_node* node, const vmx_type* inputs, vmx_type* outputs);
+  /// Writes the sizes of output i to shapes[i]. It is called in every run, and may read the inputs' elements.
+  const char* (*infer_shapes)(void* user, const vmx_node* node, const DLTensor* inputs, int64_t* const* shapes);
+  /// Writes every element of the outputs.
+  const char* (*compute)(void* user, const vmx_node* node, const DLTensor* inputs, const DLTensor* outputs);
+  /// Called once, when nothing uses the operator any more. May be NULL.
+  void (*release)(void* user);
+} vmx_operator;
+
+/// What a plug-in defines: its operators by index, and NULL past the last. It need not link with libvmx.
+VMX_API const vmx_operator* vmx_plugin_operator(size_t index);
+
+// Options for compiling and loading. Wherever they are taken, NULL stands for the defaults.
+
+typedef struct vmx_options vmx_options;
+
+/// Told of each stage of a compile and the share of the work that is done. Returning true cancels the compile.
+typedef bool (*vmx_progress_callback)(void* user, const char* stage, double done);
+
+VMX_API vmx_status* vmx_options_create(vmx_options** options);
+VMX_API void vmx_options_free(vmx_options* options);
+/// Checks the weights of a .vmx against their checksum at load, which reads them all.
+VMX_API vmx_status* vmx_options_set_verify(vmx_options* options, bool verify);
+/// Copies the definition. If that fails, `release` is not called.
+VMX_API vmx_status* vmx_options_add_operator(vmx_options* options, const vmx_operator* definition);
+/// Adds the operators of the shared library at `path`, which stays loaded for good.
+VMX_API vmx_status* vmx_options_add_plugin(vmx_options* options, const char* path);
+/// "portable", which is the default, "native" or an x86-64 level. A model that is compiled at load is always native.
+VMX_API vmx_status* vmx_options_add_target(vmx_options* options, const char* target);
+/// Compiles for the sizes `min` to `max` of a named dimension; other sizes are then refused.
+VMX_API vmx_status* vmx_options_set_dim(vmx_options* options, const char* name, int64_t min, int64_t max);
+/// Treats every unknown size of every input as its own, whatever it is called.
+VMX_API vmx_status* vmx_options_set_ignore_dim_names(vmx_options* options, bool ignore);
+/// Adds a file of ONNX text functions, each a pattern to merge into a composite of that name.
+VMX_API vmx_status* vmx_options_add_composites(vmx_options* options, const char* path);
+/// Writes the compiler's intermediate forms into a folder.
+VMX_API vmx_status* vmx_options_set_dump_ir(vmx_options* options, const char* folder);
+VMX_API vmx_status* vmx_options_set_progress(vmx_options* options, vmx_progress_callback callback, void* user);
+
+// Compiling. It opens libvmx-compiler.so, beside this library or else on the search path.
+
+/// Compiles an ONNX model, binary or text, into a .vmx file that appears whole or not at all.
+VMX_API vmx_status* vmx_compile(const char* model_path, const char* output_path, const vmx_options* options);
+VMX_API vmx_status* vmx_compile_memory(const void* model, size_t size, const char* output_path,
+                                       const vmx_options* options);
+
+// Programs
+
+typedef struct vmx_program vmx_program;
+
+typedef struct vmx_dim {
+  int64_t size;      ///< -1 unless it is fixed.
+  const char* name;  ///< For an input the model's name for the size, for an output its expression; "" if anonymous.
+  int64_t min;       ///< The sizes that an input accepts;
+  int64_t max;       ///< -1 for no upper bound.
+} vmx_dim;
+
+typedef struct vmx_tensor_info {
+  const char* name;
+  DLDataType dtype;
+  size_t rank;
+  const vmx_dim* dims;
+  bool dynamic_rank;    ///< An output whose rank is decided at run time; `rank` is then the largest.
+  int64_t index_limit;  ///< For an input that indexes tables of fixed length, the shortest length; else 0.
+} vmx_tensor_info;
+
+typedef struct vmx_function_info {
+  const char* name;
+  size_t input_count;
+  const vmx_tensor_info* const* inputs;
+  size_t output_count;
+  const vmx_tensor_info* const* outputs;
+} vmx_function_info;
+
+/// What the ONNX model says of itself.
+typedef struct vmx_metadata {
+  const char* producer;
+  const char* graph_name;
+  const char* graph_description;
+  const char* domain;
+  const char* description;
+  int64_t version;
+  size_t property_count;
+  const char* const* property_keys;
+  const char* const* property_values;
+} vmx_metadata;
+
+/// Maps a .vmx file, or compiles an ONNX model in this process. A .vmx holds native code: load only one that you trust.
+VMX_API vmx_status* vmx_program_load(const char* path, const vmx_options* options, vmx_program** program);
+/// The same for bytes, which the caller may free afterwards.
+VMX_API vmx_status* vmx_program_load_memory(const void* bytes, size_t size, const vmx_options* options,
+                                            vmx_program** program);
+VMX_API void vmx_program_free(vmx_program* program);
+VMX_API size_t vmx_program_function_count(const vmx_program* program);
+VMX_API const vmx_function_info* vmx_program_function(const vmx_program* program, size_t index);
+VMX_API const vmx_metadata* vmx_program_metadata(const vmx_program* program);
+/// The target of the code that this machine runs, such as "x86-64-v3".
+VMX_API const char* vmx_program_target(const vmx_program* program);
+
+// Contexts: one caller's memory and threads for one function
+
+typedef struct vmx_context vmx_context;
+
+/// Returning true cancels the run.
+typedef bool (*vmx_poll_callback)(void* user);
+
+/// `function` is a name, or NULL for the first.
+VMX_API vmx_status* vmx_context_create(const vmx_program* program, const char* function, vmx_context** context);
+VMX_API void vmx_context_free(vmx_context* context);
+VMX_API const vmx_function_info* vmx_context_function(const vmx_context* context);
+/// With 0, as at the start, as many as the process's affinity and cgroup allow.
+VMX_API vmx_status* vmx_context_set_threads(vmx_context* context, int threads);
+VMX_API int vmx_context_threads(const vmx_context* context);
+/// Bounds the context's working memory plus the outputs that one run allocates; 0 for no bound.
+VMX_API vmx_status* vmx_context_set_memory_limit(vmx_context* context, size_t bytes);
+/// The working memory that the context keeps between runs.
+VMX_API size_t vmx_context_memory(const vmx_context* context);
+/// Returns that memory to the system. The next run takes it again.
+VMX_API vmx_status* vmx_context_trim(vmx_context* context);
+/// Restarts the stream of the model's random operators.
+VMX_API vmx_status* vmx_context_set_seed(vmx_context* context, uint64_t seed);
+/// Ends the run in progress, after its current kernel, with VMX_CANCELLED. Does nothing to an idle context. Any thread
+/// and any signal handler may call it.
+VMX_API void vmx_context_cancel(vmx_context* context);
+/// The running thread calls `callback` about every 50 ms of a run, between kernels.
+VMX_API vmx_status* vmx_context_set_poll(vmx_context* context, vmx_poll_callback callback, void* user);
+
+// Running
+
+/// Inputs go in the function's order. One in row-major order is read in place; one with other strides is copied.
+VMX_API vmx_status* vmx_run(vmx_context* context, const DLTensor* inputs, size_t count);
+VMX_API vmx_status* vmx_run_named(vmx_context* context, const char* const* names, const DLTensor* inputs, size_t count);
+/// Finds the outputs' shapes, and the bytes of arena that a run would need, without running a kernel. The outputs get
+/// no data, and inputs need none unless sizes depend on their values. `arena_bytes` may be NULL.
+VMX_API vmx_status* vmx_dry_run(vmx_context* context, const DLTensor* inputs, size_t count, size_t* arena_bytes);
+
+VMX_API vmx_status* vmx_context_find_output(const vmx_context* context, const char* name, size_t* index);
+/// Lends an output of the last run. It is valid until the next run returns, so it may be an input of that run.
+VMX_API vmx_status* vmx_context_output(const vmx_context* context, size_t index, const DLTensor** tensor);
+/// Hands over an output of the last run without a copy. It may outlive the context; call its deleter, on any thread.
+VMX_API vmx_status* vmx_context_take_output(vmx_context* context, size_t index, DLManagedTensor** tensor);
+/// Makes later runs write an output to the caller's memory, and fail if it does not fit or overlaps an input or another
+/// output. With NULL the runtime allocates it again.
+VMX_API vmx_status* vmx_context_set_output_buffer(vmx_context* context, size_t index, void* buffer, size_t bytes);
+
+// Profiling
+
+/// What one place in the program has cost since profiling was turned on.
+typedef struct vmx_profile_entry {
+  const char* kernel;  ///< Or the name of a registered operator.
+  size_t node_count;
+  const char* const* nodes;  ///< The ONNX nodes that were fused into it.
+  size_t composite_count;
+  const char* const* composites;
+  int64_t calls;
+  double seconds;
+  double flops;  ///< As the compiler estimates them, like `bytes`.
+  double bytes;
+} vmx_profile_entry;
+
+/// Turning it on starts from zero.
+VMX_API vmx_status* vmx_context_set_profiling(vmx_context* context, bool on);
+/// Lends the entries of the places that have run, in the program's order, until the next call of this function.
+VMX_API vmx_status* vmx_context_profile(vmx_context* context, const vmx_profile_entry* const** entries, size_t* count);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif  // VMX_H

@@ -1,0 +1,161 @@
+#include "bindings/python/native/arrays.h"
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <numpy/arrayobject.h>
+
+#include <algorithm>
+#include <string>
+
+namespace vmx::python {
+namespace {
+
+constexpr uint8_t kBoolCode = dtypeOf<bool>().code;
+
+PyArrayObject* asArray(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
+
+nb::object checked(void* object) {
+  if (object == nullptr) nb::raise_python_error();
+  return nb::steal(static_cast<PyObject*>(object));
+}
+
+/// For the NumPy calls that take over the reference to a dtype.
+PyArray_Descr* giveAway(nb::object dtype) { return reinterpret_cast<PyArray_Descr*>(dtype.release().ptr()); }
+
+[[noreturn]] void refuse(const vmx_tensor_info& input, const std::string& what) {
+  throw Error(VMX_INVALID_ARGUMENT, std::string("input '") + input.name + "' " + what);
+}
+
+std::string nameOfDtype(nb::handle array) { return nb::str(array.attr("dtype").attr("name")).c_str(); }
+
+DLDataType dlpackDtype(nb::handle array) {
+  const int type = PyArray_TYPE(asArray(array));
+  const auto bits = static_cast<uint8_t>(PyArray_ITEMSIZE(asArray(array)) * 8);
+  if (PyTypeNum_ISBOOL(type)) return {kBoolCode, bits, 1};
+  if (PyTypeNum_ISSIGNED(type)) return {kDLInt, bits, 1};
+  if (PyTypeNum_ISUNSIGNED(type)) return {kDLUInt, bits, 1};
+  if (PyTypeNum_ISFLOAT(type) && type != NPY_LONGDOUBLE) return {kDLFloat, bits, 1};
+  return vmx_dtype_from_name(nameOfDtype(array).c_str());
+}
+
+/// NPY_NOTYPE for the types of ml_dtypes.
+int numpyTypeOf(DLDataType dtype) {
+  const auto byWidth = [&](std::array<int, 4> types) {
+    return dtype.bits < 8 ? int{NPY_NOTYPE} : types[__builtin_ctz(dtype.bits / 8)];
+  };
+  switch (dtype.code) {
+    case kBoolCode: return NPY_BOOL;
+    case kDLInt: return byWidth({NPY_INT8, NPY_INT16, NPY_INT32, NPY_INT64});
+    case kDLUInt: return byWidth({NPY_UINT8, NPY_UINT16, NPY_UINT32, NPY_UINT64});
+    case kDLFloat: return byWidth({NPY_NOTYPE, NPY_FLOAT16, NPY_FLOAT32, NPY_FLOAT64});
+    default: return NPY_NOTYPE;
+  }
+}
+
+/// Numbers take the input's type, unless that would drop their fractions.
+nb::object arrayOfNumbers(nb::handle value, const vmx_tensor_info& declared) {
+  nb::object found = checked(PyArray_FromAny(value.ptr(), nullptr, 0, 0, 0, nullptr));
+  const int type = PyArray_TYPE(asArray(found));
+  const bool takesFractions = declared.dtype.code > kDLUInt && declared.dtype.code != kBoolCode;
+  const bool fits = PyTypeNum_ISINTEGER(type) || PyTypeNum_ISBOOL(type) || (PyTypeNum_ISFLOAT(type) && takesFractions);
+  if (!fits && PyArray_SIZE(asArray(found)) != 0) return found;
+  return checked(PyArray_FromAny(value.ptr(), giveAway(numpyDtype(declared.dtype)), 0, 0, 0, nullptr));
+}
+
+size_t bytesOf(const DLTensor& tensor) { return elementCount(tensor) * ((tensor.dtype.bits + 7) / 8); }
+
+}  // namespace
+
+void importNumpy() {
+  if (_import_array() < 0) nb::raise_python_error();
+}
+
+Input::Input(nb::handle value, const vmx_tensor_info& declared) {
+  if (PyArray_Check(value.ptr())) {
+    takeNumpy(nb::borrow(value), declared);
+  } else if (PyArray_IsScalar(value.ptr(), Generic)) {
+    takeNumpy(checked(PyArray_FromScalar(value.ptr(), nullptr)), declared);
+  } else if (nb::hasattr(value, "__dlpack__")) {
+    takeDlpack(value, declared);
+  } else {
+    takeNumpy(arrayOfNumbers(value, declared), declared);
+  }
+}
+
+void Input::setRank(size_t rank, const vmx_tensor_info& declared) {
+  if (rank > VMX_MAX_RANK) {
+    refuse(declared,
+           "has rank " + std::to_string(rank) + ", but the model takes rank " + std::to_string(declared.rank));
+  }
+  tensor_.ndim = static_cast<int>(rank);
+}
+
+void Input::takeNumpy(nb::object array, const vmx_tensor_info& declared) {
+  tensor_.dtype = dlpackDtype(array);
+  if (tensor_.dtype.bits == 0) {
+    refuse(declared, "is " + nameOfDtype(array) + ", but the model takes " + vmx_dtype_name(declared.dtype));
+  }
+  // Alignment also makes every stride a whole number of elements.
+  if (!PyArray_ISBEHAVED_RO(asArray(array))) {
+    array = checked(PyArray_FromArray(asArray(array), giveAway(numpyDtype(tensor_.dtype)), NPY_ARRAY_CARRAY_RO));
+  }
+  PyArrayObject* numpy = asArray(array);
+  setRank(PyArray_NDIM(numpy), declared);
+  for (int axis = 0; axis < tensor_.ndim; ++axis) {
+    shape_[axis] = PyArray_DIM(numpy, axis);
+    strides_[axis] = PyArray_STRIDE(numpy, axis) / PyArray_ITEMSIZE(numpy);
+  }
+  tensor_.data = PyArray_DATA(numpy);
+  array_ = std::move(array);
+}
+
+void Input::takeDlpack(nb::handle value, const vmx_tensor_info& declared) {
+  if (!nb::try_cast(value, foreign_, /*convert=*/false))
+    refuse(declared, "is a tensor that cannot be read through DLPack");
+  const nb::dlpack::dtype dtype = foreign_.dtype();
+  if (dtype.bits < 8) refuse(declared, "is a DLPack tensor of packed elements; give it as a NumPy array of ml_dtypes");
+  setRank(foreign_.ndim(), declared);
+  for (int axis = 0; axis < tensor_.ndim; ++axis) {
+    shape_[axis] = static_cast<int64_t>(foreign_.shape(axis));
+    strides_[axis] = foreign_.stride(axis);
+  }
+  tensor_.data = const_cast<void*>(foreign_.data());
+  tensor_.device = {static_cast<DLDeviceType>(foreign_.device_type()), foreign_.device_id()};
+  tensor_.dtype = {dtype.code, dtype.bits, dtype.lanes};
+}
+
+DLTensor Input::get() {
+  tensor_.shape = shape_.data();
+  tensor_.strides = strides_.data();
+  return tensor_;
+}
+
+nb::object numpyDtype(DLDataType dtype) {
+  if (const int type = numpyTypeOf(dtype); type != NPY_NOTYPE) return checked(PyArray_DescrFromType(type));
+  return nb::module_::import_("vmx._types").attr("numpy_dtype")(vmx_dtype_name(dtype));
+}
+
+nb::object toNumpy(Tensor tensor) {
+  const DLTensor& elements = tensor.get();
+  nb::object array = checked(PyArray_NewFromDescr(&PyArray_Type, giveAway(numpyDtype(elements.dtype)), elements.ndim,
+                                                  elements.shape, nullptr, elements.data, NPY_ARRAY_CARRAY, nullptr));
+  const auto release = [](PyObject* capsule) {
+    Tensor(static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule, nullptr)));
+  };
+  detail::Owned<DLManagedTensor> managed(tensor.release());
+  nb::object owner = checked(PyCapsule_New(managed.get(), nullptr, release));
+  std::ignore = managed.release();
+  if (PyArray_SetBaseObject(asArray(array), owner.release().ptr()) < 0) nb::raise_python_error();
+  return array;
+}
+
+nb::object copyToNumpy(const DLTensor& tensor, bool withElements) {
+  nb::object array = checked(PyArray_Zeros(tensor.ndim, tensor.shape, giveAway(numpyDtype(tensor.dtype)), 0));
+  if (withElements) std::copy_n(static_cast<const char*>(tensor.data), bytesOf(tensor), PyArray_BYTES(asArray(array)));
+  return array;
+}
+
+void copyFromNumpy(nb::handle array, const DLTensor& tensor) {
+  std::copy_n(PyArray_BYTES(asArray(array)), bytesOf(tensor), static_cast<char*>(tensor.data));
+}
+
+}  // namespace vmx::python

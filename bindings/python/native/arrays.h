@@ -1,0 +1,49 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include <array>
+
+#include "bindings/c/vmx.hpp"
+
+// Tensors to and from NumPy. All of it needs the GIL.
+
+namespace vmx::python {
+
+namespace nb = nanobind;
+
+void importNumpy();
+
+/// A Python value as the input of a run: a NumPy array, any DLPack tensor, a number or nested lists of numbers. It
+/// keeps the elements alive, and its own copy of the shape, which another thread could change during the run.
+class Input {
+ public:
+  Input(nb::handle value, const vmx_tensor_info& declared);
+
+  /// Valid until this object moves.
+  DLTensor get();
+
+ private:
+  void takeNumpy(nb::object array, const vmx_tensor_info& declared);
+  void takeDlpack(nb::handle value, const vmx_tensor_info& declared);
+  void setRank(size_t rank, const vmx_tensor_info& declared);
+
+  nb::object array_;
+  nb::ndarray<nb::ro> foreign_;
+  DLTensor tensor_ = {.device = {kDLCPU, 0}};
+  std::array<int64_t, VMX_MAX_RANK> shape_;
+  std::array<int64_t, VMX_MAX_RANK> strides_;
+};
+
+nb::object numpyDtype(DLDataType dtype);
+
+/// An array that owns the tensor's memory.
+nb::object toNumpy(Tensor tensor);
+
+/// An array of its own with the elements of a row-major tensor, or with zeros.
+nb::object copyToNumpy(const DLTensor& tensor, bool withElements);
+/// Copies back an array that copyToNumpy made from `tensor`.
+void copyFromNumpy(nb::handle array, const DLTensor& tensor);
+
+}  // namespace vmx::python

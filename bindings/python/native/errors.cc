@@ -1,0 +1,48 @@
+#include "bindings/python/native/errors.h"
+
+#include <unistd.h>
+
+#include <utility>
+
+#include "bindings/c/vmx.hpp"
+#include "bindings/python/native/gil.h"
+
+namespace vmx::python {
+namespace {
+
+namespace nb = nanobind;
+
+// A plain pointer, because a thread may end after the interpreter has.
+thread_local PyObject* heldException = nullptr;
+
+void translate(const std::exception_ptr& exception, void* /*payload*/) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const Error& error) {
+    const nb::object cause = heldException == nullptr ? nb::none() : nb::steal(std::exchange(heldException, nullptr));
+    const nb::object raised = nb::module_::import_("vmx._errors")
+                                  .attr("exception_for")(static_cast<int>(error.code()), textOf(error.what()), cause);
+    PyErr_SetObject(raised.type().ptr(), raised.ptr());
+  }
+}
+
+}  // namespace
+
+void registerErrors() { nb::register_exception_translator(translate); }
+
+void holdException(const nb::python_error& error) { Py_XSETREF(heldException, error.value().inc_ref().ptr()); }
+
+bool isInterrupted() {
+  if (gettid() != getpid()) return false;
+  const WithGil gil;
+  if (PyErr_CheckSignals() == 0) return false;
+  holdException(nb::python_error());
+  return true;
+}
+
+nb::str textOf(std::string_view bytes) {
+  return nb::steal<nb::str>(
+      PyUnicode_DecodeUTF8(bytes.data(), static_cast<Py_ssize_t>(bytes.size()), "backslashreplace"));
+}
+
+}  // namespace vmx::python

@@ -1,0 +1,197 @@
+"""Compiling, loading and running."""
+
+import os
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from vmx import _cache, _containers, _native
+from vmx._errors import InvalidArgumentError
+from vmx._operators import Operator
+from vmx._options import Dims, Options, absolute_paths, path_or_bytes
+from vmx._types import Array, ModelMetadata, ModelSource, PathLike, Plan, TensorInfo
+
+Inputs: TypeAlias = Mapping[str, Any] | Sequence[Any]
+
+
+@dataclass(slots=True)
+class RunOptions:
+    """Setting `terminate` to True, from any thread, cancels the runs that were given this object."""
+
+    terminate: bool = False
+    # These only tune onnxruntime.
+    log_severity_level: int = 2
+    log_verbosity_level: int = 0
+    logid: str = ""
+    only_execute_path_to_fetches: bool = False
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        """Accepts one of onnxruntime's tuning entries."""
+
+
+@dataclass(frozen=True)
+class ContextOptions:
+    function: str | None
+    threads: int
+    memory_limit: int
+    seed: int | None
+
+
+class Model:
+    """A loaded model, from `vmx.load`. Many threads may run it at once. It pickles as its source and options."""
+
+    def __init__(self, source: Path | bytes, options: Options, context_options: ContextOptions) -> None:
+        self._source, self._options, self._context_options = source, options, context_options
+        self._program = _cache.load(source, options)
+        self._runners_made = 0
+        # Each run takes a runner out and puts it back, which a deque makes safe without a lock.
+        self._idle = deque([self._new_runner()], maxlen=max(8, os.cpu_count() or 1))
+
+        inputs, outputs = self._idle[0].signature()
+        self.inputs = _containers.grouped([TensorInfo(*each) for each in inputs])
+        self.outputs = _containers.grouped([TensorInfo(*each) for each in outputs])
+        self._has_containers = len(self.inputs) + len(self.outputs) < len(inputs) + len(outputs)
+        self.functions = self._program.functions()
+        self.metadata = ModelMetadata(*self._program.metadata())
+        self.target = self._program.target()
+        self._input_names = [each.name for each in self.inputs]
+        self._output_positions = {each.name: index for index, each in enumerate(self.outputs)}
+
+    def run(
+        self, inputs: Inputs, outputs: Sequence[str] | None = None, run_options: RunOptions | None = None
+    ) -> list[Array]:
+        """Takes the inputs by name or in order, and returns the named outputs, or else all of them.
+
+        An input is a NumPy array, any DLPack tensor on the CPU, a number or nested lists of numbers.
+        A sequence is a list of arrays, and a missing optional is None.
+        """
+        values = self._in_order(inputs)
+        if self._has_containers:
+            values = _containers.to_tensors(self.inputs, values)
+        positions = self._positions_of(outputs) if outputs else None
+        runner = self._take_runner()
+        try:
+            results = runner.run(values, run_options)
+        finally:
+            self._idle.append(runner)
+        if self._has_containers:
+            results = _containers.from_tensors(self.outputs, results)
+        return results if positions is None else [results[position] for position in positions]
+
+    def dry_run(self, inputs: Inputs) -> Plan:
+        """Finds the outputs' shapes and the arena's size without running a kernel. A tuple stands for a shape."""
+        values = _containers.to_tensors(self.inputs, self._in_order(inputs))
+        runner = self._take_runner()
+        try:
+            return Plan(*runner.dry_run(values))
+        finally:
+            self._idle.append(runner)
+
+    def trim(self) -> None:
+        """Gives up the memory and the threads that are kept for later runs."""
+        self._idle.clear()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self._source, self._options, self._context_options)
+
+    def _take_runner(self) -> _native.Runner:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return self._new_runner()
+
+    def _new_runner(self) -> _native.Runner:
+        options = self._context_options
+        seed = None if options.seed is None else (options.seed + self._runners_made) % 2**64
+        self._runners_made += 1
+        return _native.Runner(self._program, options.function, options.threads, options.memory_limit, seed)
+
+    def _in_order(self, inputs: Inputs) -> list[Any]:
+        names = self._input_names
+        if type(inputs) is dict or isinstance(inputs, Mapping):
+            try:
+                values = [inputs[name] for name in names]
+                if len(inputs) == len(names):
+                    return values
+            except KeyError:
+                pass
+            if unknown := [name for name in inputs if name not in names]:
+                raise InvalidArgumentError(f"the model has no input {_quoted(unknown)}; it has {_quoted(names)}")
+            raise InvalidArgumentError(f"input {_quoted(name for name in names if name not in inputs)} is missing")
+        if not isinstance(inputs, list | tuple):
+            raise InvalidArgumentError(f"the inputs must be a dict or a list, not {type(inputs).__name__}")
+        if len(inputs) != len(names):
+            raise InvalidArgumentError(f"the model has the inputs {_quoted(names)}, but the call has {len(inputs)}")
+        return list(inputs)
+
+    def _positions_of(self, outputs: Sequence[str]) -> list[int]:
+        try:
+            return [self._output_positions[name] for name in outputs]
+        except KeyError as error:
+            known = _quoted(self._output_positions)
+            raise InvalidArgumentError(f"the model has no output {error}; it has {known}") from None
+
+
+def _quoted(names: Iterable[str]) -> str:
+    return ", ".join(map(repr, names)) or "none"
+
+
+def load(
+    model: ModelSource,
+    *,
+    function: str | None = None,
+    threads: int = 0,
+    memory_limit: int = 0,
+    seed: int | None = None,
+    verify: bool = False,
+    operators: Sequence[Operator] = (),
+    plugins: Sequence[PathLike] = (),
+    dims: Dims | None = None,
+    ignore_dim_names: bool = False,
+    composites: Sequence[PathLike] = (),
+) -> Model:
+    """Maps a .vmx file, or compiles an ONNX model for this CPU; either may be a path or bytes.
+
+    `threads` (0: every core) and `memory_limit` (bytes; 0: none) hold for each run. `seed` starts the stream of the
+    random operators, and `verify` checks a .vmx's weights. The last three are those of `compile`, for an ONNX model.
+    """
+    if memory_limit < 0:
+        raise InvalidArgumentError(f"the memory limit is {memory_limit}, but cannot be negative")
+    options = Options(
+        dict(dims or {}),
+        ignore_dim_names,
+        tuple(operators),
+        absolute_paths(plugins),
+        absolute_paths(composites),
+        verify,
+    )
+    return Model(path_or_bytes(model), options, ContextOptions(function, threads, memory_limit, seed))
+
+
+def compile(
+    model: ModelSource,
+    output: PathLike,
+    *,
+    target: str = "portable",
+    operators: Sequence[Operator] = (),
+    plugins: Sequence[PathLike] = (),
+    dims: Dims | None = None,
+    ignore_dim_names: bool = False,
+    composites: Sequence[PathLike] = (),
+    dump_ir: PathLike | None = None,
+) -> Path:
+    """Compiles an ONNX model into the file `output`, and returns its path. The options are those of vm-compile.
+
+    `dims` maps a dimension's name to its size, or to its lowest and highest.
+    """
+    native = Options(
+        dict(dims or {}), ignore_dim_names, tuple(operators), absolute_paths(plugins), absolute_paths(composites)
+    ).to_native()
+    for each in target.split(","):
+        native.add_target(each)
+    if dump_ir is not None:
+        native.set_dump_ir(Path(dump_ir))
+    _native.compile(path_or_bytes(model), Path(output), native)
+    return Path(output)

@@ -1,0 +1,70 @@
+"""ONNX's backend interface, as `onnx.backend.test.BackendTest` takes it. It needs the package onnx."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx.backend import base
+
+from vmx._errors import UnsupportedError
+from vmx._model import Model, load
+
+
+class BackendRep(base.BackendRep):
+    def __init__(self, model: Model) -> None:
+        self.model = model
+
+    def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Takes a dict, a list or a lone array. The outputs can be indexed by position or by name."""
+        results = self.model.run(inputs if isinstance(inputs, Mapping | list | tuple) else [inputs])
+        return base.namedtupledict("Outputs", [output.name for output in self.model.outputs])(*results)
+
+
+class Backend(base.Backend):
+    @classmethod
+    def supports_device(cls, device: str) -> bool:
+        return device.partition(":")[0] == "CPU"
+
+    @classmethod
+    def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
+        """Compiles the model. Keywords are those of `vmx.load`, or tolerances from ONNX's test runner."""
+        if not cls.supports_device(device):
+            raise UnsupportedError(f"this release cannot run on {device}; use CPU")
+        return BackendRep(load(model, **{key: value for key, value in kwargs.items() if key not in ("rtol", "atol")}))
+
+    @classmethod
+    def run_model(cls, model: onnx.ModelProto, inputs: Any, device: str = "CPU", **kwargs: Any) -> tuple[Any, ...]:
+        return cls.prepare(model, device, **kwargs).run(inputs)
+
+    @classmethod
+    def run_node(
+        cls,
+        node: onnx.NodeProto,
+        inputs: Any,
+        device: str = "CPU",
+        outputs_info: Sequence[tuple[np.dtype[Any], tuple[int, ...]]] | None = None,
+        **kwargs: Any,
+    ) -> tuple[Any, ...]:
+        """Runs one node at `opset_version`, or else the newest. Output types are inferred."""
+        if not isinstance(inputs, Mapping):
+            inputs = dict(zip(filter(None, node.input), inputs, strict=True))
+        arrays = {name: np.asarray(value) for name, value in inputs.items()}
+        declared = [
+            onnx.helper.make_tensor_value_info(name, onnx.helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+            for name, array in arrays.items()
+        ]
+        outputs = [onnx.helper.make_empty_tensor_value_info(name) for name in node.output if name]
+        opsets = {node.domain: 1, "": kwargs.pop("opset_version", onnx.defs.onnx_opset_version())}
+        model = onnx.helper.make_model(
+            onnx.helper.make_graph([node], "node", declared, outputs),
+            opset_imports=[onnx.helper.make_opsetid(*opset) for opset in opsets.items()],
+        )
+        return cls.run_model(model, arrays, device, **kwargs)
+
+
+is_compatible = Backend.is_compatible
+prepare = Backend.prepare
+run_model = Backend.run_model
+run_node = Backend.run_node
+supports_device = Backend.supports_device

@@ -1,0 +1,83 @@
+import numpy as np
+import onnx
+import pytest
+
+import vmx
+from support import model_from_text
+
+SIZE = 4096
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("VMX_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.delenv("VMX_CACHE_BYTES", raising=False)
+    monkeypatch.setattr(vmx._cache, "SMALLEST_MODEL", 4 * SIZE)
+    return tmp_path / "cache"
+
+
+def adding(value, size=SIZE):
+    weights = {"w": np.arange(size, dtype=np.float32) + value}
+    return model_from_text("main (float[n, 1] x) => (float[n, k] y) { y = Add(x, w) }", weights=weights)
+
+
+def added_by(source, **options):
+    return vmx.load(source, **options).run([[[0]]])[0][0, 0]
+
+
+def entries(cache):
+    return {path.name: path.stat().st_ino for path in cache.glob("*")}
+
+
+def test_large_model_is_compiled_once(cache):
+    assert added_by(adding(1, size=8)) == 1
+    assert entries(cache) == {}
+    assert added_by(adding(1)) == 1
+    first = entries(cache)
+    assert added_by(adding(1)) == 1
+    assert entries(cache) == first
+    assert len(first) == 1
+
+
+def test_options_are_part_of_the_key():
+    assert vmx.load(adding(1)).inputs[0].shape == ("n", 1)
+    assert vmx.load(adding(1), dims={"n": 2}).inputs[0].shape == (2, 1)
+
+
+def test_external_data_is_part_of_the_key(cache, tmp_path):
+    onnx.save(adding(1), tmp_path / "model.onnx", save_as_external_data=True, location="weights")
+    assert added_by(tmp_path / "model.onnx") == 1
+    (tmp_path / "weights").write_bytes(np.full(SIZE, 2, np.float32).tobytes())
+    assert added_by(tmp_path / "model.onnx") == 2
+    assert len(entries(cache)) == 2
+
+
+def test_damaged_entry_is_replaced(cache):
+    added_by(adding(1))
+    (entry,) = cache.iterdir()
+    whole = entry.read_bytes()
+    entry.write_bytes(whole.replace(np.float32([1, 2]).tobytes(), np.float32([9, 2]).tobytes()))
+    assert entry.read_bytes() != whole
+    assert added_by(adding(1)) == 1
+    assert entry.read_bytes() == whole
+
+
+def test_keeps_to_its_bound_and_spares_other_files(cache, monkeypatch):
+    added_by(adding(1))
+    (oldest,) = cache.iterdir()
+    (cache / "mine.vmx").write_bytes(bytes(10**6))
+    monkeypatch.setenv("VMX_CACHE_BYTES", str(int(2.5 * oldest.stat().st_size)))
+    assert [added_by(adding(value)) for value in (2, 3)] == [2, 3]
+    assert len(entries(cache)) == 3
+    assert not oldest.exists()
+    assert (cache / "mine.vmx").exists()
+
+
+def test_unusable_folder_is_passed_over(cache):
+    cache.write_text("not a folder")
+    assert added_by(adding(1)) == 1
+    cache.unlink()
+    cache.mkdir()
+    cache.chmod(0o777)
+    assert added_by(adding(1)) == 1
+    assert entries(cache) == {}
