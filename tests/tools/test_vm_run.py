@@ -1,0 +1,157 @@
+import json
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from support import Refusal, compile_model, floats, run_tool
+
+X, Y = floats(2, 3), floats(2, 3, seed=1)
+
+
+@pytest.fixture(scope="module")
+def subtract():
+    return compile_model("main (float[n, 3] x, float[n, 3] y) => (float[n, 3] z) { z = Sub(x, y) }")
+
+
+@pytest.fixture(scope="module")
+def lookup():
+    return compile_model("""main (int32[batch, seq] ids) => (float[batch, seq] y)
+    <float[5] table = {0, 10, 20, 30, 40}> {
+        [lookup] y = Gather(table, ids)
+    }""")
+
+
+@pytest.fixture(autouse=True)
+def _work_in_a_temporary_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("x.npy", X)
+    np.save("y.npy", Y)
+
+
+def run(model, *arguments):
+    run_tool("vm-run", model.path, *arguments, "--output-dir", "new/folder")
+    return np.load("new/folder/output_0.npy")
+
+
+def report(model, *arguments):
+    return json.loads(run_tool("vm-run", model.path, *arguments, "--json"))
+
+
+def refusal(status, *arguments):
+    with pytest.raises(Refusal) as caught:
+        run_tool("vm-run", *arguments)
+    assert caught.value.status == status
+    return str(caught.value)
+
+
+def test_inputs_go_by_name_or_in_order(subtract):
+    np.testing.assert_array_equal(run(subtract, "--input", "x.npy", "--input", "y.npy"), X - Y)
+    np.testing.assert_array_equal(run(subtract, "--input", "x.npy", "--input", "x=y.npy"), Y - X)
+    assert run(subtract, "--input", "x=1,2,3.5,4,5,6", "--input", "y=1,1,1,1,1,-1").tolist() == [[0, 1, 2.5], [3, 4, 7]]
+
+
+def test_options_may_come_before_the_model(subtract):
+    assert "z: float32[1, 3] = 0 1 2" in run_tool("vm-run", "--input", "x=1,2,3", "--input", "y=1,1,1", subtract.path)
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_npz_by_keys_or_positions(subtract, save):
+    save("named.npz", y=Y, x=X)
+    save("plain.npz", X, Y)
+    for name in ("named.npz", "plain.npz"):
+        np.testing.assert_array_equal(run(subtract, "--input", name), X - Y)
+
+
+@pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
+@pytest.mark.parametrize("stored", [np.asfortranarray(X), X.astype(">f4"), np.asfortranarray(X.astype(">f8"))])
+def test_npy_as_people_save_it(subtract, tmp_path, stored, version):
+    with (tmp_path / "a = é.npy").open("wb") as file:
+        np.lib.format.write_array(file, stored, version)
+    np.testing.assert_array_equal(run(subtract, "--input", "a = é.npy", "--input", "y.npy"), X - Y)
+
+
+def test_integers_convert_where_they_fit(lookup):
+    np.save("ids.npy", np.array([[4, 1]], np.int64))
+    assert run(lookup, "--input", "ids.npy").tolist() == [[40, 10]]
+    np.save("ids.npy", np.array([[2**40]], np.int64))
+    assert "1099511627776 does not fit the model's int32" in refusal(1, lookup.path, "--input", "ids.npy")
+
+
+def test_scalars_and_the_types_of_ml_dtypes():
+    model = compile_model("main (bfloat16 x) => (bfloat16 y) { y = Identity(x) }")
+    np.save("x.npy", np.array(1.5, ml_dtypes.bfloat16))
+    assert run(model, "--input", "x.npy").view(ml_dtypes.bfloat16).tolist() == 1.5
+    assert "= 2.5" in run_tool("vm-run", model.path, "--input", "x=2.5")
+
+
+def test_generated_inputs_are_valid_and_seeded(lookup, subtract):
+    first = run(lookup, "--dim", "batch=3", "--dim", "seq=50")
+    assert first.shape == (3, 50)
+    assert set(first.flat) == {0, 10, 20, 30, 40}
+    np.testing.assert_array_equal(run(lookup, "--dim", "batch=3", "--dim", "seq=50"), first)
+    inputs = report(subtract, "--input", "x.npy")["inputs"]
+    assert [(each["shape"], each["generated"]) for each in inputs] == [([2, 3], False), ([2, 3], True)]
+
+
+def test_dry_run_needs_no_memory(subtract):
+    found = report(subtract, "--dry-run", "--dim", f"n={2**40}")
+    assert found["outputs"] == [{"name": "z", "dtype": "float32", "shape": [2**40, 3]}]
+    assert found["arena_bytes"] == 0
+
+
+def test_expect(subtract):
+    np.savez("case.npz", x=X, y=Y, z=X - Y)
+    assert "output 'z' matches" in run_tool("vm-run", subtract.path, "--input", "case.npz", "--expect", "case.npz")
+    for wrong, text in ((X - Y + 1e-2, "differs in 6 of 6"), (X * np.nan, "differs"), (X[:1], "float32[1, 3] was")):
+        np.savez("wrong.npz", z=wrong)
+        assert text in refusal(1, subtract.path, "--input", "case.npz", "--expect", "wrong.npz")
+    assert "holds none of the outputs" in refusal(2, subtract.path, "--expect", _saved("inputs.npz", x=X))
+
+
+def _saved(name, **arrays):
+    np.savez(name, **arrays)
+    return name
+
+
+def test_bench_and_profile(lookup):
+    found = report(lookup, "--bench", "--profile", "--threads", "3")
+    assert found["threads"] == 3
+    assert found["bench"]["runs"] >= 5
+    assert any("lookup" in node for row in found["profile"] for node in row["nodes"])
+    assert "GFLOP/s" in run_tool("vm-run", lookup.path, "--profile")
+
+
+def test_runs_onnx_directly(subtract):
+    assert "= 0 1 2" in run_tool("vm-run", subtract.source, "--input", "x=1,2,3", "--input", "y=1,1,1")
+
+
+@pytest.mark.parametrize(
+    ("status", "arguments", "text"),
+    [
+        (2, ["--bogus"], "--bogus"),
+        (2, ["--input", "w=x.npy"], "no input 'w'; it has 'x', 'y'"),
+        (2, ["--input", "x=x.npy", "--input", "x=y.npy"], "given twice"),
+        (2, ["--input", "x.npy"] * 3, "too many inputs"),
+        (2, ["--input", "x=1,2"], "2 values do not fill"),
+        (2, ["--dim", "m=2"], "no dimension 'm'; they have 'n'"),
+        (2, ["--dim", "n"], "is not NAME=N"),
+        (2, ["--dim", "n=5", "--input", "x.npy"], "a given input has 2"),
+        (2, ["--threads", "-1"], "--threads"),
+        (2, ["--dry-run", "--bench"], "--dry-run computes nothing"),
+        (1, ["--device", "cuda:1"], "cannot run on CUDA"),
+        (1, ["--input", "absent.npy"], "cannot open 'absent.npy'"),
+        (1, ["--input", "x=1,2,3", "--input", "y.npy"], "input 'y' axis 0 is 2, but 'n' is 1"),
+        (1, ["--output-dir", "x.npy"], "cannot create the folder"),
+    ],
+)
+def test_refusals(subtract, status, arguments, text):
+    assert text in refusal(status, subtract.path, *arguments)
+
+
+def test_damaged_files(subtract, tmp_path):
+    (tmp_path / "cut.vmx").write_bytes(subtract.path.read_bytes()[:-1])
+    assert "'cut.vmx' is damaged" in refusal(1, "cut.vmx")
+    assert "neither a .npy nor a .npz" in refusal(1, subtract.path, "--input", "cut.vmx")
+    (tmp_path / "cut.npz").write_bytes((tmp_path / _saved("whole.npz", x=X)).read_bytes()[:-30])
+    assert "damaged .npz" in refusal(1, subtract.path, "--input", "cut.npz")

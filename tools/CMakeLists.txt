@@ -1,0 +1,23 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
+
+add_library(vmx_command STATIC command.cc json.cc)
+target_compile_definitions(vmx_command PRIVATE VMX_VERSION="${PROJECT_VERSION}")
+target_link_libraries(vmx_command PUBLIC vmx vmx_format nlohmann_json::nlohmann_json PRIVATE CLI11::CLI11)
+
+file(GLOB sources CONFIGURE_DEPENDS run/*.cc)
+add_library(vmx_run STATIC ${sources})
+target_link_libraries(vmx_run PUBLIC vmx_command PRIVATE PkgConfig::libzip)
+
+add_executable(vm-compile vm_compile.cc)
+add_executable(vm-run vm_run.cc)
+add_executable(vm-dump vm_dump.cc)
+target_link_libraries(vm-compile PRIVATE vmx_command)
+target_link_libraries(vm-run PRIVATE vmx_run)
+target_link_libraries(vm-dump PRIVATE vmx_command)
+if(TARGET vmx_compiler_library)
+  add_dependencies(vm-compile vmx_compiler_library)
+  add_dependencies(vm-run vmx_compiler_library)
+endif()

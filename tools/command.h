@@ -1,0 +1,90 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <charconv>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "bindings/c/vmx.hpp"
+
+namespace CLI {  // NOLINT(readability-identifier-naming)
+class App;
+}
+
+namespace vmx::tools {
+
+/// A wrong call, which ends a command with status 2.
+class UsageError : public std::runtime_error {
+ public:
+  template <typename... Args>
+  explicit UsageError(fmt::format_string<Args...> format, Args&&... args)
+      : std::runtime_error(fmt::format(format, std::forward<Args>(args)...)) {}
+};
+
+/// What the three commands share: flags, help, messages and exit statuses. It keeps CLI11, which is slow to compile, in
+/// one file.
+class Command {
+ public:
+  Command(const std::string& name, const std::string& description, const std::string& examples);
+  Command(const Command&) = delete;
+  Command& operator=(const Command&) = delete;
+  ~Command();
+
+  void addModel(std::string& path, const std::string& help);
+  void add(const std::string& name, bool& flag, const std::string& help);
+  /// T is std::string, int, double, or std::vector<std::string> for an option that may be repeated.
+  template <typename T>
+  void add(const std::string& name, const std::string& placeholder, T& value, const std::string& help);
+
+  /// Parses the command line and calls `body`. Returns the exit status: that of `body`, or 1 or 2 after an exception.
+  int main(int argc, char** argv, const std::function<int()>& body);
+
+ private:
+  std::unique_ptr<CLI::App> app_;
+};
+
+/// Shows the progress of a compile on standard error while it lives, if that is a terminal.
+class ProgressLine {
+ public:
+  explicit ProgressLine(Options& options);
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine();
+
+ private:
+  bool isShown_ = false;
+};
+
+/// Nothing unless all of `text` is a T.
+template <typename T>
+std::optional<T> parseNumber(std::string_view text) {
+  T value = {};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
+}
+
+std::vector<std::string> splitAtCommas(std::string_view text);
+
+struct SizeRange {
+  int64_t min = 0;
+  int64_t max = 0;
+};
+
+/// Reads the values of --dim: NAME=N or NAME=LO..HI.
+std::map<std::string, SizeRange> parseDims(const std::vector<std::string>& texts);
+
+void createFolder(const std::filesystem::path& path);
+
+/// Such as "1.5 MiB".
+std::string describeBytes(uint64_t bytes);
+
+}  // namespace vmx::tools

@@ -1,0 +1,23 @@
+#include "tools/run/signature.h"
+
+#include <fmt/core.h>
+
+namespace vmx::tools {
+
+std::optional<size_t> findByKey(Signature tensors, std::string_view key, std::string_view role) {
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (key == tensors[i]->name) return i;
+  }
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (key == fmt::format("{}_{}", role, i) || key == fmt::format("arr_{}", i)) return i;
+  }
+  return std::nullopt;
+}
+
+std::string namesIn(Signature tensors) {
+  std::string names;
+  for (const vmx_tensor_info* tensor : tensors) names += fmt::format("{}'{}'", names.empty() ? "" : ", ", tensor->name);
+  return names.empty() ? "none" : names;
+}
+
+}  // namespace vmx::tools

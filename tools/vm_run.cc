@@ -1,0 +1,156 @@
+#include <cstdio>
+
+#include "tools/command.h"
+#include "tools/run/generator.h"
+#include "tools/run/inputs.h"
+#include "tools/run/npy.h"
+#include "tools/run/report.h"
+
+namespace vmx::tools {
+namespace {
+
+struct Flags {
+  std::string model;
+  std::vector<std::string> inputs;
+  std::vector<std::string> dims;
+  std::string outputDir;
+  std::string expect;
+  Tolerance tolerance;
+  std::string device = "cpu";
+  int threads = 0;
+  std::string seed;
+  std::vector<std::string> plugins;
+  bool verify = false;
+  bool dryRun = false;
+  bool bench = false;
+  bool profile = false;
+  bool json = false;
+};
+
+void checkFlags(const Flags& flags) {
+  if (flags.device == "cuda" || flags.device.starts_with("cuda:")) {
+    throw Error(VMX_UNSUPPORTED, "this release cannot run on CUDA; use --device cpu");
+  }
+  if (flags.device != "cpu") throw UsageError("--device is '{}', but must be cpu or cuda[:N]", flags.device);
+  if (flags.dryRun && (flags.bench || flags.profile || !flags.expect.empty() || !flags.outputDir.empty())) {
+    throw UsageError("--dry-run computes nothing, so it cannot go with --output-dir, --expect, --bench or --profile");
+  }
+  if (!(flags.tolerance.relative >= 0) || !(flags.tolerance.absolute >= 0)) {
+    throw UsageError("--rtol and --atol must be 0 or more");
+  }
+}
+
+Program load(const Flags& flags) {
+  Options options;
+  options.setVerify(flags.verify);
+  for (const std::string& plugin : flags.plugins) options.addPlugin(plugin);
+  const ProgressLine progress(options);
+  return Program(flags.model, options);
+}
+
+Context createContext(const Program& program, int threads) {
+  Context context(program);
+  try {
+    context.setThreads(threads);
+  } catch (const Error& error) {
+    throw UsageError("--threads: {}", error.what());
+  }
+  return context;
+}
+
+void prepareInputs(Context& context, const Flags& flags, Report& report) {
+  report.inputs = readInputs(report.function, flags.inputs);
+  report.generated = shapeMissingInputs(context, parseDims(flags.dims), report.inputs);
+  for (const size_t i : report.generated) {
+    fmt::print(stderr, "vm-run: generated input '{}': {}\n", report.function.inputs[i]->name,
+               report.inputs[i].describe());
+    if (!flags.dryRun) generateElements(*report.function.inputs[i], i, report.inputs[i]);
+  }
+}
+
+void dryRun(Context& context, Report& report) {
+  const Context::Plan plan = context.dryRun(viewsOf(report.inputs));
+  for (const Tensor& output : plan.outputs) report.outputs.push_back(Array::copyOf(output.get()));
+  report.arenaBytes = plan.arenaBytes;
+}
+
+void realRun(Context& context, const Flags& flags, Report& report) {
+  const std::vector<Array> expected =
+      flags.expect.empty() ? std::vector<Array>() : readExpected(report.function, flags.expect);
+  const std::vector<View> inputs = viewsOf(report.inputs);
+  const Stopwatch stopwatch;
+  const std::vector<Tensor> outputs = context.run(inputs);
+  report.firstRunSeconds = stopwatch.seconds();
+  report.memoryBytes = context.memory();
+  for (const Tensor& output : outputs) report.outputs.push_back(Array::copyOf(output.get()));
+
+  if (!flags.outputDir.empty()) {
+    createFolder(flags.outputDir);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      writeNpy(std::filesystem::path(flags.outputDir) / fmt::format("output_{}.npy", i), report.outputs[i]);
+    }
+  }
+  for (size_t i = 0; i < expected.size(); ++i) {
+    if (expected[i].dtype == DType::None) continue;
+    report.comparisons.push_back(
+        compare(report.function.outputs[i]->name, report.outputs[i], expected[i], flags.tolerance));
+  }
+  if (flags.bench) report.timing = timeRuns(context, inputs);
+  if (flags.profile) report.profile = profileRuns(context, inputs);
+}
+
+int runModel(const Flags& flags) {
+  checkFlags(flags);
+  const Stopwatch stopwatch;
+  const Program program = load(flags);
+  Context context = createContext(program, flags.threads);
+  if (!flags.seed.empty()) {
+    const std::optional<uint64_t> seed = parseNumber<uint64_t>(flags.seed);
+    if (!seed) throw UsageError("--seed is '{}', but must be a whole number from 0 on", flags.seed);
+    context.setSeed(*seed);
+  }
+  Report report{context.function(), program.target(), context.threads(), stopwatch.seconds()};
+
+  prepareInputs(context, flags, report);
+  flags.dryRun ? dryRun(context, report) : realRun(context, flags, report);
+  flags.json ? printAsJson(report) : printAsText(report);
+
+  std::string mismatches;
+  for (const Comparison& comparison : report.comparisons) {
+    if (comparison.matches) continue;
+    mismatches +=
+        fmt::format("{}output '{}' {}", mismatches.empty() ? "" : "\n  ", comparison.output, comparison.verdict);
+  }
+  if (!mismatches.empty()) throw std::runtime_error(mismatches);
+  return 0;
+}
+
+}  // namespace
+}  // namespace vmx::tools
+
+int main(int argc, char** argv) {
+  vmx::tools::Flags flags;
+  vmx::tools::Command command(
+      "vm-run", "Runs a model. Inputs that are not given are generated.",
+      "  vm-run model.vmx --input input_ids=ids.npy --input attention_mask=mask.npy --output-dir out\n"
+      "  vm-run model.vmx --input inputs.npz --expect outputs.npz\n"
+      "  vm-run model.vmx --dim batch=1 --dim seq=128 --bench --profile\n");
+  command.addModel(flags.model, "A .vmx file, or an ONNX model to compile in this process");
+  command.add("--input", "INPUT", flags.inputs,
+              "NAME=FILE.npy, NAME=1,2,3, FILE.npz (by its keys) or\nFILE.npy (in order); may be repeated");
+  command.add("--dim", "NAME=N", flags.dims, "The size of a dimension of generated inputs; may be repeated");
+  command.add("--output-dir", "DIR", flags.outputDir, "Write output_0.npy, output_1.npy, ... into DIR");
+  command.add("--expect", "FILE.npz", flags.expect, "Compare the outputs with these arrays");
+  command.add("--rtol", "X", flags.tolerance.relative, "The relative tolerance of --expect (default: 1e-4)");
+  command.add("--atol", "X", flags.tolerance.absolute, "The absolute tolerance of --expect (default: 1e-5)");
+  command.add("--device", "DEVICE", flags.device, "cpu (the default); this release refuses cuda[:N]");
+  command.add("--threads", "N", flags.threads, "Threads to run on (default: every core the process may use)");
+  command.add("--seed", "N", flags.seed, "Start the stream of the random operators from this number");
+  command.add("--plugin", "LIBRARY", flags.plugins, "A shared library of your own operators; may be repeated");
+  command.add("--verify", flags.verify, "Check the weights against their checksum");
+  command.add("--dry-run", flags.dryRun, "Give output shapes and arena bytes without running a kernel");
+  command.add("--bench", flags.bench, "Time warm runs for about a second");
+  command.add("--profile", flags.profile, "Show the time, GFLOP/s and GB/s of each launch site");
+  command.add("--json", flags.json, "Print JSON");
+  return command.main(argc, argv, [&] { return runModel(flags); });
+}
