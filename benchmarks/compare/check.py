@@ -1,0 +1,41 @@
+"""Compares an engine's outputs with ONNX Runtime's, and times nothing."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from benchmarks.catalogue.model import Model, Shape, format_shape
+from benchmarks.compare import tools
+from benchmarks.compare.engines import VMX
+from benchmarks.compare.measure import Case, make_cases
+from benchmarks.compare.reference import TOLERANCE, relative_error
+from benchmarks.compare.worker import Session, Worker
+
+
+def errors(engine: str, path: Path, cases: Sequence[Case], threads: int) -> Iterator[float]:
+    with tempfile.TemporaryDirectory() as folder, closing(Worker()) as worker:
+        if engine == VMX:
+            executable = Path(folder, "model.vmx")
+            tools.compile_model(path, executable)
+            path = executable
+        worker.call(Session.load, engine, path, threads)
+        for case in cases:
+            worker.call(Session.first_run, case.feeds)
+            yield relative_error(worker.call(Session.outputs), case.reference.outputs)
+
+
+def check(model: Model, shapes: Sequence[Shape], engines: Sequence[str], threads: int) -> bool:
+    """Prints a line for each engine, and says whether all of them agree with the reference."""
+    cases = make_cases(model, shapes)
+    all_agree = True
+    for engine in engines:
+        try:
+            found = list(errors(engine, model.path(), cases, threads))
+            verdict = "ok" if max(found) <= TOLERANCE else "WRONG"
+            detail = "  ".join(f"{format_shape(s)}: {error:.1e}" for s, error in zip(shapes, found, strict=True))
+        except RuntimeError as error:
+            verdict, detail = "FAILED", str(error)
+        print(f"{model.name:18}{engine:13}{verdict:8}{detail}", flush=True)
+        all_agree &= verdict == "ok"
+    return all_agree

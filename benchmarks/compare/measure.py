@@ -1,0 +1,124 @@
+"""Times the engines on one model, in alternating turns."""
+
+import math
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+
+from benchmarks.catalogue.model import Feeds, Model, Shape, format_shape
+from benchmarks.compare import tools
+from benchmarks.compare.engines import VMX
+from benchmarks.compare.reference import TOLERANCE, Reference, relative_error, run_reference
+from benchmarks.compare.results import Compilation, Row, Series, Startup, Timing
+from benchmarks.compare.worker import Session, Worker
+
+
+@dataclass(frozen=True)
+class Case:
+    shape: Shape
+    feeds: Feeds
+    reference: Reference
+
+
+def make_cases(model: Model, shapes: Sequence[Shape]) -> list[Case]:
+    all_feeds = [model.inputs(shape) for shape in shapes]
+    return list(map(Case, shapes, all_feeds, run_reference(model.path(), all_feeds)))
+
+
+class Contest:
+    """The engines that are still running one model at one thread count. One that fails drops out."""
+
+    def __init__(self, series: Series, first_feeds: Feeds) -> None:
+        self._series = series
+        self._first_feeds = first_feeds
+        self._workers: dict[str, Worker] = {}
+        self._order = Random(0)
+
+    def enter(self, engine: str, path: Path) -> None:
+        worker = self._workers[engine] = Worker()
+        with self._turn(engine):
+            load = worker.call(Session.load, engine, path, self._series.threads)
+            self._series.engines[engine] = Startup(load, worker.call(Session.first_run, self._first_feeds))
+
+    def race(self, case: Case, rounds: int) -> None:
+        threads, work = self._series.threads, case.reference
+        bandwidth = tools.read_bandwidth(threads, math.ceil(work.bytes_read / 1e6))
+        row = Row(format_shape(case.shape), work.flops, work.bytes_read, tools.peak_flops(threads), bandwidth)
+        timings = {}
+        for engine, worker in self._shuffled():
+            with self._turn(engine):
+                new_shape = worker.call(Session.first_run, case.feeds, self._first_feeds)
+                timings[engine] = Timing(relative_error(worker.call(Session.outputs), work.outputs), new_shape)
+        for _ in range(rounds):
+            for engine, worker in self._shuffled():
+                with self._turn(engine):
+                    timings[engine].bursts.append(worker.call(Session.burst))
+        for engine, worker in self._workers.items():
+            row.engines[engine] = timings[engine]
+            self._series.engines[engine].peak_memory = worker.call(Session.peak_memory)
+        self._series.rows.append(row)
+
+    def close(self) -> None:
+        for worker in self._workers.values():
+            worker.close()
+
+    def _shuffled(self) -> list[tuple[str, Worker]]:
+        """A new order each round, so that no engine always follows the same other one."""
+        return self._order.sample(list(self._workers.items()), len(self._workers))
+
+    @contextmanager
+    def _turn(self, engine: str) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:
+            self._series.failures[engine] = str(error)
+            self._workers.pop(engine).close()
+
+
+@contextmanager
+def confined_to(cpu_count: int) -> Iterator[None]:
+    """Gives every process started within the same CPUs, since those of a shared machine differ in speed."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(allowed)[-cpu_count:])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def compile_for(model: Model, cases: Sequence[Case], executable: Path) -> Compilation:
+    seconds = tools.compile_model(model.path(), executable)
+    arenas = [tools.arena_bytes(executable, case.feeds) for case in cases]
+    return Compilation(seconds, executable.stat().st_size, None if None in arenas else max(a or 0 for a in arenas))
+
+
+def measure(
+    model: Model, shapes: Sequence[Shape], engines: Sequence[str], thread_counts: Sequence[int], rounds: int
+) -> Iterator[Series]:
+    cases = make_cases(model, shapes)
+    with tempfile.TemporaryDirectory() as folder:
+        paths = {engine: Path(folder, "model.vmx") if engine == VMX else model.path() for engine in engines}
+        compilation, failures = None, {}
+        if VMX in paths:
+            try:
+                compilation = compile_for(model, cases, paths[VMX])
+            except RuntimeError as error:
+                failures[VMX] = str(error)
+                del paths[VMX]
+        for threads in thread_counts:
+            series = Series(model.name, threads, compilation, failures=dict(failures))
+            with confined_to(threads), closing(Contest(series, model.inputs(model.first_shape))) as contest:
+                for engine, path in paths.items():
+                    contest.enter(engine, path)
+                for case in cases:
+                    contest.race(case, rounds)
+            yield series
+
+
+def vmx_is_right(series: Series) -> bool:
+    errors = [row.engines[VMX].error for row in series.rows if VMX in row.engines]
+    return VMX not in series.failures and all(error <= TOLERANCE for error in errors)
