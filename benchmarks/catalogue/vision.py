@@ -1,8 +1,10 @@
 """Models of images."""
 
 import numpy as np
+import onnx
 from PIL import Image, ImageDraw, ImageFont
 
+from benchmarks.catalogue.detector import detector
 from benchmarks.catalogue.model import Array, Feeds, Model
 from benchmarks.catalogue.sources import exported, packaged
 
@@ -58,6 +60,15 @@ MODELS = [
     classifier("resnet18", "timm/resnet18.a1_in1k"),
     classifier("resnet50", "timm/resnet50.a1_in1k"),
     classifier("mobilenet-v2", "torchvision's MobileNetV2, with random weights"),
+    Model(
+        "yolo",
+        "a detector in the manner of YOLOv8n, with random weights",
+        lambda path: onnx.save(detector(), path),
+        IMAGE_AXES,
+        first_shape=(1, 64, 64),
+        shapes=((1, 640, 640), (1, 352, 608), (3, 224, 160)),  # the model needs multiples of 32
+        make_inputs=noise,
+    ),
     Model("vit", "google/vit-base-patch16-224", exported("vision.vit"), ("batch",), (2,), ((1,), (3,)), noise),
     Model(
         "faster-rcnn",
