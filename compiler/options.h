@@ -34,9 +34,14 @@ struct ExternalOperators {
   std::function<void(fb::ExternalT& use)> inferTypes;
 };
 
+/// What the float32 operands of CUDA's products, convolutions and attention are rounded to. Sums stay float32.
+enum class Precision : uint8_t { Fp32, Tf32, F16, Bf16 };
+
 struct CompileOptions {
-  /// "portable", "native" or an x86-64 level. A program compiled in process is always native.
+  /// "portable", "native", an x86-64 level or "cuda". A program compiled in process is for CUDA alone if that is among
+  /// them, and else native.
   std::vector<std::string> targets = {"portable"};
+  Precision precision = Precision::Tf32;
   std::map<std::string, DimRange> dims;
   /// Treats every unknown size of every input as its own, whatever it is called.
   bool ignoreDimNames = false;

@@ -27,7 +27,7 @@
   X(Less,    "less",    "d:I a:i b:i",              "`d` is 1 if `a < b`, else 0.") \
   X(Equal,   "equal",   "d:I a:i b:i",              "`d` is 1 if `a = b`, else 0.") \
   X(Select,  "select",  "d:I test:i a:i b:i",       "`d` is `b` if `test` is 0, else `a`.") \
-  X(Threads, "threads", "d:I",                      "`d` is the number of threads that the context runs kernels on.") \
+  X(Threads, "threads", "d:I",                      "`d` is the number of threads that the context runs kernels on; on CUDA, of multiprocessors.") \
   X(Seed,    "seed",    "d:I",                      "`d` is the next value of the context's random stream.") \
   X(Size,    "size",    "d:I input:p axis:n",       "Binds `d` to the size of an input's axis.") \
   X(Match,   "match",   "input:p axis:n size:i why:m", "Fails unless an input's axis has `size`. The message gets both sizes, the input's first.") \
@@ -41,7 +41,11 @@
   X(View,    "view",    "d:B base:b offset:i",      "`d` points `offset` bytes past `base`.") \
   X(Launch,  "launch",  "kernel:k site:s work:i scratch:i flops:i bytes:i buffers:b* integers:i*", "Runs the work items 0 to `work` of a kernel, with `scratch` bytes for each thread. `flops` and `bytes` estimate its cost.") \
   X(Infer,   "infer",   "operator:x inputs:b* sizes:i* results:I*", "Calls an external shape function on inputs whose sizes follow one another in `sizes`, and binds its results' sizes.") \
-  X(Invoke,  "invoke",  "operator:x buffers:b* sizes:i*", "Calls an external kernel. Both lists hold the inputs and then the outputs.")
+  X(Invoke,  "invoke",  "operator:x buffers:b* sizes:i*", "Calls an external kernel. Both lists hold the inputs and then the outputs.") \
+  X(Host,    "host",    "d:B region:r bytes:i",     "Like `arena`, but in the host's memory, for the CPU kernels of a CUDA function.") \
+  X(Fetch,   "fetch",   "site:s to:b from:b bytes:i", "Copies from the device to the host.") \
+  X(Send,    "send",    "site:s to:b from:b bytes:i", "Copies from the host to the device.") \
+  X(Gemm,    "gemm",    "done:I site:s wanted:i buffers:b* shape:i*", "Unless `wanted` is 0, offers a product of the buffers a, b, c and perhaps a bias to the device's library. `done` is 1 if it took it, else 0.")
 // clang-format on
 
 namespace vmx {

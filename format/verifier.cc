@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "format/cuda_abi.h"
 #include "format/dtype.h"
 #include "format/error.h"
 #include "format/instruction.h"
@@ -81,7 +82,15 @@ class CodeVerifier {
   bool listsFit(const Instruction& at) const {
     const auto hasAxis = [&] { return at.word("axis") < function_.inputs[at.word("input")]->dims.size(); };
     const auto valuesWanted = [&] { return valuesIn(*executable_.messages[at.word("why")]); };
+    const bool isOnCuda = function_.device == fb::Device::Cuda;
     switch (at.opcode) {
+      case Opcode::Host:
+      case Opcode::Fetch:
+      case Opcode::Send: return isOnCuda;
+      case Opcode::Gemm: {
+        const size_t buffers = at.list("buffers").size();
+        return isOnCuda && (buffers == 3 || buffers == 4) && at.list("shape").size() == kGemmIntegers;
+      }
       case Opcode::Size: return hasAxis();
       case Opcode::Match: return hasAxis() && valuesWanted() <= 2;
       case Opcode::Check: return valuesWanted() <= at.list("values").size();
@@ -92,7 +101,8 @@ class CodeVerifier {
       }
       case Opcode::Launch: {
         const fb::KernelT& kernel = *executable_.kernels[at.word("kernel")];
-        return at.list("buffers").size() == kernel.buffer_count && at.list("integers").size() == kernel.integer_count;
+        return at.list("buffers").size() == kernel.buffer_count && at.list("integers").size() == kernel.integer_count &&
+               (isOnCuda || kernel.device == fb::Device::Cpu);
       }
       case Opcode::Infer: {
         const fb::ExternalT& use = *executable_.externals[at.word("operator")];
@@ -120,6 +130,7 @@ void verifyFunction(const fb::ExecutableT& executable, const fb::FunctionT& func
               tensor->name);
     }
   }
+  require(function.device <= fb::Device::MAX, "function '{}' is for an unknown device", function.name);
   constexpr uint32_t kMaxRegisters = 1U << 24;
   require(std::max({function.integer_registers, function.buffer_registers, function.regions}) <= kMaxRegisters &&
               function.constants.size() <= function.integer_registers &&
@@ -129,6 +140,14 @@ void verifyFunction(const fb::ExecutableT& executable, const fb::FunctionT& func
     require(weight < executable.weights.size(), "function '{}' names a missing weight", function.name);
   }
   CodeVerifier(executable, function).run();
+}
+
+void verifyKernel(const fb::KernelT& kernel) {
+  if (kernel.device == fb::Device::Cpu) return;
+  require(kernel.device == fb::Device::Cuda && kernel.threads > 0 && kernel.threads <= kMaxCudaThreads &&
+              kernel.shared_bytes <= kMaxCudaSharedBytes &&
+              uint64_t{kernel.buffer_count} + kernel.integer_count + kCudaTrailingParameters <= kMaxCudaParameters,
+          "kernel '{}' asks for more than its device has", kernel.name);
 }
 
 void verifyExternal(const fb::ExternalT& use) {
@@ -153,8 +172,9 @@ void verifySegments(const fb::ExecutableT& executable) {
         weight.offset() % kBufferAlignment == 0 && weight.offset() <= size && weight.size() <= size - weight.offset(),
         "a weight is misaligned or lies outside its segment");
   }
+  const size_t cpuKernels = std::ranges::count(executable.kernels, fb::Device::Cpu, &fb::KernelT::device);
   for (const auto& image : executable.images) {
-    require(image->segment != nullptr && image->entries.size() == executable.kernels.size() &&
+    require(image->segment != nullptr && image->entries.size() == (image->target == kCudaTarget ? 0 : cpuKernels) &&
                 std::ranges::all_of(image->entries, [&](uint64_t entry) { return entry < image->segment->size(); }),
             "the code for {} lacks a kernel", image->target);
   }
@@ -173,6 +193,7 @@ void verify(const fb::ExecutableT& executable) {
               "a fault has no fitting message");
     }
   }
+  for (const auto& kernel : executable.kernels) verifyKernel(*kernel);
   for (const auto& use : executable.externals) verifyExternal(*use);
   for (const auto& function : executable.functions) verifyFunction(executable, *function);
 }

@@ -26,6 +26,12 @@ void Command::addModel(std::string& path, const std::string& help) {
   app_->add_option("MODEL", path, help)->required()->option_text(" ");
 }
 
+void Command::addPrecision(std::string& precision) {
+  app_->add_option("--precision", precision,
+                   "What CUDA's products round float32 operands to: fp32,\ntf32 (the default), f16 or bf16")
+      ->option_text("P");
+}
+
 void Command::add(const std::string& name, bool& flag, const std::string& help) { app_->add_flag(name, flag, help); }
 
 template <typename T>
@@ -110,6 +116,14 @@ std::map<std::string, SizeRange> parseDims(const std::vector<std::string>& texts
     }
   }
   return dims;
+}
+
+void usePrecision(Options& options, const std::string& precision) {
+  try {
+    if (!precision.empty()) options.setPrecision(precision);
+  } catch (const Error& error) {
+    throw UsageError("{}", error.what());
+  }
 }
 
 void createFolder(const std::filesystem::path& path) {

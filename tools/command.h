@@ -40,6 +40,7 @@ class Command {
   ~Command();
 
   void addModel(std::string& path, const std::string& help);
+  void addPrecision(std::string& precision);
   void add(const std::string& name, bool& flag, const std::string& help);
   /// T is std::string, int, double, or std::vector<std::string> for an option that may be repeated.
   template <typename T>
@@ -81,6 +82,9 @@ struct SizeRange {
 
 /// Reads the values of --dim: NAME=N or NAME=LO..HI.
 std::map<std::string, SizeRange> parseDims(const std::vector<std::string>& texts);
+
+/// Applies the value of --precision, if there is one.
+void usePrecision(Options& options, const std::string& precision);
 
 void createFolder(const std::filesystem::path& path);
 

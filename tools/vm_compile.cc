@@ -7,6 +7,7 @@ struct Flags {
   std::string model;
   std::string output;
   std::vector<std::string> targets;
+  std::string precision;
   std::vector<std::string> dims;
   bool ignoreDimNames = false;
   std::vector<std::string> plugins;
@@ -17,11 +18,9 @@ struct Flags {
 Options optionsFrom(const Flags& flags) {
   Options options;
   for (const std::string& list : flags.targets) {
-    for (const std::string& target : splitAtCommas(list)) {
-      if (target == "cuda") throw Error(VMX_UNSUPPORTED, "this release cannot compile for CUDA; use --target portable");
-      options.addTarget(target);
-    }
+    for (const std::string& target : splitAtCommas(list)) options.addTarget(target);
   }
+  usePrecision(options, flags.precision);
   for (const auto& [name, range] : parseDims(flags.dims)) options.setDim(name, range.min, range.max);
   for (const std::string& plugin : flags.plugins) options.addPlugin(plugin);
   for (const std::string& file : flags.composites) options.addComposites(file);
@@ -59,7 +58,8 @@ int main(int argc, char** argv) {
   command.addModel(flags.model, "An ONNX model, binary (.onnx) or text (.onnxtxt)");
   command.add("-o,--output", "FILE", flags.output, "The file to write (default: MODEL, ending in .vmx)");
   command.add("--target", "T[,T...]", flags.targets,
-              "portable (the default: every x86-64 level), native,\nx86-64-v2, x86-64-v3 or x86-64-v4");
+              "portable (the default: every x86-64 level), native,\nx86-64-v2, x86-64-v3, x86-64-v4 or cuda");
+  command.addPrecision(flags.precision);
   command.add("--dim", "NAME=N|LO..HI", flags.dims, "Fix or bound a named dimension; may be repeated");
   command.add("--ignore-dim-names", flags.ignoreDimNames, "Do not take equal names on inputs for equal sizes");
   command.add("--plugin", "LIBRARY", flags.plugins, "A shared library of your own operators; may be repeated");

@@ -103,6 +103,10 @@ class Interpreter {
         case Opcode::Launch: launch(in); break;
         case Opcode::Infer: infer(in); break;
         case Opcode::Invoke: invoke(in); break;
+        case Opcode::Host:
+        case Opcode::Fetch:
+        case Opcode::Send:
+        case Opcode::Gemm: throw InternalError("a CUDA function is run on the CPU");
       }
     }
   }

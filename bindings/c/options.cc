@@ -1,5 +1,8 @@
 #include "bindings/c/options.h"
 
+#include <algorithm>
+#include <array>
+
 #include "bindings/c/status.h"
 #include "format/error.h"
 
@@ -49,6 +52,18 @@ vmx_status* vmx_options_add_plugin(vmx_options* options, const char* path) {
 
 vmx_status* vmx_options_add_target(vmx_options* options, const char* target) {
   return guarded([&] { required(options, "options")->compile.targets.emplace_back(required(target, "target")); });
+}
+
+vmx_status* vmx_options_set_precision(vmx_options* options, const char* precision) {
+  return guarded([&] {
+    constexpr std::array<std::string_view, 4> kNames = {"fp32", "tf32", "f16", "bf16"};
+    const auto* name = std::ranges::find(kNames, required(precision, "precision"));
+    if (name == kNames.end()) {
+      throw vmx::UserError(vmx::ErrorKind::InvalidArgument,
+                           "there is no precision '{}'; choose among fp32, tf32, f16 and bf16", precision);
+    }
+    required(options, "options")->compile.precision = static_cast<vmx::Precision>(name - kNames.begin());
+  });
 }
 
 vmx_status* vmx_options_set_dim(vmx_options* options, const char* name, int64_t min, int64_t max) {

@@ -150,8 +150,10 @@ VMX_API vmx_status* vmx_options_set_verify(vmx_options* options, bool verify);
 VMX_API vmx_status* vmx_options_add_operator(vmx_options* options, const vmx_operator* definition);
 /// Adds the operators of the shared library at `path`, which stays loaded for good.
 VMX_API vmx_status* vmx_options_add_plugin(vmx_options* options, const char* path);
-/// "portable", which is the default, "native" or an x86-64 level. A model that is compiled at load is always native.
+/// "portable", which is the default, "native", an x86-64 level or "cuda". Only vmx_compile heeds it.
 VMX_API vmx_status* vmx_options_add_target(vmx_options* options, const char* target);
+/// What CUDA's products round float32 operands to: "fp32", "tf32", which is the default, "f16" or "bf16".
+VMX_API vmx_status* vmx_options_set_precision(vmx_options* options, const char* precision);
 /// Compiles for the sizes `min` to `max` of a named dimension; other sizes are then refused.
 VMX_API vmx_status* vmx_options_set_dim(vmx_options* options, const char* name, int64_t min, int64_t max);
 /// Treats every unknown size of every input as its own, whatever it is called.

@@ -165,6 +165,7 @@ class Options {
   Options& setVerify(bool verify) { return after(vmx_options_set_verify(get(), verify)); }
   Options& addPlugin(const std::filesystem::path& path) { return after(vmx_options_add_plugin(get(), path.c_str())); }
   Options& addTarget(const std::string& target) { return after(vmx_options_add_target(get(), target.c_str())); }
+  Options& setPrecision(const std::string& name) { return after(vmx_options_set_precision(get(), name.c_str())); }
   Options& setDim(const std::string& name, int64_t min, int64_t max) {
     return after(vmx_options_set_dim(get(), name.c_str(), min, max));
   }

@@ -34,7 +34,7 @@ def test_dim_range_is_enforced(source):
     ("status", "arguments", "text"),
     [
         (2, ["--target", "arm"], "arm"),
-        (1, ["--target", "native,cuda"], "cannot compile for CUDA"),
+        (2, ["--precision", "fp8"], "no precision 'fp8'"),
         (2, ["--dim", "rows=4..2"], "LO <= HI"),
         (2, ["--dim", "columns=4"], "columns"),
         (1, ["--plugin", "absent.so"], "cannot load the plug-in"),
