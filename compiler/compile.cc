@@ -1,11 +1,15 @@
 #include "compiler/compile.h"
 
+#include <deque>
+
 #include "compiler/cpu/backend.h"
+#include "compiler/cuda/backend.h"
 #include "compiler/emit/function_emitter.h"
 #include "compiler/ir/print.h"
 #include "compiler/ir/verify.h"
 #include "compiler/onnx/import.h"
 #include "compiler/passes/passes.h"
+#include "format/cuda_abi.h"
 #include "format/file.h"
 
 namespace vmx {
@@ -16,30 +20,18 @@ using namespace compiler;
 /// The part of a compile that is the same for a file and for this process: from the model to bytecode and specs.
 class Compilation {
  public:
-  Graph graph;
   Module module;
 
-  Compilation(const ModelSource& source, const CompileOptions& options) : options_(options) {
-    report("reading the model", 0);
+  Compilation(const ModelSource& source, const CompileOptions& options, const std::vector<Backend>& backends)
+      : options_(options) {
     if (std::error_code error; !options.dumpIr.empty() && !create_directories(options.dumpIr, error) && error) {
       throw UserError(ErrorKind::Io, "cannot make the folder '{}': {}", options.dumpIr.string(), error.message());
     }
-    const ImportedModel model = importModel(source, options, graph);
-    dumpGraph("import");
-    verify(graph, "import");
-
-    report("optimising and packing weights", 0.1);
-    optimize(graph, [&](std::string_view pass) { dumpGraph(pass); });
-
-    report("fusing kernels", 0.4);
     module.executable.compiler_version = VMX_VERSION;
-    module.executable.metadata = std::make_unique<fb::MetadataT>(model.metadata);
-    emitFunction(graph, model.signature, module);
-    dump("kernels", [&] {
-      std::string text;
-      for (const Kernel& kernel : module.kernels()) text += toString(kernel);
-      return text;
-    });
+    const double share = 0.5 / static_cast<double>(backends.size());
+    for (size_t i = 0; i < backends.size(); ++i) {
+      addFunction(source, backends[i], [&](std::string_view stage, double done) { report(stage, (i + done) * share); });
+    }
     report("generating code", 0.5);
   }
 
@@ -48,8 +40,34 @@ class Compilation {
   }
 
  private:
-  void dumpGraph(std::string_view stage) {
-    dump(stage, [&] { return toString(graph); });
+  void addFunction(const ModelSource& source, Backend backend,
+                   const std::function<void(std::string_view, double)>& progress) {
+    Graph& graph = graphs_.emplace_back();
+    graph.backend = backend;
+    graph.precision = options_.precision;
+    const std::string prefix = backend == Backend::Cuda ? "cuda-" : "";
+    auto dumpGraph = [&](std::string_view stage) {
+      dump(prefix + std::string(stage), [&] { return toString(graph); });
+    };
+
+    progress("reading the model", 0);
+    const ImportedModel model = importModel(source, options_, graph);
+    dumpGraph("import");
+    verify(graph, "import");
+
+    progress("optimising and packing weights", 0.2);
+    optimize(graph, dumpGraph);
+
+    progress("fusing kernels", 0.8);
+    module.executable.metadata = std::make_unique<fb::MetadataT>(model.metadata);
+    emitFunction(graph, model.signature, module);
+    dump(prefix + "kernels", [&] {
+      std::string text;
+      for (const Kernel& kernel : module.kernels(backend)) {
+        text += fmt::format("{} {}\n{}", kernel.name, toString(kernel.integers), toString(kernel.spec));
+      }
+      return text;
+    });
   }
 
   void dump(std::string_view stage, const std::function<std::string()>& describe) {
@@ -59,17 +77,31 @@ class Compilation {
   }
 
   const CompileOptions& options_;
+  std::deque<Graph> graphs_;
   int dumps_ = 0;
 };
+
+bool targetsCuda(const CompileOptions& options) { return std::ranges::count(options.targets, kCudaTarget) != 0; }
 
 }  // namespace
 
 void compileToFile(const ModelSource& model, const CompileOptions& options, const std::filesystem::path& output) {
-  const std::vector<CpuTarget> targets = resolveTargets(options.targets);
-  Compilation compilation(model, options);
+  std::vector<std::string> levels = options.targets;
+  std::erase(levels, kCudaTarget);
+  std::vector<Backend> backends;
+  std::vector<CpuTarget> targets;
+  if (!levels.empty() || !targetsCuda(options)) {
+    backends.push_back(Backend::Cpu);
+    targets = resolveTargets(levels);
+  }
+  if (targetsCuda(options)) backends.push_back(Backend::Cuda);
+
+  Compilation compilation(model, options, backends);
   Module& module = compilation.module;
-  const std::vector<LinkedImage> images =
-      buildImages(module.kernels(), compilation.graph.scope(), targets, options.dumpIr);
+  const std::vector<Kernel> cpuKernels = module.kernels(Backend::Cpu);
+  if (targets.empty() && !cpuKernels.empty()) targets = resolveTargets({"portable"});
+  const std::vector<LinkedImage> images = buildImages(cpuKernels, targets, options.dumpIr);
+  const std::vector<std::string> ptx = cuda::buildPtx(module.kernels(Backend::Cuda), options.dumpIr);
 
   compilation.report("writing", 0.85);
   std::vector<Bytes> imageBytes;
@@ -79,12 +111,16 @@ void compileToFile(const ModelSource& model, const CompileOptions& options, cons
     entry.entries = images[i].entries;
     imageBytes.emplace_back(images[i].bytes);
   }
+  for (const std::string& text : ptx) {
+    module.executable.images.emplace_back(std::make_unique<fb::ImageT>())->target = kCudaTarget;
+    imageBytes.push_back(std::as_bytes(std::span(text)));
+  }
   writeExecutable(output, std::move(module.executable), imageBytes, module.weights());
 }
 
 ResidentProgram compileInProcess(const ModelSource& model, const CompileOptions& options) {
-  Compilation compilation(model, options);
-  return compilation.module.load(compilation.graph.scope(), options.dumpIr);
+  const Compilation compilation(model, options, {targetsCuda(options) ? Backend::Cuda : Backend::Cpu});
+  return compilation.module.load(options.dumpIr);
 }
 
 }  // namespace vmx

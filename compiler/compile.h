@@ -12,7 +12,7 @@ namespace vmx {
 /// Compiles a model into a .vmx file, which appears whole or not at all.
 void compileToFile(const ModelSource& model, const CompileOptions& options, const std::filesystem::path& output);
 
-/// Compiles a model for this CPU through ORC, without writing a file.
+/// Compiles a model for this CPU through ORC, or for CUDA, without writing a file.
 ResidentProgram compileInProcess(const ModelSource& model, const CompileOptions& options);
 
 }  // namespace vmx

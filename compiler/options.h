@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "compiler/backend.h"
 #include "format/vmx_generated.h"
 
 namespace vmx {
@@ -33,9 +34,6 @@ struct ExternalOperators {
   std::function<bool(std::string_view domain, std::string_view name)> has;
   std::function<void(fb::ExternalT& use)> inferTypes;
 };
-
-/// What the float32 operands of CUDA's products, convolutions and attention are rounded to. Sums stay float32.
-enum class Precision : uint8_t { Fp32, Tf32, F16, Bf16 };
 
 struct CompileOptions {
   /// "portable", "native", an x86-64 level or "cuda". A program compiled in process is for CUDA alone if that is among

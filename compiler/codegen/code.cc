@@ -35,7 +35,7 @@ void Variable::set(Val value) const {
   slot_.code().state().builder.CreateStore(value.raw(), slot_.raw());
 }
 
-Code::Code() : state_(std::make_unique<State>()) {}
+Code::Code(Backend backend) : backend_(backend), state_(std::make_unique<State>()) {}
 Code::~Code() = default;
 
 llvm::Function* Code::define(const std::string& name, std::span<const Kind> parameters, bool exported,
@@ -44,8 +44,9 @@ llvm::Function* Code::define(const std::string& name, std::span<const Kind> para
   const llvm::IRBuilderBase::InsertPointGuard guard(builder);
   std::vector<llvm::Type*> types;
   for (const Kind kind : parameters) types.push_back(state_->typeOf(kind));
+  const bool isVoid = exported && backend_ == Backend::Cuda;
   llvm::Function* function = llvm::Function::Create(
-      llvm::FunctionType::get(builder.getInt32Ty(), types, false),
+      llvm::FunctionType::get(isVoid ? builder.getVoidTy() : builder.getInt32Ty(), types, false),
       exported ? llvm::Function::ExternalLinkage : llvm::Function::InternalLinkage, name, *state_->module);
   function->setDoesNotThrow();
 
@@ -56,7 +57,7 @@ llvm::Function* Code::define(const std::string& name, std::span<const Kind> para
   std::vector<Val> arguments;
   for (llvm::Argument& argument : function->args()) arguments.emplace_back(*this, &argument);
   body(arguments);
-  builder.CreateRet(builder.getInt32(0));
+  builder.CreateRet(isVoid ? nullptr : builder.getInt32(0));
   return function;
 }
 
@@ -77,7 +78,7 @@ void Code::leaveIf(Val condition, int32_t result, const Body& before) {
   builder.CreateCondBr(condition.raw(), leave, stay, llvm::MDBuilder(*state_->context).createUnlikelyBranchWeights());
   builder.SetInsertPoint(leave);
   before();
-  builder.CreateRet(builder.getInt32(result));
+  builder.CreateRet(builder.getCurrentFunctionReturnType()->isVoidTy() ? nullptr : builder.getInt32(result));
   builder.SetInsertPoint(stay);
 }
 

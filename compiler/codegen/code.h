@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "compiler/backend.h"
+
 // A thin, typed way to write LLVM IR. It keeps LLVM's headers, which are slow to compile, out of the schedules.
 namespace llvm {
 class Function;
@@ -102,6 +104,9 @@ Val copySign(Val magnitude, Val sign);
 /// By value. A float out of an integer's range gives some number, never undefined behaviour.
 Val convert(Val a, Kind kind, bool isUnsigned = false);
 Val bitcast(Val a, Kind kind);
+/// Between the bits of a float16, as an int16, and a float32. Only for targets that have instructions for it.
+Val widenHalf(Val bits);
+Val narrowToHalf(Val a);
 
 Val splat(Val a, int lanes);
 /// Lanes of `a` and then of `b`, by number.
@@ -117,7 +122,7 @@ Val countLeadingZeros(Val a);
 /// `count` elements of `kind` further on. With a vector of counts it gives a vector of pointers.
 Val advance(Val pointer, Val count, Kind kind);
 /// Through a vector of pointers these gather and scatter. Memory is not touched in lanes that `mask` excludes, which
-/// read as 0. No alignment is assumed.
+/// read as 0. The CPU assumes no alignment, and CUDA that of one element.
 Val load(Val pointer, Kind kind, int lanes = 1, Val mask = {});
 void store(Val pointer, Val value, Val mask = {});
 /// Asks for a cache line, into the first-level cache or, if `far`, the second. Any address is harmless.
@@ -143,12 +148,15 @@ class Code {
  public:
   using Body = std::function<void()>;
 
-  Code();
+  explicit Code(Backend backend = Backend::Cpu);
   ~Code();
   Code(const Code&) = delete;
   Code& operator=(const Code&) = delete;
 
+  Backend backend() const { return backend_; }
+
   /// Defines a function that returns an int32, which is 0 unless the body leaves early. Definitions may nest.
+  /// For CUDA, an exported one is a kernel, which returns nothing.
   llvm::Function* define(const std::string& name, std::span<const Kind> parameters, bool exported,
                          const std::function<void(std::span<const Val>)>& body);
   /// Null if there is none yet.
@@ -185,6 +193,7 @@ class Code {
   State& state() const { return *state_; }
 
  private:
+  Backend backend_;
   std::unique_ptr<State> state_;
 };
 

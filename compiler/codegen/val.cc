@@ -50,6 +50,10 @@ llvm::Value* maskOrAll(Val pointer, Val mask, int lanes) {
   return splat(mask.exists() ? mask : pointer.code().integer(1, Kind::Bool), lanes).raw();
 }
 
+llvm::Align alignmentOf(const Code& code, Kind kind) {
+  return llvm::Align(code.backend() == Backend::Cuda ? bytesOf(kind) : 1);
+}
+
 }  // namespace
 
 int bytesOf(Kind kind) {
@@ -158,6 +162,18 @@ Val bitcast(Val a, Kind kind) {
   return {a.code(), builderOf(a).CreateBitCast(a.raw(), a.code().state().typeOf(kind, a.lanes()))};
 }
 
+Val widenHalf(Val bits) {
+  llvm::IRBuilder<>& builder = builderOf(bits);
+  llvm::Value* half = builder.CreateBitCast(bits.raw(), bits.raw()->getType()->getWithNewType(builder.getHalfTy()));
+  return {bits.code(), builder.CreateFPExt(half, bits.code().state().typeOf(Kind::F32, bits.lanes()))};
+}
+
+Val narrowToHalf(Val a) {
+  llvm::IRBuilder<>& builder = builderOf(a);
+  llvm::Value* half = builder.CreateFPTrunc(a.raw(), a.raw()->getType()->getWithNewType(builder.getHalfTy()));
+  return {a.code(), builder.CreateBitCast(half, a.code().state().typeOf(Kind::I16, a.lanes()))};
+}
+
 Val splat(Val a, int lanes) {
   if (a.lanes() == lanes) return a;
   VMX_ASSERT(a.lanes() == 1);
@@ -187,6 +203,11 @@ Val foldLanes(Val a, const std::function<Val(Val, Val)>& combine) {
 }
 
 Val laneBits(Val mask) {
+  if (mask.code().backend() == Backend::Cuda) {  // whose vectors are only lists of scalars
+    Val bits = mask.code().integer(0);
+    for (int lane = 0; lane < mask.lanes(); ++lane) bits = bits | (convert(laneOf(mask, lane), Kind::I64) << lane);
+    return bits;
+  }
   llvm::IRBuilder<>& builder = builderOf(mask);
   llvm::Value* bits = builder.CreateBitCast(mask.raw(), builder.getIntNTy(mask.lanes()));
   return {mask.code(), builder.CreateZExt(bits, builder.getInt64Ty())};
@@ -206,25 +227,25 @@ Val load(Val pointer, Kind kind, int lanes, Val mask) {
   llvm::IRBuilder<>& builder = builderOf(pointer);
   llvm::Type* type = code.state().typeOf(kind, lanes);
   llvm::Constant* zero = llvm::Constant::getNullValue(type);
-  const llvm::Align any(1);
+  const llvm::Align alignment = alignmentOf(code, kind);
   if (pointer.lanes() > 1) {
-    return {code, builder.CreateMaskedGather(type, pointer.raw(), any, maskOrAll(pointer, mask, lanes), zero)};
+    return {code, builder.CreateMaskedGather(type, pointer.raw(), alignment, maskOrAll(pointer, mask, lanes), zero)};
   }
-  if (!mask.exists()) return {code, builder.CreateAlignedLoad(type, pointer.raw(), any)};
+  if (!mask.exists()) return {code, builder.CreateAlignedLoad(type, pointer.raw(), alignment)};
   VMX_ASSERT(lanes > 1);
-  return {code, builder.CreateMaskedLoad(type, pointer.raw(), any, splat(mask, lanes).raw(), zero)};
+  return {code, builder.CreateMaskedLoad(type, pointer.raw(), alignment, splat(mask, lanes).raw(), zero)};
 }
 
 void store(Val pointer, Val value, Val mask) {
   llvm::IRBuilder<>& builder = builderOf(pointer);
-  const llvm::Align any(1);
+  const llvm::Align alignment = alignmentOf(pointer.code(), value.kind());
   if (const int lanes = pointer.lanes(); lanes > 1) {
-    builder.CreateMaskedScatter(splat(value, lanes).raw(), pointer.raw(), any, maskOrAll(pointer, mask, lanes));
+    builder.CreateMaskedScatter(splat(value, lanes).raw(), pointer.raw(), alignment, maskOrAll(pointer, mask, lanes));
   } else if (mask.exists()) {
     VMX_ASSERT(value.lanes() > 1);
-    builder.CreateMaskedStore(value.raw(), pointer.raw(), any, splat(mask, value.lanes()).raw());
+    builder.CreateMaskedStore(value.raw(), pointer.raw(), alignment, splat(mask, value.lanes()).raw());
   } else {
-    builder.CreateAlignedStore(value.raw(), pointer.raw(), any);
+    builder.CreateAlignedStore(value.raw(), pointer.raw(), alignment);
   }
 }
 

@@ -33,8 +33,8 @@ std::vector<std::vector<const Kernel*>> splitIntoModules(const std::vector<Kerne
   return modules;
 }
 
-std::vector<Objects> compileKernels(const std::vector<Kernel>& kernels, ShapeScope& scope,
-                                    const std::vector<CpuTarget>& targets, const std::filesystem::path& dumpFolder) {
+std::vector<Objects> compileKernels(const std::vector<Kernel>& kernels, const std::vector<CpuTarget>& targets,
+                                    const std::filesystem::path& dumpFolder) {
   const auto modules = splitIntoModules(kernels);
   std::deque<std::packaged_task<std::vector<char>()>> tasks;
   std::vector<std::future<std::vector<char>>> results;
@@ -42,7 +42,7 @@ std::vector<Objects> compileKernels(const std::vector<Kernel>& kernels, ShapeSco
   for (const CpuTarget& target : targets) {
     for (size_t i = 0; i < modules.size(); ++i) {
       auto code = std::make_shared<Code>();
-      for (const Kernel* kernel : modules[i]) emitKernel(*code, target, *kernel, scope);
+      for (const Kernel* kernel : modules[i]) emitKernel(*code, target, *kernel);
       const auto dump = dumpFolder.empty() ? dumpFolder : dumpFolder / fmt::format("{}-{}.ll", target.name, i);
       auto& task = tasks.emplace_back([code, &target, dump] { return compileToObject(*code, target, dump); });
       results.push_back(task.get_future());
@@ -62,18 +62,17 @@ std::vector<std::string> namesOf(const std::vector<Kernel>& kernels) {
 
 }  // namespace
 
-std::vector<LinkedImage> buildImages(const std::vector<Kernel>& kernels, ShapeScope& scope,
-                                     const std::vector<CpuTarget>& targets, const std::filesystem::path& dumpFolder) {
+std::vector<LinkedImage> buildImages(const std::vector<Kernel>& kernels, const std::vector<CpuTarget>& targets,
+                                     const std::filesystem::path& dumpFolder) {
   std::vector<LinkedImage> images;
-  for (const Objects& objects : compileKernels(kernels, scope, targets, dumpFolder)) {
+  for (const Objects& objects : compileKernels(kernels, targets, dumpFolder)) {
     images.push_back(linkImage(objects, namesOf(kernels)));
   }
   return images;
 }
 
-LoadedKernels buildInProcess(const std::vector<Kernel>& kernels, ShapeScope& scope,
-                             const std::filesystem::path& dumpFolder) {
-  return loadKernels(compileKernels(kernels, scope, {hostTarget()}, dumpFolder)[0], namesOf(kernels));
+LoadedKernels buildInProcess(const std::vector<Kernel>& kernels, const std::filesystem::path& dumpFolder) {
+  return loadKernels(compileKernels(kernels, {hostTarget()}, dumpFolder)[0], namesOf(kernels));
 }
 
 }  // namespace vmx::compiler

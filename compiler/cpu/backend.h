@@ -6,19 +6,17 @@
 #include "compiler/cpu/image_linker.h"
 #include "compiler/cpu/jit.h"
 #include "compiler/cpu/target.h"
-#include "compiler/kernel/spec.h"
-#include "compiler/shape/scope.h"
+#include "compiler/kernel/stage.h"
 
 namespace vmx::compiler {
 
 // With `dumpFolder`, the optimised LLVM IR is written there.
 
 /// One image for each target.
-std::vector<LinkedImage> buildImages(const std::vector<Kernel>& kernels, ShapeScope& scope,
-                                     const std::vector<CpuTarget>& targets, const std::filesystem::path& dumpFolder);
+std::vector<LinkedImage> buildImages(const std::vector<Kernel>& kernels, const std::vector<CpuTarget>& targets,
+                                     const std::filesystem::path& dumpFolder);
 
 /// The kernels, compiled for this CPU and ready to call.
-LoadedKernels buildInProcess(const std::vector<Kernel>& kernels, ShapeScope& scope,
-                             const std::filesystem::path& dumpFolder = {});
+LoadedKernels buildInProcess(const std::vector<Kernel>& kernels, const std::filesystem::path& dumpFolder = {});
 
 }  // namespace vmx::compiler

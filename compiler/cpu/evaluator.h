@@ -1,126 +1,28 @@
 #pragma once
 
-#include <functional>
-#include <span>
-#include <unordered_map>
-#include <vector>
-
-#include "compiler/codegen/code.h"
+#include "compiler/codegen/expr_evaluator.h"
 #include "compiler/cpu/target.h"
-#include "compiler/kernel/spec.h"
-#include "compiler/shape/scope.h"
 
 namespace vmx::compiler {
 
-/// Writes the code for expressions inside one CPU kernel. A schedule gives the loops, binding loop variables as it
-/// goes; one of them at a time may run along the lanes of a vector.
-class Evaluator {
+/// Writes the code of one CPU kernel, which returns at its first fault.
+class Evaluator : public ExprEvaluator {
  public:
-  using Body = std::function<void()>;
-
   /// `parameters` are those of a KernelFunction.
-  Evaluator(Code& code, const CpuTarget& target, const Kernel& kernel, ShapeScope& scope,
-            std::span<const Val> parameters);
+  Evaluator(Code& code, const CpuTarget& target, const Kernel& kernel, std::span<const Val> parameters);
 
-  Code& code() const { return code_; }
   const CpuTarget& target() const { return target_; }
-  Val buffer(int number) const { return buffers_.at(number); }
-  /// Aligned to 64. It starts with the row buffer of Remember and Recall.
-  Val scratch() const { return scratch_; }
-
-  /// An int64; a vector if it depends on the lanes.
-  Val operator()(Dim dim);
-  /// A vector if it depends on the lanes.
-  Val operator()(Expr expr);
-  Val condition(Dim dim);
-  void store(const Store& store);
-
-  /// Runs `body` with loop variables, from position `first` on, bound to scalars.
-  void at(int first, std::span<const Val> values, const Body& body);
-  void at(int position, Val value, const Body& body) { at(position, std::span(&value, 1), body); }
-  /// For code inside a loop or a branch that binds no variable: what it computes is not used after it.
-  void inBlock(const Body& body) { inFrame({.lanes = lanes()}, body); }
-  /// Runs `body` with `value` as the Result.
-  void withResult(Val value, const Body& body);
 
   /// Loops over the call's work items, which are the points of `extents` in row-major order.
   void forItems(const Shape& extents, const std::function<void(std::span<const Val>)>& body);
 
-  /// The part of a loop of `extent` steps that forLanes covers. `begin` is a multiple of the target's lanes, and so is
-  /// `end` unless it is the extent.
-  struct Span {
-    int position = 0;
-    Dim extent;
-    Val begin = 0;
-    Val end;        // none for the extent
-    int lanes = 0;  // 0 for the target's
-  };
-  /// Loops along the lanes, with a masked last step; `body` gets the variable's value in the first lane. What in
-  /// `hoisted` does not depend on the variable is computed before the loop.
-  void forLanes(const Span& span, const std::vector<Expr>& hoisted, const std::function<void(Val)>& body);
-  /// Runs `body` for the one vector that starts at `first`.
-  void atLanes(const Span& span, Val first, Val mask, const Body& body);
-  /// The mask of the lanes from `first` on that come before `end`.
-  Val lanesBefore(Val first, Val end, int lanes);
-  /// The lanes that count; none if all do.
-  Val mask() const { return frames_.back().lanes.mask; }
-  /// `x`, with `other` in the lanes that do not count.
-  Val maskedOr(Val x, Val other) const { return mask().exists() ? select(mask(), x, other) : x; }
-  /// The fewest lanes that serve a loop of `extent` steps as well as the target's.
-  int lanesFor(Dim extent) const;
-
  private:
-  struct Lanes {
-    int position = -1;
-    Dim extent;
-    int count = 1;
-    Val first;
-    Val mask;
-  };
+  Val computeAssert(Expr expr) override;
 
-  /// A block of code in which some variables are bound anew. What is computed in it is forgotten with it.
-  struct Frame {
-    IndexSet rebound = 0;
-    Lanes lanes;
-    std::unordered_map<int, Val> variables;
-    std::unordered_map<const void*, Val> known;
-  };
-
-  void inFrame(Frame frame, const Body& body);
-  const Lanes& lanes() const { return frames_.back().lanes; }
-  bool varies(IndexSet indices) const;
-  Val variable(int position) const;
-  Val cached(const void* key, IndexSet indices, const std::function<Val()>& compute);
-  void hoist(Expr expr, IndexSet changing);
-
-  Val computeDim(const DimNode& node);
-  Val floorDivide(Dim a, Dim b);
-
-  /// The offset in the first lane and the step to the next, where the lanes are evenly spaced.
-  struct Strided {
-    Val first;
-    Dim stride;
-  };
-  std::optional<Strided> stridedLanes(Dim offset);
-  Val loadAt(Val base, Kind kind, Dim offset);
-  void storeAt(Val base, Dim offset, Val value);
-
-  Val computeExpr(Expr expr);
-  Val computeLoad(Expr expr);
-  Val computeGuard(Expr expr);
-  Val computeAssert(Expr expr);
-  Val computeReduce(Expr expr);
-
-  Code& code_;
   const CpuTarget& target_;
-  ShapeScope& scope_;
-  std::vector<Val> buffers_;
   Val begin_;
   Val end_;
-  Val scratch_;
   Val faultValues_;
-  std::unordered_map<Dim, Val> constants_;  // expressions of symbols alone, computed on entry
-  std::vector<Frame> frames_;
 };
 
 }  // namespace vmx::compiler

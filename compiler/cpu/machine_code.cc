@@ -1,17 +1,14 @@
 #include "compiler/cpu/machine_code.h"
 
-#include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
-#include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
-#include <llvm/Passes/PassBuilder.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 
 #include <mutex>
 
+#include "compiler/codegen/llvm_passes.h"
 #include "format/error.h"
-#include "format/file.h"
 
 namespace vmx::compiler {
 namespace {
@@ -29,24 +26,6 @@ std::unique_ptr<llvm::TargetMachine> machineFor(const CpuTarget& target) {
   if (x86 == nullptr) throw InternalError("{}", error);
   return std::unique_ptr<llvm::TargetMachine>(x86->createTargetMachine(kTriple, target.name, "", llvm::TargetOptions(),
                                                                        llvm::Reloc::PIC_, llvm::CodeModel::Small));
-}
-
-void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
-  llvm::LoopAnalysisManager loops;
-  llvm::FunctionAnalysisManager functions;
-  llvm::CGSCCAnalysisManager callGraph;
-  llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(&machine);
-  builder.registerModuleAnalyses(modules);
-  builder.registerCGSCCAnalyses(callGraph);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerLoopAnalyses(loops);
-  builder.crossRegisterProxies(loops, functions, callGraph, modules);
-  llvm::ModulePassManager passes;
-  if (llvm::Error error = builder.parsePassPipeline(passes, kPipeline)) {
-    throw InternalError("{}", llvm::toString(std::move(error)));
-  }
-  passes.run(module, modules);
 }
 
 }  // namespace
@@ -75,21 +54,7 @@ std::vector<char> compileToObject(Code& code, const CpuTarget& target, const std
     function.addFnAttr("min-legal-vector-width", "512");
   }
 
-  std::string text;
-  llvm::raw_string_ostream textStream(text);
-  if (llvm::verifyModule(module, &textStream)) throw InternalError("a kernel is not valid LLVM IR: {}", text);
-  optimize(module, *machine);
-  if (!dump.empty()) {
-    module.print(textStream, nullptr);
-    writeFile(dump, std::array{std::as_bytes(std::span(text))});
-  }
-
-  llvm::SmallVector<char, 0> object;
-  llvm::raw_svector_ostream objectStream(object);
-  llvm::legacy::PassManager passes;
-  VMX_ASSERT(!machine->addPassesToEmitFile(passes, objectStream, nullptr, llvm::CodeGenFileType::ObjectFile));
-  passes.run(module);
-  return {object.begin(), object.end()};
+  return compileModule(module, *machine, kPipeline, Emitted::Object, dump);
 }
 
 }  // namespace vmx::compiler

@@ -3,50 +3,25 @@
 #include <array>
 
 namespace vmx::compiler {
-namespace {
 
-int flopsOf(ScalarOp op) {
-  if (op == ScalarOp::Div || op == ScalarOp::Sqrt) return 8;
-  return op == ScalarOp::Pow || (op >= ScalarOp::Exp && op <= ScalarOp::Gelu) ? 32 : 2;
+std::vector<Stage> cpuStagesOf(const KernelSpec& spec, const StageContext& context) {
+  return std::visit(
+      [&](const auto& family) -> std::vector<Stage> {
+        if constexpr (requires { planCpuStages(family, context); }) {
+          return planCpuStages(family, context);
+        } else {
+          return {{"", planLaunch(family), CpuCode{[family](Evaluator& e) { emitSchedule(e, family); }}}};
+        }
+      },
+      spec);
 }
 
-}  // namespace
-
-LaunchPlan planLaunchOf(const KernelSpec& spec) {
-  return std::visit([](const auto& family) { return planLaunch(family); }, spec);
-}
-
-void emitKernel(Code& code, const CpuTarget& target, const Kernel& kernel, ShapeScope& scope) {
+void emitKernel(Code& code, const CpuTarget& target, const Kernel& kernel) {
   static constexpr std::array kParameters = {Kind::Pointer, Kind::I64, Kind::I64, Kind::Pointer, Kind::Pointer};
   code.define(kernel.name, kParameters, true, [&](std::span<const Val> parameters) {
-    Evaluator e(code, target, kernel, scope, parameters);
-    std::visit([&](const auto& family) { emitSchedule(e, family); }, kernel.spec);
+    Evaluator e(code, target, kernel, parameters);
+    std::get<CpuCode>(kernel.stage.code).emit(e);
   });
-}
-
-LaunchPlan costOf(Expr expr, const Shape& loops) {
-  Shape reduced;
-  forEachNode(expr, [&](Expr node) {
-    if (node->kind == ExprKind::Reduce) reduced = node->dims;
-  });
-  auto timesEvaluated = [&](Expr node) {
-    Dim times = 1;
-    for (size_t k = 0; k < loops.size(); ++k) times = times * (node->uses(static_cast<int>(k)) ? loops[k] : 1);
-    for (size_t k = 0; k < reduced.size(); ++k) {
-      if (node->kind == ExprKind::Reduce || node->uses(position::kReduction + static_cast<int>(k))) {
-        times = times * reduced[k];
-      }
-    }
-    return times;
-  };
-  LaunchPlan cost = {.bytes = elementCount(loops) * bytesOf(expr->dtype)};
-  forEachNode(expr, [&](Expr node) {
-    if (node->kind == ExprKind::Load) cost.bytes = cost.bytes + timesEvaluated(node) * bytesOf(node->dtype);
-    if (node->kind == ExprKind::Apply || node->kind == ExprKind::Reduce) {
-      cost.flops = cost.flops + timesEvaluated(node) * flopsOf(node->op);
-    }
-  });
-  return cost;
 }
 
 }  // namespace vmx::compiler

@@ -1,18 +1,11 @@
 #pragma once
 
 #include "compiler/cpu/evaluator.h"
-#include "compiler/kernel/spec.h"
+#include "compiler/kernel/stage.h"
 
 // Each family of kernels has a plan, which the bytecode evaluates, and code. One plan serves every x86-64 level.
+// A family with several stages declares `std::vector<Stage> planCpuStages(const Spec&, const StageContext&)` instead.
 namespace vmx::compiler {
-
-struct LaunchPlan {
-  Dim items;
-  Dim scratchBytes;
-  /// Estimates, by which the VM decides whether to wake its threads.
-  Dim flops;
-  Dim bytes;
-};
 
 LaunchPlan planLaunch(const NestSpec& nest);
 LaunchPlan planLaunch(const ScanSpec& scan);
@@ -22,7 +15,6 @@ LaunchPlan planLaunch(const ScatterSpec& scatter);
 LaunchPlan planLaunch(const SortSpec& sort);
 LaunchPlan planLaunch(const CompactSpec& compact);
 LaunchPlan planLaunch(const SuppressSpec& suppress);
-LaunchPlan planLaunchOf(const KernelSpec& spec);
 
 void emitSchedule(Evaluator& e, const NestSpec& nest);
 void emitSchedule(Evaluator& e, const ScanSpec& scan);
@@ -32,10 +24,9 @@ void emitSchedule(Evaluator& e, const ScatterSpec& scatter);
 void emitSchedule(Evaluator& e, const SortSpec& sort);
 void emitSchedule(Evaluator& e, const CompactSpec& compact);
 void emitSchedule(Evaluator& e, const SuppressSpec& suppress);
-/// Defines the KernelFunction of that name.
-void emitKernel(Code& code, const CpuTarget& target, const Kernel& kernel, ShapeScope& scope);
 
-/// The estimates for evaluating `expr` at every point of `loops`.
-LaunchPlan costOf(Expr expr, const Shape& loops);
+std::vector<Stage> cpuStagesOf(const KernelSpec& spec, const StageContext& context);
+/// Defines the KernelFunction of that name.
+void emitKernel(Code& code, const CpuTarget& target, const Kernel& kernel);
 
 }  // namespace vmx::compiler

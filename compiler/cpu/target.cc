@@ -26,12 +26,10 @@ std::vector<CpuTarget> resolveTargets(const std::vector<std::string>& names) {
       levels.insert(hostCpuLevel());
     } else if (cpuLevelOf(name) != 0) {
       levels.insert(cpuLevelOf(name));
-    } else if (name == "cuda") {
-      throw UserError(ErrorKind::Unsupported, "this version of VMX has no CUDA back end");
     } else {
-      throw UserError(ErrorKind::InvalidArgument,
-                      "there is no target '{}'; choose among portable, native, x86-64-v2, x86-64-v3 and x86-64-v4",
-                      name);
+      throw UserError(
+          ErrorKind::InvalidArgument,
+          "there is no target '{}'; choose among portable, native, x86-64-v2, x86-64-v3, x86-64-v4 and cuda", name);
     }
   }
   if (levels.empty()) throw UserError(ErrorKind::InvalidArgument, "no target is given");

@@ -16,7 +16,7 @@ std::vector<Blob> evaluateStatic(const std::vector<Value>& values) {
   }
   Module module;
   emitFunction(graph, signature, module);
-  Context context(std::make_shared<Program>(module.load(graph.scope())));
+  Context context(std::make_shared<Program>(module.load()));
   std::vector<Output> outputs(values.size());
   context.run({}, outputs);
 

@@ -1,7 +1,7 @@
 #include "compiler/emit/function_emitter.h"
 
-#include "compiler/cpu/schedules.h"
 #include "compiler/emit/entry.h"
+#include "compiler/emit/launch_emitter.h"
 #include "compiler/emit/steps.h"
 
 namespace vmx::compiler {
@@ -12,7 +12,7 @@ using Integer = Assembler::Integer;
 
 class FunctionEmitter {
  public:
-  FunctionEmitter(const Graph& graph, Module& module) : graph_(graph), module_(module), fusion_(graph) {}
+  FunctionEmitter(Graph& graph, Module& module) : graph_(graph), module_(module), fusion_(graph) {}
 
   void emit(const Signature& signature, fb::FunctionT& function) {
     emitEntry(signature, graph_.scope(), assembler_, sizes_, module_);
@@ -84,7 +84,7 @@ class FunctionEmitter {
     for (const Launch& launch : step.launches) {
       std::vector<Buffer> buffers;
       for (const Value value : launch.buffers) buffers.push_back(value ? bufferOf(value) : emitOutput(op));
-      emitLaunch(launch, buffers);
+      launches_.emit(launch, buffers);
     }
   }
 
@@ -205,34 +205,15 @@ class FunctionEmitter {
     const Launch launch = lowerCopy(value, fusion_, module_.pool);
     std::vector<Buffer> buffers;
     for (const Value source : launch.buffers) buffers.push_back(source ? bufferOf(source) : destination);
-    emitLaunch(launch, buffers);
+    launches_.emit(launch, buffers);
   }
 
   void emitExternal(const Op& op) {
     std::vector<Buffer> buffers;
-    Shape sizes;
     for (const std::vector<Value>& values : {op.operands, op.results()}) {
-      for (const Value value : values) {
-        buffers.push_back(bufferOf(value));
-        sizes = join(sizes, value.shape());
-      }
+      for (const Value value : values) buffers.push_back(bufferOf(value));
     }
-    const auto* infer = op.as<op::Infer>();
-    const uint32_t external =
-        module_.addExternal(graph_.externals[infer != nullptr ? infer->external : op.as<op::Invoke>()->external]);
-    if (infer == nullptr) return assembler_.emit(Opcode::Invoke, {external, buffers, sizes_(sizes)});
-    std::vector<Integer> results;
-    for (const Dim symbol : infer->binds) results.push_back(sizes_.bind(symbol));
-    assembler_.emit(Opcode::Infer, {external, buffers, sizes_(sizes), results});
-  }
-
-  void emitLaunch(const Launch& launch, const std::vector<Buffer>& buffers) {
-    const LaunchPlan plan = planLaunchOf(launch.spec);
-    if (plan.items == 0) return;
-    const uint32_t kernel = module_.addKernel(launch);
-    assembler_.emit(Opcode::Launch,
-                    {kernel, module_.addSite(launch), sizes_(plan.items), sizes_(plan.scratchBytes), sizes_(plan.flops),
-                     sizes_(plan.bytes), buffers, sizes_(module_.kernels()[kernel].symbols)});
+    launches_.emitExternal(op, buffers);
   }
 
   Buffer emitOutput(const Op& op) {
@@ -261,19 +242,21 @@ class FunctionEmitter {
     for (size_t i = 0; i < arena.values.size(); ++i) buffers_[arena.values[i]] = slots[arena.plan.slotOf[i]];
   }
 
-  const Graph& graph_;
+  Graph& graph_;
   Module& module_;
   Fusion fusion_;
   Assembler assembler_;
   SizeEmitter sizes_{assembler_};
+  LaunchEmitter launches_{graph_, module_, assembler_, sizes_};
   std::unordered_map<Value, Buffer> buffers_;
 };
 
 }  // namespace
 
-void emitFunction(const Graph& graph, const Signature& signature, Module& module) {
+void emitFunction(Graph& graph, const Signature& signature, Module& module) {
   auto function = std::make_unique<fb::FunctionT>();
   describeFunction(signature, graph, *function);
+  function->device = graph.backend == Backend::Cuda ? fb::Device::Cuda : fb::Device::Cpu;
   FunctionEmitter(graph, module).emit(signature, *function);
   module.executable.functions.push_back(std::move(function));
 }

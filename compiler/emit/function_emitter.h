@@ -5,7 +5,8 @@
 
 namespace vmx::compiler {
 
-/// Fuses a graph into kernels, plans its memory and adds its bytecode to the module as a function.
-void emitFunction(const Graph& graph, const Signature& signature, Module& module);
+/// Fuses a graph into kernels, plans its memory and adds its bytecode to the module as a function for the graph's
+/// back end.
+void emitFunction(Graph& graph, const Signature& signature, Module& module);
 
 }  // namespace vmx::compiler

@@ -3,25 +3,41 @@
 #include <algorithm>
 
 #include "compiler/cpu/backend.h"
+#include "compiler/cuda/backend.h"
 
 namespace vmx::compiler {
 
-uint32_t Module::addKernel(const Launch& launch) {
+uint32_t Module::addKernel(const Launch& launch, const Stage& stage, ShapeScope& scope) {
   const auto known = std::ranges::find_if(kernels_, [&](const Kernel& kernel) {
-    return kernel.bufferCount == launch.buffers.size() && sameSpec(kernel.spec, launch.spec);
+    return kernel.scope == &scope && kernel.stage.name == stage.name && kernel.bufferCount == launch.buffers.size() &&
+           sameSpec(kernel.spec, launch.spec);
   });
   const auto number = static_cast<uint32_t>(known - kernels_.begin());
   if (known != kernels_.end()) return number;
 
-  const Kernel& kernel = kernels_.emplace_back(Kernel{.name = fmt::format("{}_{}", familyOf(launch.spec), number),
-                                                      .spec = launch.spec,
-                                                      .bufferCount = launch.buffers.size(),
-                                                      .symbols = symbolsOf(launch.spec)});
+  const std::string name =
+      fmt::format("{}{}{}_{}", familyOf(launch.spec), stage.name.empty() ? "" : "_", stage.name, number);
   fb::KernelT& entry = *executable.kernels.emplace_back(std::make_unique<fb::KernelT>());
-  entry.name = kernel.name;
+  if (const auto* code = std::get_if<CudaCode>(&stage.code)) {
+    entry.device = fb::Device::Cuda;
+    entry.threads = code->threads;
+    entry.shared_bytes = code->sharedBytes;
+    entry.module_ = std::ranges::count(kernels_, Backend::Cuda, &Kernel::backend) / cuda::kKernelsPerModule;
+  }
+  const Kernel& kernel = kernels_.emplace_back(
+      Kernel{name, launch.spec, stage, &scope, launch.buffers.size(), integersOf(launch.spec, stage)});
+  entry.name = name;
   entry.buffer_count = kernel.bufferCount;
-  entry.integer_count = kernel.symbols.size();
+  entry.integer_count = kernel.integers.size();
   return number;
+}
+
+std::vector<Kernel> Module::kernels(Backend backend) const {
+  std::vector<Kernel> chosen;
+  for (const Kernel& kernel : kernels_) {
+    if (kernel.backend() == backend) chosen.push_back(kernel);
+  }
+  return chosen;
 }
 
 uint32_t Module::addSite(const Launch& launch) {
@@ -59,11 +75,12 @@ std::vector<Bytes> Module::weights() const {
   return all;
 }
 
-ResidentProgram Module::load(ShapeScope& scope, const std::filesystem::path& dumpFolder) const {
-  LoadedKernels loaded = buildInProcess(kernels_, scope, dumpFolder);
+ResidentProgram Module::load(const std::filesystem::path& dumpFolder) const {
+  LoadedKernels loaded = buildInProcess(kernels(Backend::Cpu), dumpFolder);
   ResidentProgram program = {.program = serializeProgram(executable, weights()), .kernels = loaded.functions};
   for (const Blob& weight : weights_) program.weights.push_back(weight.bytes.data());
   program.owner = std::make_shared<std::pair<LoadedKernels, std::vector<Blob>>>(std::move(loaded), weights_);
+  program.ptx = cuda::buildPtx(kernels(Backend::Cuda), dumpFolder);
   return program;
 }
 

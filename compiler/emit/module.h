@@ -7,28 +7,30 @@
 
 #include "compiler/ir/blob.h"
 #include "compiler/kernel/element_reader.h"
+#include "compiler/kernel/stage.h"
 #include "format/resident_program.h"
 #include "format/writer.h"
 
 namespace vmx::compiler {
 
-/// An executable short of its machine code: the tables that bytecode refers to, with each entry stored once.
+/// An executable short of its machine code: the tables that bytecode refers to, with each entry stored once. The
+/// graphs of its functions must last until its kernels are compiled.
 class Module {
  public:
   fb::ExecutableT executable;
   ExprPool pool;
 
-  uint32_t addKernel(const Launch& launch);
+  uint32_t addKernel(const Launch& launch, const Stage& stage, ShapeScope& scope);
   uint32_t addSite(const Launch& launch);
   uint32_t addMessage(const std::vector<std::string>& parts);
   uint32_t addExternal(const std::shared_ptr<const fb::ExternalT>& use);
   uint32_t addWeight(const Blob& data);
 
-  const std::vector<Kernel>& kernels() const { return kernels_; }
+  std::vector<Kernel> kernels(Backend backend) const;
   std::vector<Bytes> weights() const;
 
-  /// Compiles the kernels for this CPU. With `dumpFolder`, their LLVM IR is written there.
-  ResidentProgram load(ShapeScope& scope, const std::filesystem::path& dumpFolder = {}) const;
+  /// Compiles the kernels for this process. With `dumpFolder`, their LLVM IR is written there.
+  ResidentProgram load(const std::filesystem::path& dumpFolder = {}) const;
 
  private:
   std::vector<Kernel> kernels_;

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "compiler/backend.h"
 #include "compiler/ir/ops.h"
 #include "compiler/shape/scope.h"
 #include "format/dtype.h"
@@ -116,6 +117,9 @@ class Graph {
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
 
+  Backend backend = Backend::Cpu;
+  /// Only CUDA heeds it.
+  Precision precision = Precision::Tf32;
   /// The uses of operators that the application supplies.
   std::vector<std::shared_ptr<const fb::ExternalT>> externals;
 

@@ -18,7 +18,7 @@ ScatterSpec scatterSpec(const Op& op, ElementReader& reader) {
   if (combine != ScalarOp::Select) {
     value = reader.pool().apply(combine, {reader.pool().load(0, result.dtype(), offset), value});
   }
-  return {op.operands[2].shape(), axis, reader.read(op.operands[1], at), {0, offset, value}};
+  return {op.operands[2].shape(), axis, result.size(axis), reader.read(op.operands[1], at), {0, offset, value}};
 }
 
 SortSpec sortSpec(const Op& op, ElementReader& reader) {

@@ -40,16 +40,16 @@ std::vector<Dim> symbolsOf(const KernelSpec& spec) {
   return symbols;
 }
 
-std::string toString(const Kernel& kernel) {
-  std::string text = fmt::format("{} {}\n", kernel.name, toString(kernel.symbols));
-  forEachField(kernel.spec,
-               Overloaded{[&](const Shape& shape) { text += fmt::format("  {}\n", toString(shape)); },
-                          [&](Expr root) { text += root != nullptr ? "  expression\n" + toString(root) : ""; },
-                          [&](ScalarOp op) { text += fmt::format("  {}\n", infoOf(op).name); },
-                          [&](const Store& store) {
-                            text += fmt::format("  b{}[{}] =\n{}", store.buffer, store.offset, toString(store.value));
-                          },
-                          [&](const auto& field) { text += fmt::format("  {}\n", field); }});
+std::string toString(const KernelSpec& spec) {
+  std::string text;
+  forEachField(spec, Overloaded{[&](const Shape& shape) { text += fmt::format("  {}\n", toString(shape)); },
+                                [&](Expr root) { text += root != nullptr ? "  expression\n" + toString(root) : ""; },
+                                [&](ScalarOp op) { text += fmt::format("  {}\n", infoOf(op).name); },
+                                [&](const Store& store) {
+                                  text +=
+                                      fmt::format("  b{}[{}] =\n{}", store.buffer, store.offset, toString(store.value));
+                                },
+                                [&](const auto& field) { text += fmt::format("  {}\n", field); }});
   return text;
 }
 

@@ -90,9 +90,10 @@ struct AttentionSpec {
 struct ScatterSpec {
   Shape loops;
   int axis = 0;
+  Dim extent;  // of the result along the axis
   Expr position = nullptr;
   Store store;
-  VMX_KERNEL_FAMILY("scatter", loops, axis, position, store)
+  VMX_KERNEL_FAMILY("scatter", loops, axis, extent, position, store)
 };
 
 // The next three compute the primitives of their names into buffer 0.
@@ -136,17 +137,9 @@ struct SuppressSpec {
 using KernelSpec =
     std::variant<NestSpec, ScanSpec, MatMulSpec, AttentionSpec, ScatterSpec, SortSpec, CompactSpec, SuppressSpec>;
 
-/// A kernel's arguments are its buffers and then its symbols.
-struct Kernel {
-  std::string name;
-  KernelSpec spec;
-  size_t bufferCount = 0;
-  std::vector<Dim> symbols;
-};
-
 std::string_view familyOf(const KernelSpec& spec);
 bool sameSpec(const KernelSpec& a, const KernelSpec& b);
 std::vector<Dim> symbolsOf(const KernelSpec& spec);
-std::string toString(const Kernel& kernel);
+std::string toString(const KernelSpec& spec);
 
 }  // namespace vmx::compiler

@@ -1,19 +1,19 @@
-// The Evaluator's expressions of elements.
+// The ExprEvaluator's expressions of elements.
 
 #include "compiler/codegen/elements.h"
-#include "compiler/cpu/evaluator.h"
+#include "compiler/codegen/expr_evaluator.h"
 
 namespace vmx::compiler {
 
-Val Evaluator::operator()(Expr expr) {
+Val ExprEvaluator::operator()(Expr expr) {
   return cached(expr, expr->indices, [&] { return computeExpr(expr); });
 }
 
-void Evaluator::store(const Store& store) {
+void ExprEvaluator::store(const Store& store) {
   storeAt(buffer(store.buffer), store.offset, encode((*this)(store.value), store.value->dtype));
 }
 
-Val Evaluator::computeExpr(Expr expr) {
+Val ExprEvaluator::computeExpr(Expr expr) {
   switch (expr->kind) {
     case ExprKind::Literal: return literal(code_, expr->dtype, expr->bits);
     case ExprKind::Size: return convert((*this)(expr->dims[0]), registerKindOf(expr->dtype));
@@ -39,7 +39,7 @@ Val Evaluator::computeExpr(Expr expr) {
   throw InternalError("unknown kind of expression");
 }
 
-Val Evaluator::computeLoad(Expr expr) {
+Val ExprEvaluator::computeLoad(Expr expr) {
   const Kind kind = memoryKindOf(expr->dtype);
   Val base = buffer(expr->slot);
   for (size_t k = 0; k < expr->operands.size(); ++k) {
@@ -50,7 +50,7 @@ Val Evaluator::computeLoad(Expr expr) {
   return load(advance(base, (*this)(expr->dims[0]), kind), kind, base.lanes(), mask());
 }
 
-Val Evaluator::computeGuard(Expr expr) {
+Val ExprEvaluator::computeGuard(Expr expr) {
   const Val holds = condition(expr->dims[0]);
   const Val otherwise = (*this)(expr->operands[1]);
   const Variable value(splat(otherwise, varies(expr->indices) ? lanes().count : 1));
@@ -67,22 +67,21 @@ Val Evaluator::computeGuard(Expr expr) {
   return value.get();
 }
 
-Val Evaluator::computeAssert(Expr expr) {
-  Val fails = ~(*this)(expr->operands[1]);
-  if (varies(expr->indices)) fails = maskedOr(splat(fails, lanes().count), 0);
-  const Val failing = laneBits(fails);
-  code_.leaveIf(~equal(failing, 0), expr->slot, [&] {
-    inBlock([&] {
-      for (size_t k = 2; k < expr->operands.size(); ++k) {
-        const Val shown = laneOf((*this)(expr->operands[k]), countTrailingZeros(failing));
-        compiler::store(advance(faultValues_, k - 2, Kind::I64), shown);
-      }
-    });
-  });
-  return (*this)(expr->operands[0]);
+Val ExprEvaluator::failingLanes(Expr assertion) {
+  const Val fails = ~(*this)(assertion->operands[1]);
+  return laneBits(varies(assertion->indices) ? maskedOr(splat(fails, lanes().count), 0) : fails);
 }
 
-Val Evaluator::computeReduce(Expr expr) {
+void ExprEvaluator::storeShown(Expr assertion, Val failing, Val faultValues) {
+  inBlock([&] {
+    for (size_t k = 2; k < assertion->operands.size(); ++k) {
+      const Val shown = laneOf((*this)(assertion->operands[k]), countTrailingZeros(failing));
+      compiler::store(advance(faultValues, k - 2, Kind::I64), shown);
+    }
+  });
+}
+
+Val ExprEvaluator::computeReduce(Expr expr) {
   Expr body = expr->operands[0];
   const Shape& extents = expr->dims;
   const int last = static_cast<int>(extents.size()) - 1;
@@ -91,7 +90,7 @@ Val Evaluator::computeReduce(Expr expr) {
   int count = acrossLanes ? lanes().count : lanesFor(extents[last]);
   // Several vectors at a time keep the additions from waiting for one another.
   constexpr int kChains = 4;
-  if (!acrossLanes && floorMod(extents[last], count * kChains) == 0) count *= kChains;
+  if (!acrossLanes && widest_ > 1 && floorMod(extents[last], count * kChains) == 0) count *= kChains;
   auto combine = [&](Val a, Val b) { return applyScalarOp(expr->op, std::array{a, b}, expr->dtype, expr->dtype); };
   const Val neutral = splat(neutralElement(code_, expr->op, expr->dtype), count);
 

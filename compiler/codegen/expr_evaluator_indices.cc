@@ -1,13 +1,13 @@
-// The Evaluator's index arithmetic and memory access.
+// The ExprEvaluator's index arithmetic and memory access.
 
 #include <algorithm>
 
-#include "compiler/cpu/evaluator.h"
+#include "compiler/codegen/expr_evaluator.h"
 #include "compiler/shape/proof.h"
 
 namespace vmx::compiler {
 
-Val Evaluator::operator()(Dim dim) {
+Val ExprEvaluator::operator()(Dim dim) {
   if (dim.isConstant()) return code_.integer(dim.constant());
   if (dim.indices() != 0) return cached(dim.node(), dim.indices(), [&] { return computeDim(*dim.node()); });
   if (const auto known = constants_.find(dim); known != constants_.end()) return known->second;
@@ -16,9 +16,9 @@ Val Evaluator::operator()(Dim dim) {
   return constants_[dim] = value;
 }
 
-Val Evaluator::condition(Dim dim) { return convert((*this)(dim), Kind::Bool); }
+Val ExprEvaluator::condition(Dim dim) { return convert((*this)(dim), Kind::Bool); }
 
-Val Evaluator::computeDim(const DimNode& node) {
+Val ExprEvaluator::computeDim(const DimNode& node) {
   std::vector<Val> of;
   if (node.kind != DimKind::Index) {
     for (const Dim operand : node.operands) of.push_back((*this)(operand));
@@ -59,7 +59,7 @@ Val Evaluator::computeDim(const DimNode& node) {
   return total;
 }
 
-Val Evaluator::floorDivide(Dim a, Dim b) {
+Val ExprEvaluator::floorDivide(Dim a, Dim b) {
   const Val x = (*this)(a);
   const Val y = (*this)(b);
   if (provablyNonNegative(a) && provablyNonNegative(b)) {
@@ -77,7 +77,7 @@ Val Evaluator::floorDivide(Dim a, Dim b) {
   return select(negates, -x, quotient);
 }
 
-std::optional<Evaluator::Strided> Evaluator::stridedLanes(Dim offset) {
+std::optional<ExprEvaluator::Strided> ExprEvaluator::stridedLanes(Dim offset) {
   const Lanes along = lanes();
   if (const auto linear = linearIn(offset, along.position)) {
     const Val base = (*this)(linear->base);
@@ -94,7 +94,7 @@ std::optional<Evaluator::Strided> Evaluator::stridedLanes(Dim offset) {
   return Strided{first, linear->stride};
 }
 
-Val Evaluator::loadAt(Val base, Kind kind, Dim offset) {
+Val ExprEvaluator::loadAt(Val base, Kind kind, Dim offset) {
   if (!varies(offset.indices())) return load(advance(base, (*this)(offset), kind), kind);
   const int count = lanes().count;
   const std::optional<Strided> strided = stridedLanes(offset);
@@ -102,7 +102,7 @@ Val Evaluator::loadAt(Val base, Kind kind, Dim offset) {
 
   const Val first = advance(base, strided->first, kind);
   if (strided->stride == 0) return load(first, kind);
-  if (strided->stride == 1) return load(first, kind, count, mask());
+  if (strided->stride == 1) return loadRun({base, offset, first}, kind);
   const Val stride = (*this)(strided->stride);
   auto gathered = [&] {
     return load(advance(first, stride * code_.laneNumbers(count, Kind::I64), kind), kind, count, mask());
@@ -112,17 +112,18 @@ Val Evaluator::loadAt(Val base, Kind kind, Dim offset) {
   // The stride of a broadcast that is decided at run time.
   const Variable loaded(splat(code_.integer(0, kind), count));
   code_.when(
-      equal(stride, 1), [&] { loaded.set(load(first, kind, count, mask())); },
+      equal(stride, 1), [&] { loaded.set(loadRun({base, offset, first, isEqual(strided->stride, 1)}, kind)); },
       [&] { code_.when(equal(stride, 0), [&] { loaded.set(load(first, kind)); }, [&] { loaded.set(gathered()); }); });
   return loaded.get();
 }
 
-void Evaluator::storeAt(Val base, Dim offset, Val value) {
+void ExprEvaluator::storeAt(Val base, Dim offset, Val value) {
   const Kind kind = value.kind();
   if (!varies(offset.indices())) return compiler::store(advance(base, (*this)(offset), kind), laneOf(value, 0));
   const std::optional<Strided> strided = stridedLanes(offset);
-  const Val place = strided && strided->stride == 1 ? strided->first : (*this)(offset);
-  compiler::store(advance(base, place, kind), splat(value, lanes().count), mask());
+  value = splat(value, lanes().count);
+  if (strided && strided->stride == 1) return storeRun({base, offset, advance(base, strided->first, kind)}, value);
+  compiler::store(advance(base, (*this)(offset), kind), value, mask());
 }
 
 }  // namespace vmx::compiler

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compiler/kernel/stage.h"
+
+namespace vmx::compiler::cuda {
+
+/// None for a family that has no CUDA schedule.
+std::optional<std::vector<Stage>> stagesOf(const KernelSpec& spec, const StageContext& context);
+
+inline constexpr size_t kKernelsPerModule = 8;
+
+/// PTX for sm_80 and newer: one module for each kKernelsPerModule kernels in turn. With `dumpFolder`, the optimised
+/// LLVM IR is written there.
+std::vector<std::string> buildPtx(const std::vector<Kernel>& kernels, const std::filesystem::path& dumpFolder);
+
+}  // namespace vmx::compiler::cuda

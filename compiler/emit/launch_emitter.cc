@@ -1,0 +1,80 @@
+#include "compiler/emit/launch_emitter.h"
+
+#include "compiler/cpu/schedules.h"
+#include "compiler/cuda/backend.h"
+
+namespace vmx::compiler {
+
+void LaunchEmitter::emit(const Launch& launch, const Buffers& buffers) {
+  const StageContext context = {graph_.scope(), module_.pool, graph_.precision};
+  if (graph_.backend == Backend::Cuda) {
+    if (const auto stages = cuda::stagesOf(launch.spec, context)) return emitStages(launch, *stages, buffers);
+  }
+  onHost(
+      launch, buffers, [](size_t number) { return number == 0; },
+      [&](const Buffers& host) { emitStages(launch, cpuStagesOf(launch.spec, context), host); });
+}
+
+void LaunchEmitter::emitStages(const Launch& launch, const std::vector<Stage>& stages, const Buffers& buffers) {
+  Dim sharedScratch = 0;
+  for (const Stage& stage : stages) {
+    sharedScratch = max(sharedScratch, select(isLess(0, stage.plan.items), stage.plan.scratchBytes, 0));
+  }
+  for (const Stage& stage : stages) {
+    const LaunchPlan& plan = stage.plan;
+    if (std::holds_alternative<GemmCall>(stage.code)) {
+      emitGemm(launch, stage, buffers);
+    } else if (plan.items != 0) {
+      const Dim scratch = std::holds_alternative<CpuCode>(stage.code) ? plan.scratchBytes : sharedScratch;
+      assembler_.emit(Opcode::Launch, {module_.addKernel(launch, stage, graph_.scope()), module_.addSite(launch),
+                                       sizes_(plan.items), sizes_(scratch), sizes_(plan.flops), sizes_(plan.bytes),
+                                       buffers, sizes_(integersOf(launch.spec, stage))});
+    }
+  }
+}
+
+void LaunchEmitter::emitGemm(const Launch& launch, const Stage& stage, const Buffers& buffers) {
+  const auto& call = std::get<GemmCall>(stage.code);
+  Buffers operands;
+  for (const auto& [buffer, byteOffset] : call.operands) {
+    operands.push_back(byteOffset == 0 ? buffers[buffer] : assembler_.newBuffer());
+    if (byteOffset != 0) assembler_.emit(Opcode::View, {operands.back(), buffers[buffer], sizes_(byteOffset)});
+  }
+  assembler_.emit(Opcode::Gemm, {sizes_.bind(call.done), module_.addSite(launch), sizes_(stage.plan.items), operands,
+                                 sizes_(call.shape)});
+}
+
+void LaunchEmitter::emitExternal(const Op& op, const Buffers& buffers) {
+  Launch site = {.buffers = op.operands, .origins = op.origins};
+  for (const Value result : op.results()) site.buffers.push_back(result);
+  Shape sizes;
+  for (const Value value : site.buffers) sizes = join(sizes, value.shape());
+  const auto* infer = op.as<op::Infer>();
+  const uint32_t external =
+      module_.addExternal(graph_.externals[infer != nullptr ? infer->external : op.as<op::Invoke>()->external]);
+  auto call = [&](const Buffers& host) {
+    if (infer == nullptr) return assembler_.emit(Opcode::Invoke, {external, host, sizes_(sizes)});
+    std::vector<Assembler::Integer> results;
+    for (const Dim symbol : infer->binds) results.push_back(sizes_.bind(symbol));
+    assembler_.emit(Opcode::Infer, {external, host, sizes_(sizes), results});
+  };
+  onHost(site, buffers, [&](size_t number) { return number >= op.operands.size(); }, call);
+}
+
+void LaunchEmitter::onHost(const Launch& site, const Buffers& buffers, const std::function<bool(size_t)>& isResult,
+                           const std::function<void(const Buffers&)>& work) {
+  if (graph_.backend == Backend::Cpu) return work(buffers);
+  auto bytes = [&](size_t k) { return sizes_(site.buffers[k].count() * bytesOf(site.buffers[k].dtype())); };
+  Buffers host;
+  for (size_t k = 0; k < buffers.size(); ++k) {
+    host.push_back(assembler_.newBuffer());
+    assembler_.emit(Opcode::Host, {host[k], assembler_.newRegion(), bytes(k)});
+    if (!isResult(k)) assembler_.emit(Opcode::Fetch, {module_.addSite(site), host[k], buffers[k], bytes(k)});
+  }
+  work(host);
+  for (size_t k = 0; k < buffers.size(); ++k) {
+    if (isResult(k)) assembler_.emit(Opcode::Send, {module_.addSite(site), buffers[k], host[k], bytes(k)});
+  }
+}
+
+}  // namespace vmx::compiler
