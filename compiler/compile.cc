@@ -45,6 +45,7 @@ class Compilation {
     Graph& graph = graphs_.emplace_back();
     graph.backend = backend;
     graph.precision = options_.precision;
+    graph.winograd = options_.winograd;
     const std::string prefix = backend == Backend::Cuda ? "cuda-" : "";
     auto dumpGraph = [&](std::string_view stage) {
       dump(prefix + std::string(stage), [&] { return toString(graph); });

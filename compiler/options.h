@@ -43,6 +43,8 @@ struct CompileOptions {
   std::map<std::string, DimRange> dims;
   /// Treats every unknown size of every input as its own, whatever it is called.
   bool ignoreDimNames = false;
+  /// Lets 3x3 convolutions on the CPU use Winograd's algorithms, which are faster and round more.
+  bool winograd = true;
   /// A folder that gets the graph after each pass, the kernel specs and the LLVM IR.
   std::filesystem::path dumpIr;
   /// Files of ONNX text functions, each a pattern to merge into a composite of that name.

@@ -10,6 +10,7 @@ struct Flags {
   std::string precision;
   std::vector<std::string> dims;
   bool ignoreDimNames = false;
+  bool noWinograd = false;
   std::vector<std::string> plugins;
   std::vector<std::string> composites;
   std::string dumpIr;
@@ -24,7 +25,7 @@ Options optionsFrom(const Flags& flags) {
   for (const auto& [name, range] : parseDims(flags.dims)) options.setDim(name, range.min, range.max);
   for (const std::string& plugin : flags.plugins) options.addPlugin(plugin);
   for (const std::string& file : flags.composites) options.addComposites(file);
-  options.setIgnoreDimNames(flags.ignoreDimNames).setDumpIr(flags.dumpIr);
+  options.setIgnoreDimNames(flags.ignoreDimNames).setWinograd(!flags.noWinograd).setDumpIr(flags.dumpIr);
   return options;
 }
 
@@ -62,6 +63,7 @@ int main(int argc, char** argv) {
   command.addPrecision(flags.precision);
   command.add("--dim", "NAME=N|LO..HI", flags.dims, "Fix or bound a named dimension; may be repeated");
   command.add("--ignore-dim-names", flags.ignoreDimNames, "Do not take equal names on inputs for equal sizes");
+  command.add("--no-winograd", flags.noWinograd, "Sum 3x3 convolutions directly: slower, with less rounding error");
   command.add("--plugin", "LIBRARY", flags.plugins, "A shared library of your own operators; may be repeated");
   command.add("--composite", "FILE", flags.composites,
               "ONNX text functions, each a pattern to merge into a\ncomposite of that name; may be repeated");

@@ -89,6 +89,8 @@ class Interpreter {
         case Opcode::Equal: binary(in, std::equal_to()); break;
         case Opcode::Select: assign(in, [&] { return select(in); }); break;
         case Opcode::Threads: integer(in) = machine_.pool.threads(); break;
+        case Opcode::Lanes: integer(in) = machine_.lanes; break;
+        case Opcode::Cache: integer(in) = machine_.cacheBytes; break;
         case Opcode::Seed: integer(in) = IsDry ? 0 : nextRandom(machine_.randomState); break;
         case Opcode::Size: assign(in, [&] { return inputSize(in); }); break;
         case Opcode::Match: match(in); break;

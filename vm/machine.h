@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "vm/cpu/host.h"
 #include "vm/cpu/thread_pool.h"
 #include "vm/monitor.h"
 #include "vm/program.h"
@@ -29,6 +30,8 @@ struct Machine {
   std::vector<int64_t> arguments;    // of the launch or external call in progress
   std::vector<TensorView> operands;  // of the external call in progress
   std::optional<uint64_t> randomState;
+  int64_t lanes = int64_t{1} << hostCpuLevel();
+  int64_t cacheBytes = coreCacheBytes();
   Workspace workspace;
   ThreadPool pool;
   Monitor monitor;

@@ -79,6 +79,10 @@ vmx_status* vmx_options_set_dim(vmx_options* options, const char* name, int64_t 
   });
 }
 
+vmx_status* vmx_options_set_winograd(vmx_options* options, bool allowed) {
+  return guarded([&] { required(options, "options")->compile.winograd = allowed; });
+}
+
 vmx_status* vmx_options_set_ignore_dim_names(vmx_options* options, bool ignore) {
   return guarded([&] { required(options, "options")->compile.ignoreDimNames = ignore; });
 }

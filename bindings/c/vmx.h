@@ -158,6 +158,9 @@ VMX_API vmx_status* vmx_options_set_precision(vmx_options* options, const char* 
 VMX_API vmx_status* vmx_options_set_dim(vmx_options* options, const char* name, int64_t min, int64_t max);
 /// Treats every unknown size of every input as its own, whatever it is called.
 VMX_API vmx_status* vmx_options_set_ignore_dim_names(vmx_options* options, bool ignore);
+/// Whether 3x3 convolutions on the CPU may use Winograd's algorithms, which are faster and round more.
+/// The default is true.
+VMX_API vmx_status* vmx_options_set_winograd(vmx_options* options, bool allowed);
 /// Adds a file of ONNX text functions, each a pattern to merge into a composite of that name.
 VMX_API vmx_status* vmx_options_add_composites(vmx_options* options, const char* path);
 /// Writes the compiler's intermediate forms into a folder.

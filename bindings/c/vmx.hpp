@@ -169,6 +169,7 @@ class Options {
   Options& setDim(const std::string& name, int64_t min, int64_t max) {
     return after(vmx_options_set_dim(get(), name.c_str(), min, max));
   }
+  Options& setWinograd(bool allowed) { return after(vmx_options_set_winograd(get(), allowed)); }
   Options& setIgnoreDimNames(bool ignore) { return after(vmx_options_set_ignore_dim_names(get(), ignore)); }
   Options& addComposites(const std::filesystem::path& path) {
     return after(vmx_options_add_composites(get(), path.c_str()));

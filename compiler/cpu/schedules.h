@@ -25,6 +25,8 @@ void emitSchedule(Evaluator& e, const SortSpec& sort);
 void emitSchedule(Evaluator& e, const CompactSpec& compact);
 void emitSchedule(Evaluator& e, const SuppressSpec& suppress);
 
+std::vector<Stage> planCpuStages(const ConvSpec& conv, const StageContext& context);
+
 std::vector<Stage> cpuStagesOf(const KernelSpec& spec, const StageContext& context);
 /// Defines the KernelFunction of that name.
 void emitKernel(Code& code, const CpuTarget& target, const Kernel& kernel);

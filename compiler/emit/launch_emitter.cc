@@ -6,7 +6,7 @@
 namespace vmx::compiler {
 
 void LaunchEmitter::emit(const Launch& launch, const Buffers& buffers) {
-  const StageContext context = {graph_.scope(), module_.pool, graph_.precision};
+  const StageContext context = {graph_.scope(), module_.pool, graph_.precision, graph_.winograd};
   if (graph_.backend == Backend::Cuda) {
     if (const auto stages = cuda::stagesOf(launch.spec, context)) return emitStages(launch, *stages, buffers);
   }

@@ -1,6 +1,9 @@
 #include "compiler/emit/size_emitter.h"
 
 #include <algorithm>
+#include <array>
+
+#include "compiler/shape/scope.h"
 
 namespace vmx::compiler {
 
@@ -45,6 +48,14 @@ Integer SizeEmitter::select(Integer condition, Integer a, Integer b) {
 }
 
 Integer SizeEmitter::computeNode(const DimNode& node) {
+  if (node.kind == DimKind::Symbol) {
+    if (const std::optional<MachineSize> which = node.scope->symbols()[node.number].ofMachine) {
+      constexpr std::array kOpcodes = {Opcode::Threads, Opcode::Lanes, Opcode::Cache};
+      const Integer result = assembler_.newInteger();
+      assembler_.emit(kOpcodes.at(static_cast<size_t>(*which)), {result});
+      return result;
+    }
+  }
   std::vector<Integer> of = (*this)(node.operands);
   switch (node.kind) {
     case DimKind::Sum: return computeSum(node);

@@ -120,6 +120,8 @@ class Graph {
   Backend backend = Backend::Cpu;
   /// Only CUDA heeds it.
   Precision precision = Precision::Tf32;
+  /// Only the CPU heeds it.
+  bool winograd = true;
   /// The uses of operators that the application supplies.
   std::vector<std::shared_ptr<const fb::ExternalT>> externals;
 

@@ -146,6 +146,17 @@ struct MatMul {
 /// The columns in one panel of a packed matrix, on every CPU.
 inline constexpr int64_t kPanelWidth = 64;
 
+/// float32 images [batch, sizes..., groups * channels], zero outside, and weights [groups, panels, depth, width] give
+/// [batch, stops..., groups * features]. The depth runs over (taps..., channels). A group's feature f lies in column
+/// f % width of panel f / width, and the width is a constant multiple of 16 up to kPanelWidth.
+struct Conv {
+  Shape taps;
+  Shape strides;
+  Shape dilations;
+  Shape before;  // the padding, which may be negative
+  VMX_PRIMITIVE("conv", taps, strides, dilations, before)
+};
+
 // Composites. They work along the last axis, in float32 or float64.
 
 struct Softmax {
@@ -224,8 +235,8 @@ namespace vmx::compiler {
 
 using Attributes = std::variant<op::Parameter, op::Constant, op::Sizes, op::Formula, op::Map, op::Assert, op::Reshape,
                                 op::Reindex, op::Pad, op::Gather, op::Concat, op::Scatter, op::Sort, op::Compact,
-                                op::Suppress, op::Reduce, op::Scan, op::MatMul, op::Softmax, op::Normalize, op::Check,
-                                op::Read, op::Seed, op::If, op::Loop, op::Infer, op::Invoke, op::Output>;
+                                op::Suppress, op::Reduce, op::Scan, op::MatMul, op::Conv, op::Softmax, op::Normalize,
+                                op::Check, op::Read, op::Seed, op::If, op::Loop, op::Infer, op::Invoke, op::Output>;
 
 std::string_view nameOf(const Attributes& attributes);
 bool sameAttributes(const Attributes& a, const Attributes& b);

@@ -92,6 +92,14 @@ class TypeRules {
            provablyEqual(x_[1].shape(), right);
   }
 
+  bool operator()(const op::Conv& conv) const {
+    const Value weights = x_[1];
+    if (result().dtype() != DType::F32 || !keepsDType() || weights.dtype() != DType::F32) return false;
+    return x_[0].rank() == std::ssize(conv.taps) + 2 && result().rank() == x_[0].rank() && weights.rank() == 4 &&
+           weights.size(0).isConstant() && weights.size(3).isConstant() &&
+           provablyEqual(x_[0].size(0), result().size(0));
+  }
+
   bool operator()(const op::Scan&) const { return worksOnRows(); }
   bool operator()(const op::Softmax&) const { return worksOnRows(); }
   bool operator()(const op::Normalize&) const { return worksOnRows(); }

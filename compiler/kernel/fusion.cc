@@ -16,6 +16,8 @@ namespace {
 constexpr IndexSet kGathered = indexBit(position::kTemporary) - indexBit(position::kGathered);
 constexpr int kDeepestExpression = 48;
 constexpr int kCheapCost = 8;
+/// A convolution reads an image with no more channels than this in any layout.
+constexpr int64_t kFewChannels = 8;
 
 bool isView(const Op& op) { return op.is<op::Reshape, op::Reindex>(); }
 
@@ -134,6 +136,11 @@ void Fusion::decideGrouped(const Op& op, const Group& group) {
     if (groups_.of(operand.op()) == &group) continue;
     if (chain->head != &op) {
       read(op, operand, {.reader = &*chain});
+    } else if (op.is<op::Conv>() && &operand == op.operands.data()) {
+      const Index at = axesOf(operand);
+      readStrided(operand, at, indicesOf(at), provablyAtMost(operand.size(-1), kFewChannels) ? 0 : at.back());
+    } else if (op.is<op::Conv>()) {
+      readInMemory(operand);
     } else if (const auto* product = op.as<op::MatMul>(); product == nullptr || group.isAttention()) {
       read(op, operand, {.reader = &operand});
     } else if (&operand == op.operands.data()) {

@@ -38,7 +38,8 @@ class GroupFinder {
   GroupFinder(const Graph& graph, Groups& groups) : groups_(groups), users_(graph) { noteRegions(graph.body()); }
 
   void findAt(const Op& op) {
-    if (!op.is<op::MatMul, op::Reduce, op::Scan, op::Softmax, op::Normalize>() || groups_.of(op) != nullptr) return;
+    if (!op.is<op::MatMul, op::Conv, op::Reduce, op::Scan, op::Softmax, op::Normalize>() || groups_.of(op) != nullptr)
+      return;
     const Chain chain = grow(op, op.graph->scope().indices(op.result().shape()));
     const Group& group = groups_.groups_.emplace_back(attentionFrom(chain).value_or(Group{{chain}}));
     for (const Chain& part : group.chains) {

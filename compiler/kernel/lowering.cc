@@ -1,5 +1,6 @@
 #include "compiler/kernel/lowering.h"
 
+#include "compiler/kernel/conv_lowering.h"
 #include "compiler/kernel/loop_shaping.h"
 #include "compiler/kernel/selection_lowering.h"
 
@@ -117,6 +118,8 @@ class GroupLowering {
     spec.store = storeOf(pool_.result(DType::F32));
     return spec;
   }
+
+  KernelSpec lower(const op::Conv& conv) { return lowerConv(head_, conv, storeOf(pool_.result(DType::F32)), reader_); }
 
   KernelSpec attention() {
     reader_.noteComposite("attention");

@@ -63,6 +63,37 @@ struct MatMulSpec {
   int depthPosition() const { return rowPosition() + 2; }
 };
 
+/// op::Conv, each of whose elements is the Result in `store`. The loop variables are the batch, the stops, the group
+/// and the feature within the group.
+struct ConvSpec {
+  Dim batch;
+  Shape sizes;  // of the image; this and the next five have an entry for each spatial axis
+  Shape stops;
+  Shape taps;
+  Shape strides;
+  Shape dilations;
+  Shape before;
+  Dim groups;
+  Dim channels;  // of one group
+  Dim features;
+  int imageBuffer = 0;
+  Dim imageOffset;
+  /// In elements, for the batch, the spatial axes and the channels. The last is 1 unless there are few channels.
+  Shape imageStrides;
+  int weightsBuffer = 0;
+  int64_t panelWidth = 0;
+  Store store;
+  VMX_KERNEL_FAMILY("conv", batch, sizes, stops, taps, strides, dilations, before, groups, channels, features,
+                    imageBuffer, imageOffset, imageStrides, weightsBuffer, panelWidth, store)
+
+  int rank() const { return static_cast<int>(stops.size()); }
+  int groupPosition() const { return rank() + 1; }
+  int featurePosition() const { return rank() + 2; }
+  Dim depth() const { return elementCount(taps) * channels; }
+  Dim panels() const { return ceilDiv(features, panelWidth); }
+  Dim pixels() const { return batch * elementCount(stops); }
+};
+
 /// store(weight(softmax(score(query . key))) . value) in float32. `score`, `weight` and `store` each see the step
 /// before them as their Result, so scales and masks of any form are part of them.
 struct AttentionSpec {
@@ -134,8 +165,8 @@ struct SuppressSpec {
   static constexpr int kBoxPosition = 2;
 };
 
-using KernelSpec =
-    std::variant<NestSpec, ScanSpec, MatMulSpec, AttentionSpec, ScatterSpec, SortSpec, CompactSpec, SuppressSpec>;
+using KernelSpec = std::variant<NestSpec, ScanSpec, MatMulSpec, ConvSpec, AttentionSpec, ScatterSpec, SortSpec,
+                                CompactSpec, SuppressSpec>;
 
 std::string_view familyOf(const KernelSpec& spec);
 bool sameSpec(const KernelSpec& a, const KernelSpec& b);

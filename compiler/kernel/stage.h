@@ -72,6 +72,7 @@ struct StageContext {
   ShapeScope& scope;
   ExprPool& pool;
   Precision precision = Precision::Tf32;
+  bool winograd = true;
 };
 
 /// One stage of a spec. Its arguments are its buffers and then its integers: the spec's symbols and the stage's sizes.

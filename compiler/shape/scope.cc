@@ -1,6 +1,7 @@
 #include "compiler/shape/scope.h"
 
 #include <algorithm>
+#include <array>
 
 #include "compiler/shape/proof.h"
 
@@ -43,6 +44,15 @@ Dim ShapeScope::newSymbol(Symbol symbol) {
   if (symbol.name.empty()) symbol.name = fmt::format("${}", number);
   symbols_.push_back(std::move(symbol));
   return intern({.kind = DimKind::Symbol, .number = number});
+}
+
+Dim ShapeScope::machineSize(MachineSize which) {
+  const auto known = std::ranges::find(symbols_, std::optional(which), &Symbol::ofMachine);
+  if (known != symbols_.end()) {
+    return intern({.kind = DimKind::Symbol, .number = static_cast<int>(known - symbols_.begin())});
+  }
+  constexpr std::array kNames = {"$threads", "$lanes", "$cache"};
+  return newSymbol({.name = kNames.at(static_cast<size_t>(which)), .range = {1, kMaxElements}, .ofMachine = which});
 }
 
 Dim ShapeScope::index(int position, Dim extent) {

@@ -15,12 +15,16 @@ namespace vmx::compiler {
 
 inline constexpr Interval kSizeRange = {0, kMaxElements};
 
+/// What the VM knows of the CPU that runs a function. Schedules fit their work to it.
+enum class MachineSize : uint8_t { Threads, Lanes, CacheBytes };
+
 struct Symbol {
   std::string name;
   std::string origin;  // where it is bound, such as "input 'ids' axis 1"
   Interval range = kSizeRange;
   bool isInput = false;
   std::optional<Dim> equals;
+  std::optional<MachineSize> ofMachine;
 };
 
 /// A condition on the inputs' sizes that the compiler relies on. Each is stated in terms of those before it, and the
@@ -40,6 +44,8 @@ class ShapeScope {
   /// An empty name gets one made up.
   Dim newSymbol(Symbol symbol);
   const std::deque<Symbol>& symbols() const { return symbols_; }
+  /// A positive symbol that is bound everywhere.
+  Dim machineSize(MachineSize which);
 
   /// The loop variable at `position`, which runs from 0 to below `extent`.
   Dim index(int position, Dim extent);

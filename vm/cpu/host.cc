@@ -1,6 +1,7 @@
 #include "vm/cpu/host.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -72,6 +73,12 @@ int hostCpuLevel() {
     throw UserError(ErrorKind::InvalidArgument, "VMX_CPU_LEVEL is '{}'; use x86-64-v2, x86-64-v3 or x86-64-v4", cap);
   }
   return std::min(detectCpuLevel(), cpuLevelOf(cap));
+}
+
+int64_t coreCacheBytes() {
+  constexpr int64_t kCommonSize = int64_t{512} << 10;
+  static const int64_t reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  return reported > 0 ? reported : kCommonSize;
 }
 
 int availableThreads() {

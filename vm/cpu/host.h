@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 
 namespace vmx {
@@ -9,6 +10,9 @@ int cpuLevelOf(std::string_view target);
 
 /// The highest x86-64 level, from 1 to 4, that this machine runs and the environment variable VMX_CPU_LEVEL allows.
 int hostCpuLevel();
+
+/// The size of one core's second-level cache, or a common one if the system does not tell.
+int64_t coreCacheBytes();
 
 /// How many threads can run at once under the process's affinity mask and cgroup quota.
 int availableThreads();

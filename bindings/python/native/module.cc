@@ -142,6 +142,7 @@ void bindOptions(nb::module_& module) {
       .def("add_composites", &Options::addComposites, kSelf)
       .def("set_dim", &Options::setDim, kSelf)
       .def("set_dump_ir", &Options::setDumpIr, kSelf)
+      .def("set_winograd", &Options::setWinograd, kSelf)
       .def("set_ignore_dim_names", &Options::setIgnoreDimNames, kSelf)
       .def("set_verify", &Options::setVerify, kSelf);
 }
