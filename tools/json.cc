@@ -4,6 +4,8 @@
 
 namespace vmx::tools {
 
-void printJson(const Json& json) { fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace)); }
+std::string textOf(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n'; }
+
+void printJson(const Json& json) { fmt::print("{}", textOf(json)); }
 
 }  // namespace vmx::tools

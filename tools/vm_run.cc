@@ -1,5 +1,6 @@
 #include <cstdio>
 
+#include "format/error.h"
 #include "tools/command.h"
 #include "tools/run/generator.h"
 #include "tools/run/inputs.h"
@@ -19,6 +20,7 @@ struct Flags {
   std::string device = "cpu";
   int threads = 0;
   std::string seed;
+  std::string trace;
   std::vector<std::string> plugins;
   bool verify = false;
   bool dryRun = false;
@@ -35,6 +37,11 @@ void checkFlags(const Flags& flags) {
   if (flags.dryRun && (flags.bench || flags.profile || !flags.expect.empty() || !flags.outputDir.empty())) {
     throw UsageError("--dry-run computes nothing, so it cannot go with --output-dir, --expect, --bench or --profile");
   }
+  if (hasRange(parseDims(flags.dims)) &&
+      (!flags.bench || flags.profile || !flags.expect.empty() || !flags.outputDir.empty())) {
+    throw UsageError("a range in --dim needs --bench, and cannot go with --output-dir, --expect or --profile");
+  }
+  if (!flags.trace.empty() && !flags.profile) throw UsageError("--trace needs --profile");
   if (!(flags.tolerance.relative >= 0) || !(flags.tolerance.absolute >= 0)) {
     throw UsageError("--rtol and --atol must be 0 or more");
   }
@@ -74,6 +81,18 @@ void dryRun(Context& context, Report& report) {
   report.arenaBytes = plan.arenaBytes;
 }
 
+void saveTrace(const Profile& profile, const Flags& flags) {
+  const std::filesystem::path usual = flags.outputDir / std::filesystem::path(flags.model).stem() += ".trace.json";
+  try {
+    const std::string path = flags.trace.empty() ? usual.string() : flags.trace;
+    writeTrace(profile, path);
+    fmt::print(stderr, "vm-run: wrote a trace for Perfetto to '{}'\n", path);
+  } catch (const UserError& error) {
+    if (!flags.trace.empty()) throw;
+    fmt::print(stderr, "vm-run: no trace: {}\n", error.what());  // the tables are of use in a read-only folder too
+  }
+}
+
 void realRun(Context& context, const Flags& flags, Report& report) {
   const std::vector<Array> expected =
       flags.expect.empty() ? std::vector<Array>() : readExpected(report.function, flags.expect);
@@ -96,7 +115,7 @@ void realRun(Context& context, const Flags& flags, Report& report) {
         compare(report.function.outputs[i]->name, report.outputs[i], expected[i], flags.tolerance));
   }
   if (flags.bench) report.timing = timeRuns(context, inputs);
-  if (flags.profile) report.profile = profileRuns(context, inputs);
+  if (flags.profile) saveTrace(report.profile.emplace(profileRuns(context, inputs)), flags);
 }
 
 int runModel(const Flags& flags) {
@@ -111,8 +130,12 @@ int runModel(const Flags& flags) {
   }
   Report report{context.function(), program.target(), context.threads(), stopwatch.seconds()};
 
-  prepareInputs(context, flags, report);
-  flags.dryRun ? dryRun(context, report) : realRun(context, flags, report);
+  if (const auto dims = parseDims(flags.dims); hasRange(dims)) {
+    report.sweep = sweep(context, dims, readInputs(report.function, flags.inputs));
+  } else {
+    prepareInputs(context, flags, report);
+    flags.dryRun ? dryRun(context, report) : realRun(context, flags, report);
+  }
   flags.json ? printAsJson(report) : printAsText(report);
 
   std::string mismatches;
@@ -134,11 +157,13 @@ int main(int argc, char** argv) {
       "vm-run", "Runs a model. Inputs that are not given are generated.",
       "  vm-run model.vmx --input input_ids=ids.npy --input attention_mask=mask.npy --output-dir out\n"
       "  vm-run model.vmx --input inputs.npz --expect outputs.npz\n"
-      "  vm-run model.vmx --dim batch=1 --dim seq=128 --bench --profile\n");
+      "  vm-run model.vmx --dim batch=1 --dim seq=128 --bench --profile\n"
+      "  vm-run model.vmx --bench --dim seq=8..512\n");
   command.addModel(flags.model, "A .vmx file, or an ONNX model to compile in this process");
   command.add("--input", "INPUT", flags.inputs,
               "NAME=FILE.npy, NAME=1,2,3, FILE.npz (by its keys) or\nFILE.npy (in order); may be repeated");
-  command.add("--dim", "NAME=N", flags.dims, "The size of a dimension of generated inputs; may be repeated");
+  command.add("--dim", "NAME=N", flags.dims,
+              "The size of a dimension of generated inputs, or with\n--bench a range LO..HI to sweep; may be repeated");
   command.add("--output-dir", "DIR", flags.outputDir, "Write output_0.npy, output_1.npy, ... into DIR");
   command.add("--expect", "FILE.npz", flags.expect, "Compare the outputs with these arrays");
   command.add("--rtol", "X", flags.tolerance.relative, "The relative tolerance of --expect (default: 1e-4)");
@@ -150,7 +175,8 @@ int main(int argc, char** argv) {
   command.add("--verify", flags.verify, "Check the weights against their checksum");
   command.add("--dry-run", flags.dryRun, "Give output shapes and arena bytes without running a kernel");
   command.add("--bench", flags.bench, "Time warm runs for about a second");
-  command.add("--profile", flags.profile, "Show the time, GFLOP/s and GB/s of each launch site");
+  command.add("--profile", flags.profile, "Show the time, GFLOP/s and GB/s of each kernel, and\nwrite a trace");
+  command.add("--trace", "FILE", flags.trace, "Where --profile writes it (default: NAME.trace.json)");
   command.add("--json", flags.json, "Print JSON");
   return command.main(argc, argv, [&] { return runModel(flags); });
 }

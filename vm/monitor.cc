@@ -10,6 +10,11 @@ void Monitor::beginRun() {
   isTiming_ = !profile_.empty() || isLogged(LogLevel::Trace);
   nextPoll_ = {};
   refuel();
+  if (profile_.empty()) return;
+  constexpr int64_t kMaxSpans = 100'000;
+  for (SiteProfile& entry : profile_) entry.spans.clear();
+  spansLeft_ = kMaxSpans;
+  runStart_ = Clock::now();
 }
 
 void Monitor::refuel() {
@@ -40,6 +45,8 @@ void Monitor::record(size_t site, Clock::time_point start, int64_t flops, int64_
   entry.nanoseconds += nanoseconds;
   entry.flops += static_cast<double>(flops);
   entry.bytes += static_cast<double>(bytes);
+  if (--spansLeft_ < 0) return;
+  entry.spans.push_back({std::chrono::nanoseconds(start - runStart_).count(), nanoseconds, flops, bytes});
 }
 
 }  // namespace vmx

@@ -9,12 +9,21 @@
 
 namespace vmx {
 
+/// One launch or external call. Times are in nanoseconds.
+struct SiteSpan {
+  int64_t start = 0;  // since the run began
+  int64_t duration = 0;
+  int64_t flops = 0;
+  int64_t bytes = 0;
+};
+
 /// What one launch site or external operator has cost.
 struct SiteProfile {
   int64_t calls = 0;
   int64_t nanoseconds = 0;
   double flops = 0;
   double bytes = 0;
+  std::vector<SiteSpan> spans;  // of the latest run
 };
 
 /// Profiling, tracing, polling and cancellation, behind the one branch that the interpreter tests.
@@ -52,6 +61,8 @@ class Monitor {
   std::atomic<bool> isCancelled_ = false;
   bool isTiming_ = false;
   Clock::time_point nextPoll_;
+  Clock::time_point runStart_;
+  int64_t spansLeft_ = 0;
   std::function<bool()> poll_;
   std::vector<SiteProfile> profile_;
 };

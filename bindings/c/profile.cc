@@ -31,6 +31,11 @@ ProfileSnapshot::ProfileSnapshot(const Context& context) {
 void ProfileSnapshot::add(const SiteProfile& cost, std::string kernel, std::vector<const char*> nodes,
                           std::vector<const char*> composites) {
   if (cost.calls == 0) return;
+  std::vector<vmx_profile_span>& spans = spans_.emplace_back();
+  for (const SiteSpan& span : cost.spans) {
+    spans.push_back({static_cast<double>(span.start) * 1e-9, static_cast<double>(span.duration) * 1e-9,
+                     static_cast<double>(span.flops), static_cast<double>(span.bytes)});
+  }
   entries_.push_back({.kernel = kernels_.emplace_back(std::move(kernel)).c_str(),
                       .node_count = nodes.size(),
                       .nodes = lists_.emplace_back(std::move(nodes)).data(),
@@ -39,7 +44,9 @@ void ProfileSnapshot::add(const SiteProfile& cost, std::string kernel, std::vect
                       .calls = cost.calls,
                       .seconds = static_cast<double>(cost.nanoseconds) * 1e-9,
                       .flops = cost.flops,
-                      .bytes = cost.bytes});
+                      .bytes = cost.bytes,
+                      .span_count = spans.size(),
+                      .spans = spans.data()});
   pointers_.push_back(&entries_.back());
 }
 

@@ -26,6 +26,7 @@ class ProfileSnapshot {
 
   std::deque<std::string> kernels_;
   std::deque<std::vector<const char*>> lists_;
+  std::deque<std::vector<vmx_profile_span>> spans_;
   std::deque<vmx_profile_entry> entries_;
   std::vector<const vmx_profile_entry*> pointers_;
 };

@@ -275,6 +275,14 @@ VMX_API vmx_status* vmx_context_set_output_buffer(vmx_context* context, size_t i
 
 // Profiling
 
+/// One launch.
+typedef struct vmx_profile_span {
+  double start;  ///< In seconds since the run began.
+  double seconds;
+  double flops;
+  double bytes;
+} vmx_profile_span;
+
 /// What one place in the program has cost since profiling was turned on.
 typedef struct vmx_profile_entry {
   const char* kernel;  ///< Or the name of a registered operator.
@@ -286,6 +294,8 @@ typedef struct vmx_profile_entry {
   double seconds;
   double flops;  ///< As the compiler estimates them, like `bytes`.
   double bytes;
+  size_t span_count;
+  const vmx_profile_span* spans;  ///< Its launches among the first 100,000 of the latest run.
 } vmx_profile_entry;
 
 /// Turning it on starts from zero.

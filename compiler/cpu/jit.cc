@@ -4,6 +4,7 @@
 
 #include "compiler/cpu/machine_code.h"
 #include "format/error.h"
+#include "format/perf_map.h"
 
 namespace vmx::compiler {
 namespace {
@@ -31,6 +32,11 @@ LoadedKernels loadKernels(std::span<const std::vector<char>> objects, const std:
     auto address = jit->lookup(name);
     check(address.takeError());
     loaded.functions.push_back(address->toPtr<KernelFunction>());
+  }
+  if (wantsPerfMap()) {
+    for (const auto& object : objects) addToPerfMap(std::as_bytes(std::span(object)), names, loaded.functions);
+    // perf cannot tell apart two functions that had one address, so this code stays until the process ends.
+    std::ignore = new std::shared_ptr(jit);
   }
   return loaded;
 }

@@ -1,10 +1,14 @@
+import itertools
 import json
+import os
+import subprocess
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
 
-from support import Refusal, compile_model, floats, run_tool
+from support import BIN, Refusal, compile_model, floats, run_tool
 
 X, Y = floats(2, 3), floats(2, 3, seed=1)
 
@@ -122,6 +126,44 @@ def test_bench_and_profile(lookup):
     assert "GFLOP/s" in run_tool("vm-run", lookup.path, "--profile")
 
 
+def test_the_trace_has_each_launch_of_one_run():
+    model = compile_model("""main (float[n] x) => (float[n] y) <int64 turns = {3}, bool on = {1}> {
+        y = Loop(turns, on, x) <body = turn (int64 i, bool go, float[n] a) => (bool more, float[n] b) {
+            more = Identity(go)
+            [step] b = Sin(a)
+        }>
+    }""")
+    kernels = report(model, "--profile", "--trace", "t.json")["kernels"]
+    events = sorted(json.loads(Path("t.json").read_text())["traceEvents"], key=lambda event: event["ts"])
+    assert len(events) == sum(kernel["calls"] for kernel in kernels)
+    assert sum("step" in str(event["args"]["nodes"]) for event in events) == 3
+    assert all(0 <= a["ts"] <= a["ts"] + a["dur"] <= b["ts"] for a, b in itertools.pairwise(events))
+    run_tool("vm-run", model.path, "--profile")
+    assert Path(f"{model.path.stem}.trace.json").exists()
+
+
+def test_a_sweep_times_each_size_that_the_model_takes():
+    model = compile_model("""main (float[n] x) => (float[m, 2] y) <int64[2] pairs = {-1, 2}> {
+        y = Reshape(x, pairs)
+    }""")
+    rows = report(model, "--bench", "--dim", "n=4..10")["sweep"]
+    assert [(row["dims"]["n"], "refused" in row) for row in rows] == [(n, n % 2 == 1) for n in (4, 7, 8, 9, 10)]
+    warm = rows[0]["bench"]
+    assert 0 < warm["min_seconds"] <= warm["median_seconds"] <= warm["p90_seconds"] <= warm["p99_seconds"]
+    assert rows[0]["first_run_seconds"] > 0
+    assert "first seen" in run_tool("vm-run", model.path, "--bench", "--dim", "n=1..2")
+
+
+def test_perf_is_told_where_the_kernels_lie(subtract):
+    for model in (subtract.path, subtract.source):
+        with subprocess.Popen([BIN / "vm-run", model], env=os.environ | {"VMX_PERF_MAP": "1"}) as process:
+            pass
+        symbols = Path(f"/tmp/perf-{process.pid}.map")
+        lines = [line.split() for line in symbols.read_text().splitlines()]
+        symbols.unlink()
+        assert any(name == "nest_0" and int(size, 16) > 0 for _, size, name in lines)
+
+
 def test_runs_onnx_directly(subtract):
     assert "= 0 1 2" in run_tool("vm-run", subtract.source, "--input", "x=1,2,3", "--input", "y=1,1,1")
 
@@ -137,6 +179,9 @@ def test_runs_onnx_directly(subtract):
         (2, ["--dim", "m=2"], "no dimension 'm'; they have 'n'"),
         (2, ["--dim", "n"], "is not NAME=N"),
         (2, ["--dim", "n=5", "--input", "x.npy"], "a given input has 2"),
+        (2, ["--dim", "n=1..5"], "needs --bench"),
+        (2, ["--trace", "t.json"], "needs --profile"),
+        (1, ["--profile", "--trace", "absent/t.json"], "absent/t.json"),
         (2, ["--threads", "-1"], "--threads"),
         (2, ["--dry-run", "--bench"], "--dry-run computes nothing"),
         (1, ["--device", "cuda:1"], "cannot run on CUDA"),

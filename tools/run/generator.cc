@@ -32,7 +32,6 @@ Sizes knownSizes(Signature signature, const std::map<std::string, SizeRange>& di
       for (const std::string& known : names) list += fmt::format("{}'{}'", list.empty() ? "" : ", ", known);
       throw UsageError("the inputs have no dimension '{}'; they have {}", name, list.empty() ? "no named one" : list);
     }
-    if (range.min != range.max) throw UsageError("--dim '{}' is a range, but a run needs one size", name);
     if (const int64_t size = sizes.try_emplace(name, range.min).first->second; size != range.min) {
       throw UsageError("--dim '{}' is {}, but a given input has {}", name, range.min, size);
     }

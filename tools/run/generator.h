@@ -10,7 +10,8 @@
 namespace vmx::tools {
 
 /// Gives a type and a shape, but no elements, to each input whose dtype is None, and returns their positions. A size
-/// comes from `dims`, else from a given input's axis of the same name, else it is a small one that the model accepts.
+/// comes from `dims`, which has no ranges, else from a given input's axis of the same name, else it is a small one that
+/// the model accepts.
 std::vector<size_t> shapeMissingInputs(Context& context, const std::map<std::string, SizeRange>& dims,
                                        std::vector<Array>& inputs);
 

@@ -1,9 +1,7 @@
 #include "tools/run/report.h"
 
 #include <algorithm>
-#include <map>
 
-#include "format/disassembler.h"
 #include "tools/command.h"
 #include "tools/json.h"
 
@@ -25,34 +23,25 @@ std::string preview(const Array& array) {
   return array.count() > kShown ? text + " ..." : text;
 }
 
-/// The sites of each kernel as one row, the most costly first.
-std::vector<ProfileRow> sumByKernel(const std::vector<ProfileRow>& sites) {
-  std::map<std::string, ProfileRow> sums;
-  for (const ProfileRow& site : sites) {
-    ProfileRow& sum = sums.try_emplace(site.kernel, ProfileRow{site.kernel, {}, site.composites}).first->second;
-    sum.calls += site.calls;
-    sum.seconds += site.seconds;
-    const double weight = sum.seconds > 0 ? site.seconds / sum.seconds : 0;
-    sum.gigaflopsPerSecond += (site.gigaflopsPerSecond - sum.gigaflopsPerSecond) * weight;
-    sum.gigabytesPerSecond += (site.gigabytesPerSecond - sum.gigabytesPerSecond) * weight;
+void printSweep(const Report& report) {
+  fmt::print("{} code, {} thread{}, load {}\n\n", report.target, report.threads, report.threads == 1 ? "" : "s",
+             describeSeconds(report.loadSeconds));
+  const auto printCells = [](const std::vector<std::string>& cells) {
+    for (const std::string& cell : cells) fmt::print(" {:>11}", cell);
+    fmt::print("\n");
+  };
+  for (const auto& [name, size] : report.sweep.front().sizes) fmt::print("{:>8} ", name);
+  printCells({"first seen", "fastest", "median", "p90", "p99", "runs", "memory"});
+  for (const SweepRow& row : report.sweep) {
+    for (const auto& [name, size] : row.sizes) fmt::print("{:>{}} ", size, std::max<size_t>(name.size(), 8));
+    if (!row.refusal.empty()) {
+      printCells({"refused:", row.refusal});
+      continue;
+    }
+    printCells({describeSeconds(row.firstSeconds), describeSeconds(row.warm.min), describeSeconds(row.warm.median),
+                describeSeconds(row.warm.p90), describeSeconds(row.warm.p99), std::to_string(row.warm.runs),
+                describeBytes(row.memoryBytes)});
   }
-  std::vector<ProfileRow> rows;
-  for (auto& [kernel, sum] : sums) rows.push_back(std::move(sum));
-  std::ranges::sort(rows, std::greater(), &ProfileRow::seconds);
-  return rows;
-}
-
-void printProfile(const char* subject, const std::vector<ProfileRow>& rows) {
-  double total = 0;
-  for (const ProfileRow& row : rows) total += row.seconds;
-  fmt::print("\n{:>11} {:>6} {:>6} {:>8} {:>7}  {}\n", "us per run", "share", "calls", "GFLOP/s", "GB/s", subject);
-  for (const ProfileRow& row : rows) {
-    const std::string origin = describeSite(row.composites, row.nodes);
-    fmt::print("{:11.2f} {:5.1f}% {:6g} {:8.1f} {:7.1f}  {}{}{}\n", row.seconds * 1e6,
-               total > 0 ? 100 * row.seconds / total : 0, row.calls, row.gigaflopsPerSecond, row.gigabytesPerSecond,
-               row.kernel, origin.empty() ? "" : "  ", origin);
-  }
-  fmt::print("{:11.2f}  in all\n", total * 1e6);
 }
 
 Json describeArrays(const std::vector<Array>& arrays, const vmx_tensor_info* const* signature) {
@@ -63,23 +52,26 @@ Json describeArrays(const std::vector<Array>& arrays, const vmx_tensor_info* con
   return list;
 }
 
-Json describeProfile(const std::vector<ProfileRow>& rows) {
-  Json list = Json::array();
-  for (const ProfileRow& row : rows) {
-    list.push_back({{"kernel", row.kernel},
-                    {"nodes", row.nodes},
-                    {"composites", row.composites},
-                    {"calls", row.calls},
-                    {"seconds", row.seconds},
-                    {"gflops", row.gigaflopsPerSecond},
-                    {"gbps", row.gigabytesPerSecond}});
-  }
-  return list;
+Json describeTiming(const Timing& timing) {
+  return {{"runs", timing.runs},
+          {"min_seconds", timing.min},
+          {"median_seconds", timing.median},
+          {"p90_seconds", timing.p90},
+          {"p99_seconds", timing.p99}};
+}
+
+Json describeSweepRow(const SweepRow& row) {
+  if (!row.refusal.empty()) return {{"dims", row.sizes}, {"refused", row.refusal}};
+  return {{"dims", row.sizes},
+          {"first_run_seconds", row.firstSeconds},
+          {"memory_bytes", row.memoryBytes},
+          {"bench", describeTiming(row.warm)}};
 }
 
 }  // namespace
 
 void printAsText(const Report& report) {
+  if (!report.sweep.empty()) return printSweep(report);
   for (size_t i = 0; i < report.outputs.size(); ++i) {
     fmt::print("{}: {}{}\n", report.function.outputs[i]->name, report.outputs[i].describe(),
                preview(report.outputs[i]));
@@ -92,21 +84,19 @@ void printAsText(const Report& report) {
     fmt::print("\n{} code, {} thread{}, {} of working memory\n", report.target, report.threads,
                report.threads == 1 ? "" : "s", describeBytes(report.memoryBytes));
     fmt::print("load {}, first run {}\n", describeSeconds(report.loadSeconds), describeSeconds(report.firstRunSeconds));
-    fmt::print("{} runs: median {}, fastest {}, 90th percentile {}\n", timing->runs, describeSeconds(timing->median),
-               describeSeconds(timing->min), describeSeconds(timing->p90));
+    fmt::print("{} runs: fastest {}, median {}, p90 {}, p99 {}\n", timing->runs, describeSeconds(timing->min),
+               describeSeconds(timing->median), describeSeconds(timing->p90), describeSeconds(timing->p99));
   }
-  if (report.profile) {
-    printProfile("site", *report.profile);
-    printProfile("kernel", sumByKernel(*report.profile));
-  }
+  if (report.profile) printProfile(*report.profile);
 }
 
 void printAsJson(const Report& report) {
-  Json json = {{"target", report.target},
-               {"threads", report.threads},
-               {"load_seconds", report.loadSeconds},
-               {"inputs", describeArrays(report.inputs, report.function.inputs)},
-               {"outputs", describeArrays(report.outputs, report.function.outputs)}};
+  Json json = {{"target", report.target}, {"threads", report.threads}, {"load_seconds", report.loadSeconds}};
+  for (const SweepRow& row : report.sweep) json["sweep"].push_back(describeSweepRow(row));
+  if (!report.sweep.empty()) return printJson(json);
+
+  json["inputs"] = describeArrays(report.inputs, report.function.inputs);
+  json["outputs"] = describeArrays(report.outputs, report.function.outputs);
   for (size_t i = 0; i < report.inputs.size(); ++i) {
     json["inputs"][i]["generated"] = std::ranges::count(report.generated, i) != 0;
   }
@@ -122,13 +112,8 @@ void printAsJson(const Report& report) {
                               {"largest_error", comparison.largestError},
                               {"verdict", comparison.verdict}});
   }
-  if (const std::optional<Timing>& timing = report.timing) {
-    json["bench"] = {{"runs", timing->runs},
-                     {"min_seconds", timing->min},
-                     {"median_seconds", timing->median},
-                     {"p90_seconds", timing->p90}};
-  }
-  if (report.profile) json["profile"] = describeProfile(*report.profile);
+  if (report.timing) json["bench"] = describeTiming(*report.timing);
+  if (report.profile) describeProfile(*report.profile, json);
   printJson(json);
 }
 

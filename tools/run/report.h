@@ -6,6 +6,8 @@
 
 #include "tools/run/array.h"
 #include "tools/run/comparison.h"
+#include "tools/run/profile.h"
+#include "tools/run/sweep.h"
 #include "tools/run/timing.h"
 
 namespace vmx::tools {
@@ -16,6 +18,7 @@ struct Report {
   std::string target;
   int threads = 0;
   double loadSeconds = 0;
+  std::vector<SweepRow> sweep;  // in place of all the following
   std::vector<Array> inputs;
   std::vector<size_t> generated;
   std::vector<Array> outputs;
@@ -24,7 +27,7 @@ struct Report {
   size_t memoryBytes = 0;
   std::vector<Comparison> comparisons;
   std::optional<Timing> timing;
-  std::optional<std::vector<ProfileRow>> profile;
+  std::optional<Profile> profile;
 };
 
 void printAsText(const Report& report);

@@ -3,39 +3,39 @@
 #include <algorithm>
 
 namespace vmx::tools {
+namespace {
 
-Timing timeRuns(Context& context, const std::vector<View>& inputs) {
-  constexpr size_t kMinRuns = 5;
-  constexpr size_t kMaxRuns = 100'000;
+std::vector<DLTensor> tensorsOf(const std::vector<View>& views) {
   std::vector<DLTensor> tensors;
-  for (const View& input : inputs) tensors.push_back(input.get());
-
-  std::vector<double> times;
-  for (const Stopwatch total; times.size() < kMinRuns || (times.size() < kMaxRuns && total.seconds() < 1);) {
-    const Stopwatch one;
-    check(vmx_run(context.get(), tensors.data(), tensors.size()));
-    times.push_back(one.seconds());
-  }
-  std::ranges::sort(times);
-  return {times.size(), times.front(), times[times.size() / 2], times[times.size() * 9 / 10]};
+  for (const View& view : views) tensors.push_back(view.get());
+  return tensors;
 }
 
-std::vector<ProfileRow> profileRuns(Context& context, const std::vector<View>& inputs) {
-  context.setProfiling(true);
-  const auto runs = static_cast<double>(timeRuns(context, inputs).runs);
-  std::vector<ProfileRow> rows;
-  for (const vmx_profile_entry* entry : context.profile()) {
-    const double nanoseconds = std::max(entry->seconds * 1e9, 1.0);
-    rows.push_back({.kernel = entry->kernel,
-                    .nodes = {entry->nodes, entry->nodes + entry->node_count},
-                    .composites = {entry->composites, entry->composites + entry->composite_count},
-                    .calls = static_cast<double>(entry->calls) / runs,
-                    .seconds = entry->seconds / runs,
-                    .gigaflopsPerSecond = entry->flops / nanoseconds,
-                    .gigabytesPerSecond = entry->bytes / nanoseconds});
+double timeRun(Context& context, const std::vector<DLTensor>& inputs) {
+  const Stopwatch stopwatch;
+  check(vmx_run(context.get(), inputs.data(), inputs.size()));
+  return stopwatch.seconds();
+}
+
+}  // namespace
+
+Timing Timing::of(std::vector<double> seconds) {
+  std::ranges::sort(seconds);
+  const auto percentile = [&](size_t percent) { return seconds[seconds.size() * percent / 100]; };
+  return {seconds.size(), percentile(0), percentile(50), percentile(90), percentile(99)};
+}
+
+double timeOneRun(Context& context, const std::vector<View>& inputs) { return timeRun(context, tensorsOf(inputs)); }
+
+Timing timeRuns(Context& context, const std::vector<View>& inputs, double seconds) {
+  constexpr size_t kMinRuns = 5;
+  constexpr size_t kMaxRuns = 100'000;
+  const std::vector<DLTensor> tensors = tensorsOf(inputs);
+  std::vector<double> times;
+  for (const Stopwatch total; times.size() < kMinRuns || (times.size() < kMaxRuns && total.seconds() < seconds);) {
+    times.push_back(timeRun(context, tensors));
   }
-  context.setProfiling(false);
-  return rows;
+  return Timing::of(std::move(times));
 }
 
 }  // namespace vmx::tools

@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <cstddef>
-#include <string>
 #include <vector>
 
 #include "bindings/c/vmx.hpp"
@@ -19,27 +18,19 @@ class Stopwatch {
 
 /// The seconds that warm runs took.
 struct Timing {
+  /// Of at least one run.
+  static Timing of(std::vector<double> seconds);
+
   size_t runs = 0;
   double min = 0;
   double median = 0;
   double p90 = 0;
+  double p99 = 0;
 };
 
-/// One site's share of one run.
-struct ProfileRow {
-  std::string kernel;
-  std::vector<std::string> nodes;
-  std::vector<std::string> composites;
-  double calls = 0;
-  double seconds = 0;
-  double gigaflopsPerSecond = 0;
-  double gigabytesPerSecond = 0;
-};
+double timeOneRun(Context& context, const std::vector<View>& inputs);
 
-/// Repeats a run for about a second.
-Timing timeRuns(Context& context, const std::vector<View>& inputs);
-
-/// The same with profiling on. The rows are in the program's order.
-std::vector<ProfileRow> profileRuns(Context& context, const std::vector<View>& inputs);
+/// Repeats a run for about that long.
+Timing timeRuns(Context& context, const std::vector<View>& inputs, double seconds = 1);
 
 }  // namespace vmx::tools

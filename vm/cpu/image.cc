@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "format/error.h"
+#include "format/perf_map.h"
 #include "vm/cpu/host.h"
 
 namespace vmx {
@@ -39,6 +40,11 @@ CpuImage loadCpuImage(const ExecutableFile& file) {
   loaded.code.makeExecutable();
   for (const uint64_t entry : image.entries) {
     loaded.kernels.push_back(reinterpret_cast<KernelFunction>(loaded.code.data() + entry));
+  }
+  if (wantsPerfMap()) {
+    std::vector<std::string> names;
+    for (const auto& kernel : file.executable().kernels) names.push_back(kernel->name);
+    addToPerfMap(code, names, loaded.kernels);
   }
   return loaded;
 }
