@@ -36,6 +36,8 @@ class Model:
     shapes: tuple[Shape, ...]
     make_inputs: Callable[..., Feeds]
     """Takes a random generator, then one size for each of `axes`."""
+    unquantised: "Model | None" = None
+    """The fp32 model that a quantised one stands for, and that its error is measured against."""
 
     def inputs(self, shape: Shape) -> Feeds:
         """Valid inputs, the same in every process."""

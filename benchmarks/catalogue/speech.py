@@ -1,5 +1,7 @@
 """Models of speech."""
 
+import itertools
+
 import numpy as np
 
 from benchmarks.catalogue.model import Feeds, Model
@@ -29,6 +31,15 @@ def transcript(random: np.random.Generator, batch: int, tokens: int) -> Feeds:
     }
 
 
+def transcript_step(random: np.random.Generator, batch: int, new: int, past: int) -> Feeds:
+    """Without a past it takes the branch that works out the keys and values of the audio."""
+    feeds = transcript(random, batch, new) | {"use_cache_branch": np.array([past > 0])}
+    lengths = {"decoder": past, "encoder": 1500 if past else 0}
+    for layer, side, part in itertools.product(range(4), lengths, ("key", "value")):
+        feeds[f"past_key_values.{layer}.{side}.{part}"] = random.standard_normal((batch, 6, lengths[side], 64), "f")
+    return feeds
+
+
 MODELS = [
     Model(
         "silero-vad",
@@ -56,5 +67,14 @@ MODELS = [
         first_shape=(1, 2),
         shapes=((1, 1), (1, 19), (3, 40)),
         make_inputs=transcript,
+    ),
+    Model(
+        "whisper-merged",
+        "decoder of openai/whisper-tiny, with past keys and values under an If",
+        exported("decoders.whisper_merged_decoder"),
+        axes=("batch", "new", "past"),
+        first_shape=(1, 2, 0),
+        shapes=((1, 4, 0), (1, 1, 19), (3, 1, 200)),
+        make_inputs=transcript_step,
     ),
 ]

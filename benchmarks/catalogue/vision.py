@@ -56,9 +56,11 @@ def text_recogniser(name: str, package: str, file: str) -> Model:
     return Model(name, f"text recogniser of {package}", packaged(package, file), IMAGE_AXES, (1, 48, 64), shapes, pages)
 
 
+RESNET50 = classifier("resnet50", "timm/resnet50.a1_in1k")
+
 MODELS = [
     classifier("resnet18", "timm/resnet18.a1_in1k"),
-    classifier("resnet50", "timm/resnet50.a1_in1k"),
+    RESNET50,
     classifier("mobilenet-v2", "torchvision's MobileNetV2, with random weights"),
     Model(
         "yolo",

@@ -1,0 +1,57 @@
+"""Quantised forms of other entries: published, or made by ONNX Runtime's quantisers as a user would make them."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import onnx
+
+from benchmarks.catalogue.decoders import SMOLLM2
+from benchmarks.catalogue.model import Model
+from benchmarks.catalogue.sources import Source, published
+from benchmarks.catalogue.text import MINILM
+from benchmarks.catalogue.vision import RESNET50
+
+
+def smollm2_in_blocks(path: Path) -> None:
+    from onnxruntime.quantization import matmul_nbits_quantizer as library
+
+    library.logger.setLevel(logging.WARNING)
+    model = onnx.load(SMOLLM2.path())
+    quantiser = library.MatMulNBitsQuantizer(model, block_size=32, is_symmetric=True, accuracy_level=4)
+    quantiser.process()
+    onnx.save(quantiser.model.model, path)
+
+
+def resnet50_calibrated(path: Path) -> None:
+    """Calibrated on the kind of input that the benchmark gives it, at a shape that the benchmark does not use."""
+    from onnxruntime import quantization
+
+    samples = iter([RESNET50.inputs((4, 192, 192))])
+    quantization.quantize_static(
+        RESNET50.path(),
+        path,
+        SimpleNamespace(get_next=lambda: next(samples, None)),
+        quant_format=quantization.QuantFormat.QDQ,
+        per_channel=True,
+        activation_type=quantization.QuantType.QUInt8,
+        weight_type=quantization.QuantType.QInt8,
+    )
+
+
+def quantised(model: Model, kind: str, description: str, source: Source) -> Model:
+    name = f"{model.name}-{kind}"
+    return replace(model, name=name, description=f"{model.name} {description}", source=source, unquantised=model)
+
+
+MODELS = [
+    quantised(SMOLLM2, "int4", "with MatMulNBits: blocks of 32, accuracy level 4", smollm2_in_blocks),
+    quantised(
+        MINILM,
+        "int8",
+        "with dynamic quantisation, as published",
+        published("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
+    ),
+    quantised(RESNET50, "int8", "in QDQ form: uint8 activations, int8 weights by channel", resnet50_calibrated),
+]
