@@ -7,6 +7,7 @@
 #include "compiler/onnx/item_operators.h"
 #include "compiler/onnx/node_order.h"
 #include "compiler/onnx/operators.h"
+#include "compiler/onnx/runtime_schemas.h"
 #include "compiler/onnx/schemas.h"
 #include "compiler/onnx/sparse.h"
 #include "compiler/onnx/temporarily.h"
@@ -81,6 +82,7 @@ Importer::Definition Importer::definitionOf(const onnx::NodeProto& node, const O
     return definition;
   }
   definition.schema = onnx::OpSchemaRegistry::Schema(node.op_type(), definition.opset, definition.domain);
+  if (definition.schema == nullptr) definition.schema = findRuntimeSchema(definition.domain, node.op_type());
   if (definition.domain.empty() && (definition.schema == nullptr || definition.opset > newestOpset())) {
     definition.schema = nullptr;
     return definition;

@@ -31,9 +31,11 @@ const Operator* findOperator(std::string_view domain, std::string_view name);
 
 // The families, each from the file of its name in ops/.
 std::vector<Operator> activationOperators();
+std::vector<Operator> attentionOperators();
 std::vector<Operator> castOperators();
 std::vector<Operator> convolutionOperators();
 std::vector<Operator> elementwiseOperators();
+std::vector<Operator> fusedOperators();
 std::vector<Operator> generatorOperators();
 std::vector<Operator> indexingOperators();
 std::vector<Operator> layoutOperators();
@@ -44,6 +46,7 @@ std::vector<Operator> quantizationOperators();
 std::vector<Operator> randomOperators();
 std::vector<Operator> recurrentOperators();
 std::vector<Operator> reductionOperators();
+std::vector<Operator> rotaryOperators();
 std::vector<Operator> samplingOperators();
 std::vector<Operator> scatterOperators();
 std::vector<Operator> selectionOperators();

@@ -26,8 +26,7 @@ Value gelu(Value x, const Node& node) {
   const std::string form = node.text("approximate");
   if (form == "none") return map(ScalarOp::Gelu, {x});
   if (form != "tanh") node.fail({"'approximate' is '{}', but must be 'none' or 'tanh'", form});
-  // 1 + tanh(u) would cancel for negative x; it is 2 / (1 + exp(-2 u)).
-  return x / (1 + exp(-2 * std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * (x * x * x))));
+  return geluByTanh(x);
 }
 
 Value shrink(Value x, const Node& node) {
@@ -48,6 +47,11 @@ Value parametricRelu(const Node& node) {
 }
 
 }  // namespace
+
+Value geluByTanh(Value x) {
+  // 1 + tanh(u) would cancel for negative x; it is 2 / (1 + exp(-2 u)).
+  return x / (1 + exp(-2 * std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * (x * x * x))));
+}
 
 std::vector<Operator> activationOperators() {
   return {

@@ -17,6 +17,7 @@ inline Value asReal(Value x) { return isFloat(x.dtype()) ? widened(x) : cast(x, 
 inline Value roundToEven(Value x) { return map(ScalarOp::Round, {x}); }
 inline Value expm1(Value x) { return map(ScalarOp::Expm1, {x}); }
 inline Value log1p(Value x) { return map(ScalarOp::Log1p, {x}); }
+Value geluByTanh(Value x);
 
 /// A cast that follows the node's `saturate` and `round_mode`, which concern the 8-bit floats.
 Value castAsAsked(const Node& node, Value x, DType dtype);

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "compiler/onnx/operators.h"
+
+namespace vmx::compiler {
+
+Results groupQueryAttention(const Node& node);
+
+}  // namespace vmx::compiler
