@@ -1,11 +1,12 @@
-// A work item is a run of queries of one head. The head's keys and values are packed into panels once for all of its
-// items that a call holds. Then a few queries at a time get their scores, their softmax and their result, so that
-// only those few rows of the score matrix ever exist.
+// A work item is a run of queries of one head. The keys and values are packed into panels once for all the items of a
+// call that share them. Then a few queries at a time get their scores, their softmax and their result, so that only
+// those few rows of the score matrix ever exist, and only for the keys that their mask shows.
 
-#include "compiler/codegen/elements.h"
-#include "compiler/codegen/math.h"
+#include "compiler/cpu/decoding_schedule.h"
 #include "compiler/cpu/schedules.h"
+#include "compiler/cpu/score_rows.h"
 #include "compiler/cpu/tile.h"
+#include "compiler/kernel/attention_traits.h"
 
 namespace vmx::compiler {
 namespace {
@@ -13,29 +14,27 @@ namespace {
 constexpr int64_t kBlockQueries = 4 * kTileRows;
 constexpr int64_t kItemQueries = 8 * kBlockQueries;
 constexpr int64_t kPieceKeys = 256;
+/// With fewer queries than this, packing does not pay.
+constexpr int64_t kFewestPackedQueries = 4;
 
 /// Offsets and strides in scratch, in floats.
 struct Scratch {
   explicit Scratch(const AttentionSpec& a)
       : depthStride(roundUp(a.depth, kWidestVector)),
         keyStride(roundUp(a.keys, kPanelWidth)),
-        scoreStride(keyStride + kWidestVector),  // so that rows do not share cache sets
         values(keyStride * depthStride),
         queries(values + roundUp(a.width, kPanelWidth) * keyStride),
         scores(queries + kBlockQueries * depthStride),
-        results(scores + kBlockQueries * scoreStride),
-        perRow(results + kBlockQueries * kPanelWidth),
-        end(perRow + kBlockQueries) {}
+        results(scores + ScoreRows::floatsFor(a, kBlockQueries)),
+        end(results + kBlockQueries * kPanelWidth) {}
 
   Dim depthStride;
   Dim keyStride;
-  Dim scoreStride;
   Dim keys = 0;
   Dim values;
   Dim queries;
   Dim scores;
   Dim results;
-  Dim perRow;  // each row's largest score, and later the reciprocal of its weights' sum
   Dim end;
 };
 
@@ -43,10 +42,11 @@ Shape itemsOf(const AttentionSpec& a) { return join(a.batch, Shape{ceilDiv(a.que
 
 class AttentionSchedule {
  public:
-  AttentionSchedule(Evaluator& e, const AttentionSpec& attention)
+  AttentionSchedule(Evaluator& e, const AttentionSpec& attention, int64_t sharing)
       : e_(e),
         code_(e.code()),
         a_(attention),
+        sharing_(sharing),
         scratch_(attention),
         lanes_(e.target().lanes),
         keys_{.position = a_.keyPosition(), .extent = a_.keys, .end = e(a_.keys)},
@@ -59,16 +59,18 @@ class AttentionSchedule {
     const Val runQueries = e_(roundUp(ceilDiv(a_.queries, runs), kTileRows));
     e_.forItems(itemsOf(a_), [&](std::span<const Val> item) {
       e_.at(0, item.first(a_.batch.size()), [&] {
-        code_.when(isFirst.get() | equal(item.back(), 0), [&] { e_.inBlock([&] { packKeysAndValues(); }); });
+        const Val inRun = sharing_ == 1 ? item.back() : item.back() | item[item.size() - 2] % sharing_;
+        code_.when(isFirst.get() | equal(inRun, 0), [&] { e_.inBlock([&] { packKeysAndValues(); }); });
         isFirst.set(0);
         const Val begin = item.back() * runQueries;
         const Val end = min(begin + runQueries, e_(a_.queries));
         code_.loop(begin, end, kBlockQueries, [&](Val first) {
           firstQuery_ = first;
           rows_ = min(end - first, kBlockQueries);
-          computeScores();
-          computeWeights();
-          computeResults();
+          ScoreRows scores(e_, a_, place(scratch_.scores, 0), kBlockQueries, [&](const auto& body) { forRows(body); });
+          computeProducts(scores);
+          scores.weigh();
+          computeResults(scores);
         });
       });
     });
@@ -76,12 +78,9 @@ class AttentionSchedule {
 
  private:
   Val place(Dim area, Val offset) { return advance(e_.scratch(), e_(area) + offset, Kind::F32); }
-  Val scoreAt(Val row, Val key) { return place(scratch_.scores, row * e_(scratch_.scoreStride) + key); }
-  Val loadVector(Val pointer) const { return load(pointer, Kind::F32, lanes_); }
-  bool weightsAreProbabilities() const { return a_.weight->kind == ExprKind::Result; }
 
   void forPanels(const Evaluator::Span& whole, const std::function<void(const Evaluator::Span&)>& body) {
-    code_.loop(0, whole.end, kPanelWidth, [&](Val first) {
+    code_.loop(whole.begin, whole.end, kPanelWidth, [&](Val first) {
       e_.inBlock([&] { body({whole.position, whole.extent, first, min(first + kPanelWidth, whole.end)}); });
     });
   }
@@ -100,80 +99,46 @@ class AttentionSchedule {
     });
   }
 
-  void computeScores() {
+  void computeProducts(const ScoreRows& scores) {
     const Val stride = e_(scratch_.depthStride);
     forRows([&](Val row) {
       e_.forLanes(depth_, {a_.query},
                   [&](Val k) { store(place(scratch_.queries, row * stride + k), splat(e_(a_.query), lanes_)); });
     });
-    forPanels(keys_, [&](const Evaluator::Span& keys) {
+    forPanels(scores.keys(), [&](const Evaluator::Span& keys) {
       forTiles(code_, rows_, [&](Val, Val row, Val rows) {
         multiplyTile(e_, {.left = place(scratch_.queries, row * stride),
                           .leftStride = stride,
                           .panel = keyPanel(keys.begin),
                           .depth = depth_.end,
-                          .result = scoreAt(row, keys.begin),
-                          .resultStride = e_(scratch_.scoreStride),
+                          .result = scores.at(row, keys.begin),
+                          .resultStride = scores.stride(),
                           .rows = rows,
                           .columns = keys.end - keys.begin});
       });
     });
   }
 
-  /// Each pass goes over all rows before the next starts, so that one row's sum of lanes overlaps the next row's work.
-  void computeWeights() {
-    auto larger = [](Val a, Val b) { return max(a, b); };  // a NaN score spoils its row in the next pass anyway
-    forRows([&](Val row) {
-      const Val lowest = neutralElement(code_, ScalarOp::Max, DType::F32);
-      const Variable peak(splat(lowest, lanes_));
-      e_.forLanes(keys_, {a_.score}, [&](Val key) {
-        e_.withResult(loadVector(scoreAt(row, key)), [&] {
-          const Val score = e_.maskedOr(e_(a_.score), lowest);
-          store(scoreAt(row, key), score);
-          peak.set(larger(score, peak.get()));
-        });
-      });
-      store(place(scratch_.perRow, row), foldLanes(peak.get(), larger));
-    });
-    forRows([&](Val row) {
-      const Val peak = load(place(scratch_.perRow, row), Kind::F32);
-      const Variable total(splat(code_.real(0), lanes_));
-      code_.loop(0, keys_.end, lanes_, [&](Val key) {
-        const Val weight = math::expBelowOne(loadVector(scoreAt(row, key)) - peak);
-        store(scoreAt(row, key), weight);
-        total.set(total.get() + weight);
-      });
-      const Val sum = foldLanes(total.get(), [](Val a, Val b) { return a + b; });
-      store(place(scratch_.perRow, row), select(keys_.end > 0, 1 / sum, 0));
-    });
-    if (weightsAreProbabilities()) return;  // the results are scaled instead, which is less work
-    forRows([&](Val row) {
-      const Val scale = load(place(scratch_.perRow, row), Kind::F32);
-      e_.forLanes(keys_, {a_.weight}, [&](Val key) {
-        e_.withResult(loadVector(scoreAt(row, key)) * scale, [&] { store(scoreAt(row, key), e_(a_.weight)); });
-      });
-    });
-  }
-
-  void computeResults() {
+  void computeResults(const ScoreRows& scores) {
+    const Evaluator::Span& keys = scores.keys();
     forPanels(width_, [&](const Evaluator::Span& columns) {
-      code_.loop(0, max(keys_.end, 1), kPieceKeys, [&](Val key) {
+      code_.loop(keys.begin, max(keys.end, 1), kPieceKeys, [&](Val key) {
         forTiles(code_, rows_, [&](Val, Val row, Val rows) {
-          multiplyTile(e_, {.left = scoreAt(row, key),
-                            .leftStride = e_(scratch_.scoreStride),
+          multiplyTile(e_, {.left = scores.at(row, key),
+                            .leftStride = scores.stride(),
                             .panel = advance(valuePanel(columns.begin), key * kPanelWidth, Kind::F32),
-                            .depth = min(keys_.end - key, kPieceKeys),
+                            .depth = min(keys.end - key, kPieceKeys),
                             .result = place(scratch_.results, row * kPanelWidth),
                             .resultStride = kPanelWidth,
                             .rows = rows,
                             .columns = columns.end - columns.begin,
-                            .accumulate = key});
+                            .accumulate = key - keys.begin});
         });
       });
       forRows([&](Val row) {
-        const Val scale = weightsAreProbabilities() ? load(place(scratch_.perRow, row), Kind::F32) : code_.real(1);
+        const Val scale = scores.factor(row);
         e_.forLanes(columns, {a_.store.value}, [&](Val column) {
-          const Val sums = loadVector(place(scratch_.results, row * kPanelWidth + (column - columns.begin)));
+          const Val sums = load(place(scratch_.results, row * kPanelWidth + (column - columns.begin)), Kind::F32, lanes_);
           e_.withResult(sums * scale, [&] { e_.store(a_.store); });
         });
       });
@@ -183,6 +148,7 @@ class AttentionSchedule {
   Evaluator& e_;
   Code& code_;
   const AttentionSpec& a_;
+  int64_t sharing_;
   Scratch scratch_;
   int lanes_;
   Evaluator::Span keys_;
@@ -194,15 +160,26 @@ class AttentionSchedule {
 
 }  // namespace
 
-LaunchPlan planLaunch(const AttentionSpec& attention) {
+std::vector<Stage> planCpuStages(const AttentionSpec& attention, const StageContext& context) {
+  const int64_t sharing = headsSharingKeys(attention, context.scope, context.pool);
+  // Without a cache, few queries have few keys, and a second kernel would gain nothing.
+  Dim isFew = attention.queries == attention.keys ? 0 : isLess(attention.queries, kFewestPackedQueries);
+  std::vector<Stage> stages;
+  if (isFew != 0) {
+    if (std::optional<Stage> decoding = planDecoding(attention, sharing, isFew)) stages.push_back(std::move(*decoding));
+    if (stages.empty()) isFew = 0;
+  }
+  if (isFew == 1) return stages;
+
   const Dim heads = elementCount(attention.batch);
   const Dim features = attention.depth + attention.width;
-  return {.items = elementCount(itemsOf(attention)),
-          .scratchBytes = Scratch(attention).end * sizeof(float),
-          .flops = heads * attention.queries * attention.keys * features * 2,
-          .bytes = heads * (attention.queries + attention.keys) * features * sizeof(float)};
+  stages.push_back({"",
+                    {.items = elementCount(itemsOf(attention)) * isNot(isFew),
+                     .scratchBytes = Scratch(attention).end * sizeof(float),
+                     .flops = heads * attention.queries * attention.keys * features * 2,
+                     .bytes = heads * (attention.queries + attention.keys) * features * sizeof(float)},
+                    CpuCode{[attention, sharing](Evaluator& e) { AttentionSchedule(e, attention, sharing).emit(); }}});
+  return stages;
 }
-
-void emitSchedule(Evaluator& e, const AttentionSpec& attention) { AttentionSchedule(e, attention).emit(); }
 
 }  // namespace vmx::compiler

@@ -1,0 +1,189 @@
+// Attention for one query at a time, as in decoding. Packing the keys and values would cost more than using them, so
+// they stream from where they lie, once for all the heads of a work item, which share them.
+
+#include "compiler/cpu/decoding_schedule.h"
+
+#include <array>
+#include <bit>
+
+#include "compiler/cpu/score_rows.h"
+#include "compiler/cpu/tile.h"
+
+namespace vmx::compiler {
+namespace {
+
+/// How many keys ahead of their use keys and values are fetched.
+constexpr int64_t kFetchDistance = 12;
+constexpr int64_t kCacheLineBytes = 64;
+
+Shape itemsOf(const AttentionSpec& a, int heads) {
+  const Shape batch = heads == 1 ? a.batch : replaced(a.batch, a.queryPosition() - 1, floorDiv(a.batch.back(), heads));
+  return join(batch, Shape{a.queries});
+}
+
+Dim queryStride(const AttentionSpec& a) { return roundUp(a.depth, kWidestVector); }
+
+/// Lane i of the result is the sum of the lanes of `vectors[i]`.
+Val sumsOfLanes(std::vector<Val> vectors) {
+  const int lanes = vectors[0].lanes();
+  std::array<std::vector<int>, 2> halves;
+  for (int i = 0; i < 2 * lanes; ++i) halves[i % 2].push_back(i);
+  while (vectors.size() > 1) {
+    for (size_t i = 0; i < vectors.size(); i += 2) {
+      vectors[i / 2] = pickLanes(vectors[i], vectors[i + 1], halves[0]) + pickLanes(vectors[i], vectors[i + 1], halves[1]);
+    }
+    vectors.resize(vectors.size() / 2);
+  }
+  return vectors[0];
+}
+
+class DecodingSchedule {
+ public:
+  DecodingSchedule(Evaluator& e, const AttentionSpec& attention, int heads)
+      : e_(e),
+        code_(e.code()),
+        a_(attention),
+        heads_(heads),
+        lanes_(e.target().lanes),
+        depth_{.position = a_.depthPosition(), .extent = a_.depth, .end = e(a_.depth)},
+        width_{.position = a_.widthPosition(), .extent = a_.width, .end = e(a_.width)} {}
+
+  void emit() {
+    e_.forItems(itemsOf(a_, heads_), [&](std::span<const Val> item) {
+      std::vector<Val> place(item.begin(), item.end());
+      if (heads_ > 1) firstHead_ = place[place.size() - 2] = place[place.size() - 2] * heads_;
+      e_.at(0, place, [&] {
+        const Val memory = advance(e_.scratch(), e_(queryStride(a_) * heads_), Kind::F32);
+        ScoreRows scores(e_, a_, memory, heads_, [&](const auto& body) { forHeads(body); });
+        computeProducts(scores);
+        scores.weigh();
+        computeResults(scores);
+      });
+    });
+  }
+
+ private:
+  void forHeads(const std::function<void(Val)>& body) {
+    if (heads_ == 1) return e_.inBlock([&] { body(code_.integer(0)); });
+    code_.loop(heads_, [&](Val head) { e_.at(a_.queryPosition() - 1, firstHead_ + head, [&] { body(head); }); });
+  }
+
+  Val queryAt(Val head, Val k) { return advance(e_.scratch(), head * e_(queryStride(a_)) + k, Kind::F32); }
+  Val vectorOf(Expr element) { return splat(e_.maskedOr(e_(element), 0), lanes_); }
+  std::vector<Variable> zeros(int count) {
+    std::vector<Variable> sums;
+    for (int i = 0; i < count; ++i) sums.emplace_back(splat(code_.real(0), lanes_));
+    return sums;
+  }
+
+  /// Asks for the part of a later key's row in `element` that `part` covers.
+  void fetchAhead(Expr element, Val key, const Evaluator::Span& part) {
+    forEachNode(element, [&](Expr node) {
+      if (node->kind != ExprKind::Load || !node->operands.empty() || !node->uses(a_.keyPosition())) return;
+      const int64_t bytes = bytesOf(node->dtype);
+      e_.at(a_.keyPosition(), key + kFetchDistance, [&] {
+        code_.loop(part.begin, part.end, kCacheLineBytes / bytes, [&](Val k) {
+          e_.at(part.position, k,
+                [&] { prefetch(advance(e_.buffer(node->slot), e_(node->dims[0]) * bytes, Kind::I8), false); });
+        });
+      });
+    });
+  }
+
+  void computeProducts(const ScoreRows& scores) {
+    forHeads([&](Val head) { e_.forLanes(depth_, {a_.query}, [&](Val k) { store(queryAt(head, k), vectorOf(a_.query)); }); });
+    const Val partial = code_.stack(int64_t{heads_} * lanes_ * lanes_ * sizeof(float));
+    auto partialAt = [&](Val head, Val key) { return advance(partial, (head * lanes_ + key) * lanes_, Kind::F32); };
+    code_.loop(scores.keys().begin, scores.keys().end, lanes_, [&](Val first) {
+      code_.loop(min(scores.keys().end - first, lanes_), [&](Val i) {
+        fetchAhead(a_.key, first + i, depth_);
+        const std::vector<Variable> sums = zeros(heads_);
+        e_.at(a_.keyPosition(), first + i, [&] {
+          e_.forLanes(depth_, {a_.key}, [&](Val k) {
+            const Val key = vectorOf(a_.key);
+            for (int head = 0; head < heads_; ++head) {
+              sums[head].set(fma(load(queryAt(code_.integer(head), k), Kind::F32, lanes_), key, sums[head].get()));
+            }
+          });
+        });
+        for (int head = 0; head < heads_; ++head) store(partialAt(code_.integer(head), i), sums[head].get());
+      });
+      code_.loop(heads_, [&](Val head) {
+        std::vector<Val> vectors;
+        for (int i = 0; i < lanes_; ++i) vectors.push_back(load(partialAt(head, i), Kind::F32, lanes_));
+        store(scores.at(head, first), sumsOfLanes(vectors));
+      });
+    });
+  }
+
+  void computeResults(const ScoreRows& scores) {
+    const int vectors = std::min<int>(8, std::bit_floor<unsigned>(e_.target().accumulators / heads_));
+    const int64_t strip =
+        a_.width.isConstant() ? std::clamp<int64_t>(roundUp(a_.width, lanes_).constant(), lanes_, int64_t{vectors} * lanes_)
+                              : int64_t{vectors} * lanes_;
+    const Val results = code_.stack(heads_ * strip * static_cast<int64_t>(sizeof(float)));
+    code_.loop(0, width_.end, strip, [&](Val first) {
+      const Evaluator::Span columns = {width_.position, width_.extent, first, min(first + strip, width_.end)};
+      sumStrip(scores, columns, static_cast<int>(strip / lanes_), results);
+      forHeads([&](Val head) {
+        const Val factor = scores.factor(head);
+        e_.forLanes(columns, {a_.store.value}, [&](Val column) {
+          const Val sums = load(advance(results, head * strip + (column - first), Kind::F32), Kind::F32, lanes_);
+          e_.withResult(sums * factor, [&] { e_.store(a_.store); });
+        });
+      });
+    });
+  }
+
+  void sumStrip(const ScoreRows& scores, const Evaluator::Span& columns, int vectors, Val results) {
+    const bool isWhole = floorMod(a_.width, int64_t{vectors} * lanes_) == 0;
+    const std::vector<Variable> sums = zeros(heads_ * vectors);
+    code_.loop(scores.keys().begin, scores.keys().end, 1, [&](Val key) {
+      fetchAhead(a_.value, key, columns);
+      e_.at(a_.keyPosition(), key, [&] {
+        for (int vector = 0; vector < vectors; ++vector) {
+          const Val first = columns.begin + vector * lanes_;
+          e_.atLanes(width_, first, isWhole ? Val() : e_.lanesBefore(first, width_.end, lanes_), [&] {
+            const Val value = vectorOf(a_.value);
+            for (int head = 0; head < heads_; ++head) {
+              const Variable& sum = sums[head * vectors + vector];
+              sum.set(fma(splat(load(scores.at(code_.integer(head), key), Kind::F32), lanes_), value, sum.get()));
+            }
+          });
+        }
+      });
+    });
+    for (int i = 0; i < heads_ * vectors; ++i) store(advance(results, i * lanes_, Kind::F32), sums[i].get());
+  }
+
+  Evaluator& e_;
+  Code& code_;
+  const AttentionSpec& a_;
+  int heads_;
+  int lanes_;
+  Evaluator::Span depth_;
+  Evaluator::Span width_;
+  Val firstHead_;
+};
+
+}  // namespace
+
+std::optional<Stage> planDecoding(const AttentionSpec& attention, int64_t sharing, Dim isChosen) {
+  const AttentionSpec& a = attention;
+  if (contiguousLoads(a.key, a.depthPosition()) < contiguousLoads(a.key, a.keyPosition()) ||
+      contiguousLoads(a.value, a.widthPosition()) < contiguousLoads(a.value, a.keyPosition())) {
+    return std::nullopt;
+  }
+  int heads = kTileRows;
+  while (sharing % heads != 0) --heads;
+  const Dim items = elementCount(itemsOf(a, heads));
+  const Dim streamed = items * a.keys * (a.depth + a.width);
+  return Stage{"decoding",
+               {.items = items * isChosen,
+                .scratchBytes = (queryStride(a) * heads + ScoreRows::floatsFor(a, heads)) * sizeof(float),
+                .flops = streamed * heads * 2,
+                .bytes = streamed * sizeof(float)},
+               CpuCode{[a, heads](Evaluator& e) { DecodingSchedule(e, a, heads).emit(); }}};
+}
+
+}  // namespace vmx::compiler
