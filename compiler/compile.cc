@@ -1,6 +1,9 @@
 #include "compiler/compile.h"
 
+#include <fmt/ranges.h>
+
 #include <deque>
+#include <set>
 
 #include "compiler/cpu/backend.h"
 #include "compiler/cuda/backend.h"
@@ -17,20 +20,36 @@ namespace {
 
 using namespace compiler;
 
+void checkFunctionNames(std::span<const ModelSource> sources) {
+  if (sources.empty()) throw UserError(ErrorKind::InvalidArgument, "no model is given");
+  std::set<std::string> names;
+  for (const ModelSource& source : sources) {
+    if (source.function.empty()) throw UserError(ErrorKind::InvalidArgument, "a function's name is empty");
+    if (names.insert(source.function).second) continue;
+    throw UserError(ErrorKind::InvalidArgument, "two functions are called '{}'", source.function);
+  }
+}
+
 /// The part of a compile that is the same for a file and for this process: from the model to bytecode and specs.
 class Compilation {
  public:
   Module module;
 
-  Compilation(const ModelSource& source, const CompileOptions& options, const std::vector<Backend>& backends)
+  Compilation(std::span<const ModelSource> sources, const CompileOptions& options, const std::vector<Backend>& backends)
       : options_(options) {
     if (std::error_code error; !options.dumpIr.empty() && !create_directories(options.dumpIr, error) && error) {
       throw UserError(ErrorKind::Io, "cannot make the folder '{}': {}", options.dumpIr.string(), error.message());
     }
     module.executable.compiler_version = VMX_VERSION;
-    const double share = 0.5 / static_cast<double>(backends.size());
-    for (size_t i = 0; i < backends.size(); ++i) {
-      addFunction(source, backends[i], [&](std::string_view stage, double done) { report(stage, (i + done) * share); });
+    checkFunctionNames(sources);
+    const auto functions = static_cast<double>(sources.size() * backends.size());
+    double added = 0;
+    for (const Backend backend : backends) {
+      for (const ModelSource& source : sources) {
+        addFunction(source, backend, &source == &sources.back(),
+                    [&](std::string_view stage, double done) { report(stage, (added + done) / functions / 2); });
+        ++added;
+      }
     }
     report("generating code", 0.5);
   }
@@ -40,11 +59,12 @@ class Compilation {
   }
 
  private:
-  void addFunction(const ModelSource& source, Backend backend,
+  void addFunction(const ModelSource& source, Backend backend, bool isLast,
                    const std::function<void(std::string_view, double)>& progress) {
     Graph& graph = graphs_.emplace_back();
     graph.backend = backend;
     graph.precision = options_.precision;
+    graph.weights = options_.weights;
     graph.winograd = options_.winograd;
     const std::string prefix = backend == Backend::Cuda ? "cuda-" : "";
     auto dumpGraph = [&](std::string_view stage) {
@@ -53,6 +73,10 @@ class Compilation {
 
     progress("reading the model", 0);
     const ImportedModel model = importModel(source, options_, graph);
+    for (const Signature::Input& input : model.signature.inputs) {
+      dimNames_.insert(input.dimNames.begin(), input.dimNames.end());
+    }
+    if (isLast) checkThatAllDimsExist();
     dumpGraph("import");
     verify(graph, "import");
 
@@ -60,7 +84,7 @@ class Compilation {
     optimize(graph, dumpGraph);
 
     progress("fusing kernels", 0.8);
-    module.executable.metadata = std::make_unique<fb::MetadataT>(model.metadata);
+    if (!module.executable.metadata) module.executable.metadata = std::make_unique<fb::MetadataT>(model.metadata);
     emitFunction(graph, model.signature, module);
     dump(prefix + "kernels", [&] {
       std::string text;
@@ -71,6 +95,15 @@ class Compilation {
     });
   }
 
+  void checkThatAllDimsExist() {
+    dimNames_.erase("");
+    for (const auto& [name, range] : options_.dims) {
+      if (dimNames_.contains(name)) continue;
+      throw UserError(ErrorKind::InvalidArgument, "no input has a dimension called '{}'; the model has: {}", name,
+                      dimNames_.empty() ? "none" : fmt::format("{}", fmt::join(dimNames_, ", ")));
+    }
+  }
+
   void dump(std::string_view stage, const std::function<std::string()>& describe) {
     if (options_.dumpIr.empty()) return;
     const std::string text = describe();
@@ -79,6 +112,7 @@ class Compilation {
 
   const CompileOptions& options_;
   std::deque<Graph> graphs_;
+  std::set<std::string> dimNames_;
   int dumps_ = 0;
 };
 
@@ -86,7 +120,7 @@ bool targetsCuda(const CompileOptions& options) { return std::ranges::count(opti
 
 }  // namespace
 
-void compileToFile(const ModelSource& model, const CompileOptions& options, const std::filesystem::path& output) {
+void compileToFile(std::span<const ModelSource> models, const CompileOptions& options, const std::filesystem::path& output) {
   std::vector<std::string> levels = options.targets;
   std::erase(levels, kCudaTarget);
   std::vector<Backend> backends;
@@ -97,7 +131,7 @@ void compileToFile(const ModelSource& model, const CompileOptions& options, cons
   }
   if (targetsCuda(options)) backends.push_back(Backend::Cuda);
 
-  Compilation compilation(model, options, backends);
+  Compilation compilation(models, options, backends);
   Module& module = compilation.module;
   const std::vector<Kernel> cpuKernels = module.kernels(Backend::Cpu);
   if (targets.empty() && !cpuKernels.empty()) targets = resolveTargets({"portable"});
@@ -120,7 +154,7 @@ void compileToFile(const ModelSource& model, const CompileOptions& options, cons
 }
 
 ResidentProgram compileInProcess(const ModelSource& model, const CompileOptions& options) {
-  const Compilation compilation(model, options, {targetsCuda(options) ? Backend::Cuda : Backend::Cpu});
+  const Compilation compilation({&model, 1}, options, {targetsCuda(options) ? Backend::Cuda : Backend::Cpu});
   return compilation.module.load(options.dumpIr);
 }
 

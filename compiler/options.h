@@ -20,6 +20,7 @@ namespace vmx {
 struct ModelSource {
   std::filesystem::path path;  // with `bytes`, only the place that external data lies beside; may then be empty
   std::optional<std::span<const std::byte>> bytes;
+  std::string function = "main";  // its name in the program
 };
 
 /// The sizes that a named dimension may take, both ends included.
@@ -45,6 +46,7 @@ struct CompileOptions {
   bool ignoreDimNames = false;
   /// Lets 3x3 convolutions on the CPU use Winograd's algorithms, which are faster and round more.
   bool winograd = true;
+  WeightFormat weights = WeightFormat::Exact;
   /// A folder that gets the graph after each pass, the kernel specs and the LLVM IR.
   std::filesystem::path dumpIr;
   /// Files of ONNX text functions, each a pattern to merge into a composite of that name.

@@ -73,6 +73,10 @@ bool Assembler::append(const OperandInfo& info, const Operand& operand) {
       return info.isList ? appendList(std::get_if<std::vector<Buffer>>(&operand))
                          : appendOne(std::get_if<Buffer>(&operand));
     case OperandKind::Position: return appendOne(std::get_if<Label>(&operand));
+    case OperandKind::Input:
+    case OperandKind::Output:
+      return info.isList ? appendList(std::get_if<std::vector<uint32_t>>(&operand))
+                         : appendOne(std::get_if<uint32_t>(&operand));
     default: return appendOne(std::get_if<uint32_t>(&operand));
   }
 }

@@ -47,7 +47,9 @@
   X(Send,    "send",    "site:s to:b from:b bytes:i", "Copies from the host to the device.") \
   X(Gemm,    "gemm",    "done:I site:s wanted:i buffers:b* shape:i*", "Unless `wanted` is 0, offers a product of the buffers a, b, c and perhaps a bias to the device's library. `done` is 1 if it took it, else 0.") \
   X(Lanes,   "lanes",   "d:I",                      "`d` is the number of float32 in the CPU's widest vector.") \
-  X(Cache,   "cache",   "d:I",                      "`d` is the size in bytes of one core's second-level cache.")
+  X(Cache,   "cache",   "d:I",                      "`d` is the size in bytes of one core's second-level cache.") \
+  X(Dot,     "dot",     "d:I",                      "`d` is how many products of integers the CPU sums exactly in one step: 4 with VNNI, else 2.") \
+  X(Extend,  "extend",  "capacity:I axis:n kept:i length:i inputs:p* outputs:o* results:B*", "Makes each output, shaped like its input but `length` long on `axis`, with the input's first `kept` positions. `results` point to them, and on that axis have room for `capacity`.")
 // clang-format on
 
 namespace vmx {

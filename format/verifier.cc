@@ -78,6 +78,16 @@ class CodeVerifier {
     return false;
   }
 
+  bool fitsExtend(const Instruction& at) const {
+    const auto isAlike = [&](uint32_t input, uint32_t output) {
+      const fb::TensorT& past = *function_.inputs[input];
+      const fb::TensorT& present = *function_.outputs[output];
+      return at.word("axis") < past.dims.size() && past.dims.size() == present.dims.size() && past.dtype == present.dtype;
+    };
+    return !at.list("inputs").empty() && at.list("results").size() == at.list("inputs").size() &&
+           std::ranges::equal(at.list("inputs"), at.list("outputs"), isAlike);
+  }
+
   /// What ties one operand to another, which the table cannot say.
   bool listsFit(const Instruction& at) const {
     const auto hasAxis = [&] { return at.word("axis") < function_.inputs[at.word("input")]->dims.size(); };
@@ -91,6 +101,7 @@ class CodeVerifier {
         const size_t buffers = at.list("buffers").size();
         return isOnCuda && (buffers == 3 || buffers == 4) && at.list("shape").size() == kGemmIntegers;
       }
+      case Opcode::Extend: return fitsExtend(at);
       case Opcode::Size: return hasAxis();
       case Opcode::Match: return hasAxis() && valuesWanted() <= 2;
       case Opcode::Check: return valuesWanted() <= at.list("values").size();

@@ -32,6 +32,16 @@ void Command::addPrecision(std::string& precision) {
       ->option_text("P");
 }
 
+void Command::addModels(std::vector<std::string>& paths, const std::string& help) {
+  // The callback gets the words as they are, where a vector would take one in brackets for a list.
+  const auto keep = [&paths](const CLI::results_t& words) {
+    paths = words;
+    return true;
+  };
+  constexpr int kMostModels = 256;
+  app_->add_option("MODEL", keep, help)->expected(1, kMostModels)->required()->option_text(" ");
+}
+
 void Command::add(const std::string& name, bool& flag, const std::string& help) { app_->add_flag(name, flag, help); }
 
 template <typename T>

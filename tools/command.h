@@ -40,6 +40,7 @@ class Command {
   ~Command();
 
   void addModel(std::string& path, const std::string& help);
+  void addModels(std::vector<std::string>& paths, const std::string& help);
   void addPrecision(std::string& precision);
   void add(const std::string& name, bool& flag, const std::string& help);
   /// T is std::string, int, double, or std::vector<std::string> for an option that may be repeated.

@@ -4,10 +4,11 @@ namespace vmx::tools {
 namespace {
 
 struct Flags {
-  std::string model;
+  std::vector<std::string> models;
   std::string output;
   std::vector<std::string> targets;
   std::string precision;
+  std::string weights = "exact";
   std::vector<std::string> dims;
   bool ignoreDimNames = false;
   bool noWinograd = false;
@@ -22,6 +23,7 @@ Options optionsFrom(const Flags& flags) {
     for (const std::string& target : splitAtCommas(list)) options.addTarget(target);
   }
   usePrecision(options, flags.precision);
+  options.setWeights(flags.weights);
   for (const auto& [name, range] : parseDims(flags.dims)) options.setDim(name, range.min, range.max);
   for (const std::string& plugin : flags.plugins) options.addPlugin(plugin);
   for (const std::string& file : flags.composites) options.addComposites(file);
@@ -29,18 +31,38 @@ Options optionsFrom(const Flags& flags) {
   return options;
 }
 
+using Models = std::vector<std::pair<std::string, std::filesystem::path>>;
+
+Models modelsIn(const std::vector<std::string>& words) {
+  Models models;
+  for (const std::string& word : words) {
+    const size_t sign = word.find('=');
+    std::error_code ignored;
+    if (sign != std::string::npos && sign < word.find('/') && !std::filesystem::exists(word, ignored)) {
+      models.emplace_back(word.substr(0, sign), word.substr(sign + 1));
+    } else if (words.size() == 1) {
+      models.emplace_back("main", word);
+    } else {
+      throw UsageError("each of several models needs a name, as in NAME={}", word);
+    }
+  }
+  return models;
+}
+
 int compileModel(const Flags& flags) {
+  const Models models = modelsIn(flags.models);
   std::filesystem::path output = flags.output;
-  if (output.empty()) output = std::filesystem::path(flags.model).replace_extension(".vmx");
-  std::error_code ignored;
-  if (std::filesystem::equivalent(flags.model, output, ignored)) {
-    throw UsageError("'{}' would be both the model and the output; name another output with -o", flags.model);
+  if (output.empty() && models.size() > 1) throw UsageError("several models need an output; name it with -o");
+  if (output.empty()) output = std::filesystem::path(models[0].second).replace_extension(".vmx");
+  for (const auto& [name, path] : models) {
+    if (std::error_code ignored; !equivalent(path, output, ignored)) continue;
+    throw UsageError("'{}' would be both the model and the output; name another output with -o", path.string());
   }
 
-  Options options = optionsFrom(flags);
-  const ProgressLine progress(options);
   try {
-    compile(flags.model, output, options);
+    Options options = optionsFrom(flags);
+    const ProgressLine progress(options);
+    compileFunctions(models, output, options);
   } catch (const Error& error) {
     if (error.code() == VMX_INVALID_ARGUMENT) throw UsageError("{}", error.what());
     throw;
@@ -55,12 +77,14 @@ int main(int argc, char** argv) {
   vmx::tools::Flags flags;
   vmx::tools::Command command("vm-compile", "Compiles an ONNX model into a .vmx file that runs at any input shape.",
                               "  vm-compile model.onnx -o model.vmx\n"
-                              "  vm-compile model.onnx --target native --dim batch=1 --dim seq=1..512\n");
-  command.addModel(flags.model, "An ONNX model, binary (.onnx) or text (.onnxtxt)");
+                              "  vm-compile model.onnx --target native --dim batch=1 --dim seq=1..512\n"
+"  vm-compile encoder=a.onnx decoder=b.onnx -o both.vmx\n");
+  command.addModels(flags.models, "An ONNX model, binary (.onnx) or text (.onnxtxt), or\nNAME=MODEL for each of several functions");
   command.add("-o,--output", "FILE", flags.output, "The file to write (default: MODEL, ending in .vmx)");
   command.add("--target", "T[,T...]", flags.targets,
               "portable (the default: every x86-64 level), native,\nx86-64-v2, x86-64-v3, x86-64-v4 or cuda");
   command.addPrecision(flags.precision);
+  command.add("--weights", "FORMAT", flags.weights, "Round the weights of products to f16, int8 or int4\n(default: exact)");
   command.add("--dim", "NAME=N|LO..HI", flags.dims, "Fix or bound a named dimension; may be repeated");
   command.add("--ignore-dim-names", flags.ignoreDimNames, "Do not take equal names on inputs for equal sizes");
   command.add("--no-winograd", flags.noWinograd, "Sum 3x3 convolutions directly: slower, with less rounding error");

@@ -1,7 +1,9 @@
+#include <algorithm>
 #include <cstdio>
 
 #include "format/error.h"
 #include "tools/command.h"
+#include "tools/run/feed_back.h"
 #include "tools/run/generator.h"
 #include "tools/run/inputs.h"
 #include "tools/run/npy.h"
@@ -12,7 +14,10 @@ namespace {
 
 struct Flags {
   std::string model;
+  std::string function;
   std::vector<std::string> inputs;
+  std::vector<std::string> feedBack;
+  int steps = 1;
   std::vector<std::string> dims;
   std::string outputDir;
   std::string expect;
@@ -41,6 +46,12 @@ void checkFlags(const Flags& flags) {
       (!flags.bench || flags.profile || !flags.expect.empty() || !flags.outputDir.empty())) {
     throw UsageError("a range in --dim needs --bench, and cannot go with --output-dir, --expect or --profile");
   }
+  if (flags.steps < 1 || (flags.steps > 1 && flags.feedBack.empty())) {
+    throw UsageError("--steps must be 1 or more, and needs --feed-back");
+  }
+  if (!flags.feedBack.empty() && (flags.dryRun || hasRange(parseDims(flags.dims)))) {
+    throw UsageError("--feed-back cannot go with --dry-run or a range in --dim");
+  }
   if (!flags.trace.empty() && !flags.profile) throw UsageError("--trace needs --profile");
   if (!(flags.tolerance.relative >= 0) || !(flags.tolerance.absolute >= 0)) {
     throw UsageError("--rtol and --atol must be 0 or more");
@@ -55,10 +66,10 @@ Program load(const Flags& flags) {
   return Program(flags.model, options);
 }
 
-Context createContext(const Program& program, int threads) {
-  Context context(program);
+Context createContext(const Program& program, const Flags& flags) {
+  Context context(program, flags.function.empty() ? nullptr : flags.function.c_str());
   try {
-    context.setThreads(threads);
+    context.setThreads(flags.threads);
   } catch (const Error& error) {
     throw UsageError("--threads: {}", error.what());
   }
@@ -93,19 +104,46 @@ void saveTrace(const Profile& profile, const Flags& flags) {
   }
 }
 
-void realRun(Context& context, const Flags& flags, Report& report) {
-  const std::vector<Array> expected =
-      flags.expect.empty() ? std::vector<Array>() : readExpected(report.function, flags.expect);
+void keepOutputs(const Context& context, const std::vector<Tensor>& outputs, Report& report) {
+  report.memoryBytes = context.memory();
+  for (const Tensor& output : outputs) report.outputs.push_back(Array::copyOf(output.get()));
+}
+
+void runOnce(Context& context, const Flags& flags, Report& report) {
   const std::vector<View> inputs = viewsOf(report.inputs);
   const Stopwatch stopwatch;
   const std::vector<Tensor> outputs = context.run(inputs);
   report.firstRunSeconds = stopwatch.seconds();
-  report.memoryBytes = context.memory();
-  for (const Tensor& output : outputs) report.outputs.push_back(Array::copyOf(output.get()));
+  keepOutputs(context, outputs, report);
+  if (flags.bench) report.timing = timeRuns(context, inputs);
+  if (flags.profile) report.profile = profileRuns(context, [&] { return timeRuns(context, inputs).runs; });
+}
+
+void runSteps(Context& context, const Flags& flags, Report& report) {
+  FeedBack loop(context, flags.feedBack, report.inputs, report.generated);
+  report.firstRunSeconds = loop.step();
+  const auto takeLaterSteps = [&] {
+    std::vector<double> seconds(flags.steps - 1);
+    std::ranges::generate(seconds, [&] { return loop.step(); });
+    report.timing = Timing::of(seconds);
+    return seconds.size();
+  };
+  if (flags.steps > 1 && flags.profile) {
+    report.profile = profileRuns(context, takeLaterSteps);
+  } else if (flags.steps > 1) {
+    takeLaterSteps();
+  }
+  keepOutputs(context, loop.outputs(), report);
+}
+
+void realRun(Context& context, const Flags& flags, Report& report) {
+  const std::vector<Array> expected =
+      flags.expect.empty() ? std::vector<Array>() : readExpected(report.function, flags.expect);
+  flags.feedBack.empty() ? runOnce(context, flags, report) : runSteps(context, flags, report);
 
   if (!flags.outputDir.empty()) {
     createFolder(flags.outputDir);
-    for (size_t i = 0; i < outputs.size(); ++i) {
+    for (size_t i = 0; i < report.outputs.size(); ++i) {
       writeNpy(std::filesystem::path(flags.outputDir) / fmt::format("output_{}.npy", i), report.outputs[i]);
     }
   }
@@ -114,15 +152,14 @@ void realRun(Context& context, const Flags& flags, Report& report) {
     report.comparisons.push_back(
         compare(report.function.outputs[i]->name, report.outputs[i], expected[i], flags.tolerance));
   }
-  if (flags.bench) report.timing = timeRuns(context, inputs);
-  if (flags.profile) saveTrace(report.profile.emplace(profileRuns(context, inputs)), flags);
+  if (report.profile) saveTrace(*report.profile, flags);
 }
 
 int runModel(const Flags& flags) {
   checkFlags(flags);
   const Stopwatch stopwatch;
   const Program program = load(flags);
-  Context context = createContext(program, flags.threads);
+  Context context = createContext(program, flags);
   if (!flags.seed.empty()) {
     const std::optional<uint64_t> seed = parseNumber<uint64_t>(flags.seed);
     if (!seed) throw UsageError("--seed is '{}', but must be a whole number from 0 on", flags.seed);
@@ -158,12 +195,17 @@ int main(int argc, char** argv) {
       "  vm-run model.vmx --input input_ids=ids.npy --input attention_mask=mask.npy --output-dir out\n"
       "  vm-run model.vmx --input inputs.npz --expect outputs.npz\n"
       "  vm-run model.vmx --dim batch=1 --dim seq=128 --bench --profile\n"
-      "  vm-run model.vmx --bench --dim seq=8..512\n");
+      "  vm-run model.vmx --bench --dim seq=8..512\n"
+      "  vm-run decoder.vmx --dim past=128 --dim seq=1 --feed-back 'present.*=past_key_values.*' --steps 100\n");
   command.addModel(flags.model, "A .vmx file, or an ONNX model to compile in this process");
+  command.add("--function", "NAME", flags.function, "The function to run, in a file that has several");
   command.add("--input", "INPUT", flags.inputs,
               "NAME=FILE.npy, NAME=1,2,3, FILE.npz (by its keys) or\nFILE.npy (in order); may be repeated");
   command.add("--dim", "NAME=N", flags.dims,
               "The size of a dimension of generated inputs, or with\n--bench a range LO..HI to sweep; may be repeated");
+  command.add("--feed-back", "OUT=IN", flags.feedBack,
+              "Make an output the input of the next step; * matches\nany text; may be repeated");
+  command.add("--steps", "N", flags.steps, "Run and time N steps, and keep the last one's outputs");
   command.add("--output-dir", "DIR", flags.outputDir, "Write output_0.npy, output_1.npy, ... into DIR");
   command.add("--expect", "FILE.npz", flags.expect, "Compare the outputs with these arrays");
   command.add("--rtol", "X", flags.tolerance.relative, "The relative tolerance of --expect (default: 1e-4)");

@@ -90,6 +90,7 @@ class Interpreter {
         case Opcode::Select: assign(in, [&] { return select(in); }); break;
         case Opcode::Threads: integer(in) = machine_.pool.threads(); break;
         case Opcode::Lanes: integer(in) = machine_.lanes; break;
+        case Opcode::Dot: integer(in) = machine_.dotWidth; break;
         case Opcode::Cache: integer(in) = machine_.cacheBytes; break;
         case Opcode::Seed: integer(in) = IsDry ? 0 : nextRandom(machine_.randomState); break;
         case Opcode::Size: assign(in, [&] { return inputSize(in); }); break;
@@ -105,6 +106,7 @@ class Interpreter {
         case Opcode::Launch: launch(in); break;
         case Opcode::Infer: infer(in); break;
         case Opcode::Invoke: invoke(in); break;
+        case Opcode::Extend:
         case Opcode::Host:
         case Opcode::Fetch:
         case Opcode::Send:

@@ -40,9 +40,9 @@ const CompilerEntry& openCompiler() {
   return entry;
 }
 
-void compile(const ModelSource& model, const char* output, const vmx_options* options) {
+void compile(const std::vector<ModelSource>& models, const char* output, const vmx_options* options) {
   required(output, "output_path");
-  compiler().compileToFile(model, optionsOf(options).forCompiling(), output);
+  compiler().compileToFile(models, optionsOf(options).forCompiling(), output);
 }
 
 }  // namespace
@@ -58,12 +58,25 @@ using vmx::capi::guarded;
 using vmx::capi::required;
 
 vmx_status* vmx_compile(const char* model_path, const char* output_path, const vmx_options* options) {
-  return guarded([&] { vmx::capi::compile({.path = required(model_path, "model_path")}, output_path, options); });
+  return guarded([&] { vmx::capi::compile({{.path = required(model_path, "model_path")}}, output_path, options); });
+}
+
+vmx_status* vmx_compile_functions(const char* const* names, const char* const* model_paths, size_t count,
+                                  const char* output_path, const vmx_options* options) {
+  return guarded([&] {
+    std::vector<vmx::ModelSource> models;
+    models.reserve(count);
+    for (size_t i = 0; i < count; ++i) {
+      models.push_back({.path = required(required(model_paths, "model_paths")[i], "model_paths[i]"),
+                        .function = required(required(names, "names")[i], "names[i]")});
+    }
+    vmx::capi::compile(models, output_path, options);
+  });
 }
 
 vmx_status* vmx_compile_memory(const void* model, size_t size, const char* output_path, const vmx_options* options) {
   return guarded([&] {
     const vmx::Bytes bytes(static_cast<const std::byte*>(required(model, "model")), size);
-    vmx::capi::compile({.bytes = bytes}, output_path, options);
+    vmx::capi::compile({{.bytes = bytes}}, output_path, options);
   });
 }

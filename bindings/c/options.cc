@@ -79,6 +79,18 @@ vmx_status* vmx_options_set_dim(vmx_options* options, const char* name, int64_t 
   });
 }
 
+vmx_status* vmx_options_set_weights(vmx_options* options, const char* format) {
+  return guarded([&] {
+    constexpr std::array<std::string_view, 4> kNames = {"exact", "f16", "int8", "int4"};
+    const auto* name = std::ranges::find(kNames, required(format, "format"));
+    if (name == kNames.end()) {
+      throw vmx::UserError(vmx::ErrorKind::InvalidArgument,
+                           "there is no format of weights '{}'; choose among exact, f16, int8 and int4", format);
+    }
+    required(options, "options")->compile.weights = static_cast<vmx::WeightFormat>(name - kNames.begin());
+  });
+}
+
 vmx_status* vmx_options_set_winograd(vmx_options* options, bool allowed) {
   return guarded([&] { required(options, "options")->compile.winograd = allowed; });
 }

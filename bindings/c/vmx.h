@@ -154,6 +154,8 @@ VMX_API vmx_status* vmx_options_add_plugin(vmx_options* options, const char* pat
 VMX_API vmx_status* vmx_options_add_target(vmx_options* options, const char* target);
 /// What CUDA's products round float32 operands to: "fp32", "tf32", which is the default, "f16" or "bf16".
 VMX_API vmx_status* vmx_options_set_precision(vmx_options* options, const char* precision);
+/// Rounds the weights of products: "exact", which is the default, "f16", "int8" or "int4".
+VMX_API vmx_status* vmx_options_set_weights(vmx_options* options, const char* format);
 /// Compiles for the sizes `min` to `max` of a named dimension; other sizes are then refused.
 VMX_API vmx_status* vmx_options_set_dim(vmx_options* options, const char* name, int64_t min, int64_t max);
 /// Treats every unknown size of every input as its own, whatever it is called.
@@ -173,6 +175,9 @@ VMX_API vmx_status* vmx_options_set_progress(vmx_options* options, vmx_progress_
 VMX_API vmx_status* vmx_compile(const char* model_path, const char* output_path, const vmx_options* options);
 VMX_API vmx_status* vmx_compile_memory(const void* model, size_t size, const char* output_path,
                                        const vmx_options* options);
+/// Compiles several models into the functions of one file, which stores equal weights once.
+VMX_API vmx_status* vmx_compile_functions(const char* const* names, const char* const* model_paths, size_t count,
+                                          const char* output_path, const vmx_options* options);
 
 // Programs
 
@@ -265,6 +270,10 @@ VMX_API vmx_status* vmx_run_named(vmx_context* context, const char* const* names
 VMX_API vmx_status* vmx_dry_run(vmx_context* context, const DLTensor* inputs, size_t count, size_t* arena_bytes);
 
 VMX_API vmx_status* vmx_context_find_output(const vmx_context* context, const char* name, size_t* index);
+// An output is in row-major order and its `strides` are NULL, with one exception. If it is an input with rows appended,
+// such as a decoder's cache, and that input was an output of an earlier run, the two share memory. It then has
+// `strides`, which must come back with it, and must not be written to.
+
 /// Lends an output of the last run. It is valid until the next run returns, so it may be an input of that run.
 VMX_API vmx_status* vmx_context_output(const vmx_context* context, size_t index, const DLTensor** tensor);
 /// Hands over an output of the last run without a copy. It may outlive the context; call its deleter, on any thread.

@@ -76,7 +76,7 @@ T* elements(const DLTensor& tensor) {
   return reinterpret_cast<T*>(static_cast<char*>(tensor.data) + tensor.byte_offset);
 }
 
-/// An output that the caller owns, in row-major order.
+/// An output that the caller owns. It is in row-major order, unless it is a cache that has grown in place.
 class Tensor {
  public:
   explicit Tensor(DLManagedTensor* managed) : managed_(managed) {}
@@ -84,8 +84,16 @@ class Tensor {
   const DLTensor& get() const { return managed_->dl_tensor; }
   std::vector<int64_t> shape() const { return {get().shape, get().shape + get().ndim}; }
   size_t size() const { return elementCount(get()); }
+  bool isRowMajor() const {
+    int64_t stride = 1;
+    for (int axis = get().ndim; get().strides != nullptr && axis-- > 0; stride *= get().shape[axis]) {
+      if (get().shape[axis] > 1 && get().strides[axis] != stride) return false;
+    }
+    return true;
+  }
   template <typename T>
   T* data() const {
+    if (!isRowMajor()) throw Error(VMX_INVALID_ARGUMENT, "the tensor has strides; read it with get() and elements()");
     return elements<T>(get());
   }
 
@@ -166,6 +174,7 @@ class Options {
   Options& addPlugin(const std::filesystem::path& path) { return after(vmx_options_add_plugin(get(), path.c_str())); }
   Options& addTarget(const std::string& target) { return after(vmx_options_add_target(get(), target.c_str())); }
   Options& setPrecision(const std::string& name) { return after(vmx_options_set_precision(get(), name.c_str())); }
+  Options& setWeights(const std::string& format) { return after(vmx_options_set_weights(get(), format.c_str())); }
   Options& setDim(const std::string& name, int64_t min, int64_t max) {
     return after(vmx_options_set_dim(get(), name.c_str(), min, max));
   }
@@ -202,6 +211,18 @@ class Options {
 inline void compile(const std::filesystem::path& model, const std::filesystem::path& output,
                     const Options& options = {}) {
   check(vmx_compile(model.c_str(), output.c_str(), options.get()));
+}
+
+/// Each model becomes the function of the name before it.
+inline void compileFunctions(const std::vector<std::pair<std::string, std::filesystem::path>>& models,
+                             const std::filesystem::path& output, const Options& options = {}) {
+  std::vector<const char*> names;
+  std::vector<const char*> paths;
+  for (const auto& [name, path] : models) {
+    names.push_back(name.c_str());
+    paths.push_back(path.c_str());
+  }
+  check(vmx_compile_functions(names.data(), paths.data(), models.size(), output.c_str(), options.get()));
 }
 
 class Program {

@@ -39,6 +39,13 @@ std::unique_ptr<fb::DimensionT> describeSize(Dim size, std::string name) {
   return dimension;
 }
 
+void widen(fb::DimensionT& dimension, const fb::DimensionT& other) {
+  if (dimension.size != other.size) dimension.size = -1;
+  if (dimension.name != other.name) dimension.name.clear();
+  dimension.min = std::min(dimension.min, other.min);
+  dimension.max = std::min(dimension.max, other.max) < 0 ? -1 : std::max(dimension.max, other.max);
+}
+
 void describeInputs(const Signature& signature, const Graph& graph, fb::FunctionT& function) {
   for (const Signature::Input& input : signature.inputs) {
     fb::TensorT& tensor = *function.inputs.emplace_back(std::make_unique<fb::TensorT>());
@@ -58,15 +65,27 @@ void describeInputs(const Signature& signature, const Graph& graph, fb::Function
 
 void describeOutputs(const Signature& signature, const Graph& graph, fb::FunctionT& function) {
   function.outputs.resize(signature.outputs.size());
+  auto describe = [&](int number, const Type& type, Dim rank) {
+    auto tensor = std::make_unique<fb::TensorT>();
+    tensor->name = signature.outputs[number];
+    tensor->dtype = static_cast<uint8_t>(type.dtype);
+    tensor->dynamic_rank = !rank.isConstant();
+    for (const Dim size : type.shape) {
+      tensor->dims.push_back(describeSize(size, size.isConstant() ? "" : toString(size)));
+    }
+    const std::unique_ptr<fb::TensorT> fromOtherBranch = std::move(function.outputs[number]);
+    for (size_t axis = 0; fromOtherBranch != nullptr && axis < tensor->dims.size(); ++axis) {
+      widen(*tensor->dims[axis], *fromOtherBranch->dims[axis]);
+    }
+    function.outputs[number] = std::move(tensor);
+  };
   forEachOp(graph.body(), [&](const Op& op) {
-    const auto* output = op.as<op::Output>();
-    if (output == nullptr) return;
-    fb::TensorT& tensor = *(function.outputs[output->number] = std::make_unique<fb::TensorT>());
-    tensor.name = signature.outputs[output->number];
-    tensor.dtype = static_cast<uint8_t>(op.operands[0].dtype());
-    tensor.dynamic_rank = !output->rank.isConstant();
-    for (const Dim size : op.operands[0].shape()) {
-      tensor.dims.push_back(describeSize(size, size.isConstant() ? "" : toString(size)));
+    if (const auto* output = op.as<op::Output>()) describe(output->number, op.operands[0].type(), output->rank);
+    if (const auto* extend = op.as<op::Extend>()) {
+      for (const Value cache : op.results()) {
+        describe(extend->outputs[cache.number()], {cache.dtype(), replaced(cache.shape(), extend->axis, extend->length)},
+                 cache.rank());
+      }
     }
   });
 }

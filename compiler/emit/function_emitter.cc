@@ -3,6 +3,7 @@
 #include "compiler/emit/entry.h"
 #include "compiler/emit/launch_emitter.h"
 #include "compiler/emit/steps.h"
+#include "compiler/ir/rewrite.h"
 
 namespace vmx::compiler {
 namespace {
@@ -16,8 +17,10 @@ class FunctionEmitter {
 
   void emit(const Signature& signature, fb::FunctionT& function) {
     emitEntry(signature, graph_.scope(), assembler_, sizes_, module_);
+    const Users users(graph_);
     for (const auto& op : graph_.body().ops) {
-      if (const auto* parameter = op->as<op::Parameter>()) {
+      // An input with strides is copied here, which a cache that is only extended must not be.
+      if (const auto* parameter = op->as<op::Parameter>(); parameter != nullptr && !users.of(op->result()).empty()) {
         assembler_.emit(Opcode::Input, {newBuffer(op->result()), static_cast<uint32_t>(parameter->number)});
       }
     }
@@ -78,6 +81,7 @@ class FunctionEmitter {
         assembler_.emit(Opcode::Read, {sizes_.bind(read->binds[i]), bufferOf(op.operands[0]), i});
       }
     }
+    if (op.is<op::Extend>()) emitExtend(op);
     if (op.is<op::If>()) emitIf(op);
     if (op.is<op::Loop>()) emitLoop(op);
     if (op.is<op::Infer, op::Invoke>()) emitExternal(op);
@@ -86,6 +90,15 @@ class FunctionEmitter {
       for (const Value value : launch.buffers) buffers.push_back(value ? bufferOf(value) : emitOutput(op));
       launches_.emit(launch, buffers);
     }
+  }
+
+  void emitExtend(const Op& op) {
+    const op::Extend& extend = *op.as<op::Extend>();
+    auto words = [](const std::vector<int>& numbers) { return std::vector<uint32_t>(numbers.begin(), numbers.end()); };
+    std::vector<Buffer> caches;
+    for (const Value result : op.results()) caches.push_back(newBuffer(result));
+    assembler_.emit(Opcode::Extend, {sizes_.bind(extend.binds[0]), static_cast<uint32_t>(extend.axis), sizes_(extend.kept),
+                                     sizes_(extend.length), words(extend.inputs), words(extend.outputs), caches});
   }
 
   std::vector<Integer> bindAll(std::span<const Dim> symbols) {

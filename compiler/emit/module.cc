@@ -64,9 +64,16 @@ uint32_t Module::addExternal(const std::shared_ptr<const fb::ExternalT>& use) {
 }
 
 uint32_t Module::addWeight(const Blob& data) {
-  const auto [entry, isNew] = weightNumbers_.emplace(std::pair(data.bytes.data(), data.bytes.size()), weights_.size());
-  if (isNew) weights_.push_back(data);
-  return entry->second;
+  constexpr size_t kHashedBytes = 4096;
+  const std::string_view contents(reinterpret_cast<const char*>(data.bytes.data()), data.bytes.size());
+  const size_t hash = std::hash<std::string_view>()(contents.substr(contents.size() / 2, kHashedBytes)) + contents.size();
+  for (auto [entry, end] = weightNumbers_.equal_range(hash); entry != end; ++entry) {
+    const Blob& known = weights_[entry->second];
+    if (known == data || std::ranges::equal(known.bytes, data.bytes)) return entry->second;
+  }
+  weightNumbers_.emplace(hash, weights_.size());
+  weights_.push_back(data);
+  return weights_.size() - 1;
 }
 
 std::vector<Bytes> Module::weights() const {

@@ -36,7 +36,7 @@ class Module {
   std::vector<Kernel> kernels_;
   std::vector<Blob> weights_;
   std::map<std::shared_ptr<const fb::ExternalT>, uint32_t> externalNumbers_;
-  std::map<std::pair<const void*, size_t>, uint32_t> weightNumbers_;
+  std::unordered_multimap<size_t, uint32_t> weightNumbers_;  // by a hash of some of their bytes
   std::map<std::vector<std::string>, uint32_t> messageNumbers_;
 };
 

@@ -8,7 +8,7 @@ namespace {
 
 /// Whether kernels fill the op's results.
 bool isComputed(const Op& op, const Fusion& fusion) {
-  if (op.types.empty() || !op.regions.empty() || op.is<op::Parameter, op::Constant>()) return false;
+  if (op.types.empty() || !op.regions.empty() || op.is<op::Parameter, op::Constant, op::Extend>()) return false;
   return fusion.isStored(op.result()) && fusion.ownerOf(op.result()) == op.result();
 }
 
@@ -64,9 +64,11 @@ class RegionPlanner {
       if (isComputed(*op, fusion_)) {
         plan_.steps.push_back({op.get(), op->is<op::Invoke>() ? std::vector<Launch>() : lower(*op, fusion_, pool_)});
         for (const Value result : op->results()) phaseAtBirth_[result] = phase;
+      } else if (op->is<op::Append>()) {
+        plan_.steps.push_back({op.get(), lower(*op, fusion_, pool_)});
       } else if (op->is<op::Output>()) {
         if (!computeIntoOutput(*op)) plan_.steps.push_back({op.get(), {lowerCopy(op->operands[0], fusion_, pool_)}});
-      } else if (op->is<op::Read, op::Seed, op::Infer>() || !op->regions.empty()) {
+      } else if (op->is<op::Read, op::Seed, op::Infer, op::Extend>() || !op->regions.empty()) {
         plan_.steps.push_back({op.get()});
       }
       if (!boundSymbols(op->attributes).empty()) addChecks(++phase);

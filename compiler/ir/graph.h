@@ -122,6 +122,7 @@ class Graph {
   Precision precision = Precision::Tf32;
   /// Only the CPU heeds it.
   bool winograd = true;
+  WeightFormat weights = WeightFormat::Exact;
   /// The uses of operators that the application supplies.
   std::vector<std::shared_ptr<const fb::ExternalT>> externals;
 

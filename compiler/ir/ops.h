@@ -93,6 +93,13 @@ struct Concat {
   VMX_PRIMITIVE("concat", axis)
 };
 
+/// (cache, rows) writes the rows into the memory of an Extend, from `start` on, and is that memory afterwards.
+struct Append {
+  int axis = 0;
+  Dim start;
+  VMX_PRIMITIVE("append", axis, start)
+};
+
 /// (x, positions, updates) is x with each update, in order, combined into the element that has the update's own index
 /// but for its position on `axis`. The positions are int64 and in range. Select stands for taking the update as it is.
 struct Scatter {
@@ -137,10 +144,20 @@ struct Scan {
 };
 
 /// float32 [batch..., m, k] by [batch..., k, n]. When `packed`, the second operand is [n / 64, k, 64] instead,
-/// rounded up, and there is no batch.
+/// rounded up, and there is no batch; its dtype may then be a float of 16 bits.
+///
+/// With `bits`, it is packed integers: uint8 [n / 64, k * bits / 32, 64, 4]. Byte j of a word holds the word's row j,
+/// and with 4 bits, row 4 + j above it.
+/// - Without a `block` they are int8, the first operand is uint8, and the result is the exact int32.
+/// - With one they are unsigned, and stand for (code - zero point) * scale. The third operand holds the scales,
+///   [n / 64, k / block, 64], and a fourth the uint8 zero points, or else these are half the codes' range. With
+///   `roundsLeft`, the first operand may be rounded to 8 bits, block by block.
 struct MatMul {
   bool packed = false;
-  VMX_PRIMITIVE("matmul", packed)
+  int bits = 0;
+  int64_t block = 0;
+  bool roundsLeft = false;
+  VMX_PRIMITIVE("matmul", packed, bits, block, roundsLeft)
 };
 
 /// The columns in one panel of a packed matrix, on every CPU.
@@ -222,6 +239,18 @@ struct Invoke {
   VMX_PRIMITIVE("invoke", external)
 };
 
+/// Makes outputs of the function that have the shapes of some inputs but for their `length` along `axis`, and that
+/// start with the first `kept` positions of those. Its results are their memory, whose length it binds.
+struct Extend {
+  int axis = 0;
+  Dim kept;
+  Dim length;
+  std::vector<int> inputs;
+  std::vector<int> outputs;
+  std::vector<Dim> binds;
+  VMX_PRIMITIVE("extend", axis, kept, length, inputs, outputs, binds)
+};
+
 /// Makes its operand an output of the function. A `rank` below the operand's drops leading axes, which are 1.
 struct Output {
   int number = 0;
@@ -234,9 +263,9 @@ struct Output {
 namespace vmx::compiler {
 
 using Attributes = std::variant<op::Parameter, op::Constant, op::Sizes, op::Formula, op::Map, op::Assert, op::Reshape,
-                                op::Reindex, op::Pad, op::Gather, op::Concat, op::Scatter, op::Sort, op::Compact,
+                                op::Reindex, op::Pad, op::Gather, op::Concat, op::Append, op::Scatter, op::Sort, op::Compact,
                                 op::Suppress, op::Reduce, op::Scan, op::MatMul, op::Conv, op::Softmax, op::Normalize,
-                                op::Check, op::Read, op::Seed, op::If, op::Loop, op::Infer, op::Invoke, op::Output>;
+                                op::Check, op::Read, op::Seed, op::If, op::Loop, op::Infer, op::Invoke, op::Extend, op::Output>;
 
 std::string_view nameOf(const Attributes& attributes);
 bool sameAttributes(const Attributes& a, const Attributes& b);

@@ -11,24 +11,38 @@ namespace {
 class Liveness {
  public:
   explicit Liveness(const Region& body) {
-    forEachOp(body, [&](const Op& op) { live_.resize(std::max<size_t>(live_.size(), op.id + 1)); });
+    forEachOp(body, [&](const Op& op) {
+      live.resize(std::max<size_t>(live.size(), op.id + 1));
+      if (!op.is<op::If>()) return;
+      for (const Value result : op.results()) unused.insert(result);
+    });
     mark(body);
   }
 
-  std::vector<bool> take() { return std::move(live_); }
+  std::vector<bool> live;
+  std::unordered_set<Value> unused;
 
  private:
   void mark(const Region& region) {
-    for (const Value result : region.results) live_[result.op().id] = true;
     for (const auto& op : region.ops | std::views::reverse) {
       const bool bindsUsed =
           std::ranges::any_of(boundSymbols(op->attributes), [&](Dim symbol) { return symbols_.contains(symbol); });
-      if (!live_[op->id] && !op->hasEffect() && !bindsUsed) continue;
-      live_[op->id] = true;
-      for (const Value operand : op->operands) live_[operand.op().id] = true;
+      if (!live[op->id] && !op->hasEffect() && !bindsUsed) continue;
+      live[op->id] = true;
+      for (const Value operand : op->operands) use(operand);
       forEachDim(*op, [&](Dim dim) { use(dim); });
-      for (const Region& inner : op->regions) mark(inner);
+      for (const Region& inner : op->regions) {
+        for (const Value result : op->results()) {
+          if (!unused.contains(result)) use(inner.results[result.number()]);
+        }
+        mark(inner);
+      }
     }
+  }
+
+  void use(Value value) {
+    live[value.op().id] = true;
+    unused.erase(value);
   }
 
   void use(Dim dim) {
@@ -36,18 +50,21 @@ class Liveness {
     forEachAtom(dim, [&](const DimNode& atom) { symbols_.emplace(atom); });
   }
 
-  std::vector<bool> live_;
   std::unordered_set<Dim> symbols_;  // and the expressions that they were found in
 };
 
 }  // namespace
 
-Rewriter::Rewriter(Graph& graph, const Rule& rule, bool dropDead, const Region& old)
-    : graph_(graph), rule_(rule), live_(dropDead ? Liveness(old).take() : std::vector<bool>()) {}
+Rewriter::Rewriter(Graph& graph, const Edits& edits, bool dropDead, const Region& old) : graph_(graph), edits_(edits) {
+  if (!dropDead) return;
+  Liveness liveness(old);
+  live_ = std::move(liveness.live);
+  unused_ = std::move(liveness.unused);
+}
 
-void Rewriter::run(Graph& graph, const Rule& rule) {
-  const Rule none;
-  for (const Rule* applied : {&rule, &none}) {
+void Rewriter::edit(Graph& graph, const Edits& edits) {
+  const Edits none;
+  for (const Edits* applied : {&edits, &none}) {
     const Region old = graph.takeBody();
     Rewriter(graph, *applied, applied == &none, old).rebuildOps(old);
   }
@@ -64,6 +81,9 @@ void Rewriter::rebuildOps(const Region& old) {
 
 void Rewriter::rebuild(const Op& old) {
   if (const auto* check = old.as<op::Check>(); check != nullptr && simplify(check->condition) == 1) return;
+  if (edits_.drops && edits_.drops(old)) return;
+  std::vector<Value> results = old.results();
+  std::erase_if(results, [&](Value result) { return unused_.contains(result); });
   std::vector<Value> operands;
   operands.reserve(old.operands.size());
   for (const Value operand : old.operands) operands.push_back(values_.at(operand));
@@ -72,7 +92,8 @@ void Rewriter::rebuild(const Op& old) {
   for (const Region& inner : old.regions) {
     regions.push_back(graph_.buildRegion([&](Region& region) {
       rebuildOps(inner);
-      for (const Value result : inner.results) region.results.push_back(values_.at(result));
+      if (edits_.atEnd) edits_.atEnd(inner, *this);
+      for (const Value result : results) region.results.push_back(values_.at(inner.results[result.number()]));
       region.sizes = simplify(inner.sizes);
     }));
   }
@@ -80,12 +101,15 @@ void Rewriter::rebuild(const Op& old) {
   graph_.setOrigins(old.origins);
   if (old.types.size() == 1 && regions.empty() && boundSymbols(old.attributes).empty()) {
     const Value rebuilt = graph_.add(old.attributes, std::move(operands), old.types[0]);
-    const Value replacement = rule_ ? rule_(old, rebuilt, *this) : Value();
+    const Value replacement = edits_.rule ? edits_.rule(old, rebuilt, *this) : Value();
     values_[old.result()] = replacement ? replacement : rebuilt;
     return;
   }
-  const Op& rebuilt = graph_.addOp(old.attributes, std::move(operands), old.types, std::move(regions));
-  for (const Value result : old.results()) values_[result] = rebuilt.result(result.number());
+  std::vector<Type> types;
+  types.reserve(results.size());
+  for (const Value result : results) types.push_back(result.type());
+  const Op& rebuilt = graph_.addOp(old.attributes, std::move(operands), std::move(types), std::move(regions));
+  for (int i = 0; i < std::ssize(results); ++i) values_[results[i]] = rebuilt.result(i);
 }
 
 std::vector<Value> copyStatic(const std::vector<Value>& values, Graph& into) {

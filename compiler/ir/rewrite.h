@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "compiler/ir/graph.h"
@@ -15,21 +16,32 @@ class Rewriter {
   /// Gets an old op with one result and that result's new value; gives the value to use instead, or none.
   using Rule = std::function<Value(const Op& old, Value rebuilt, const Rewriter& rewriter)>;
 
-  /// Applies `rule` to every op, and then removes dead code.
-  static void run(Graph& graph, const Rule& rule);
+  /// Each part may be empty.
+  struct Edits {
+    Rule rule;
+    /// Whether to leave out an old op that has no results.
+    std::function<bool(const Op& old)> drops;
+    /// May add ops at the end of the region that replaces an old inner one.
+    std::function<void(const Region& old, const Rewriter& rewriter)> atEnd;
+  };
+
+  /// Applies the edits to every op, and then removes dead code.
+  static void edit(Graph& graph, const Edits& edits);
+  static void run(Graph& graph, const Rule& rule) { edit(graph, {.rule = rule}); }
 
   /// The new value of an old one whose op has been passed.
   Value operator()(Value old) const { return values_.at(old); }
 
  private:
-  Rewriter(Graph& graph, const Rule& rule, bool dropDead, const Region& old);
+  Rewriter(Graph& graph, const Edits& edits, bool dropDead, const Region& old);
 
   void rebuildOps(const Region& old);
   void rebuild(const Op& old);
 
   Graph& graph_;
-  const Rule& rule_;
+  const Edits& edits_;
   std::vector<bool> live_;  // by the old ops' ids; empty if all are kept
+  std::unordered_set<Value> unused_;  // results of branches
   std::unordered_map<Value, Value> values_;
 };
 

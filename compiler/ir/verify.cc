@@ -121,6 +121,14 @@ class TypeRules {
   bool operator()(const op::Invoke& call) const { return call.external < std::ssize(op_.graph->externals); }
   bool operator()(const op::Parameter&) const { return x_.empty(); }
   bool operator()(const op::Check& check) const { return check.condition.indices() == 0; }
+  bool operator()(const op::Extend& extend) const {
+    return x_.empty() && extend.binds.size() == 1 && extend.inputs.size() == op_.types.size() &&
+           extend.outputs.size() == op_.types.size();
+  }
+  bool operator()(const op::Append& append) const {
+    return x_.size() == 2 && x_[0].type() == result().type() && x_[1].dtype() == result().dtype() &&
+           provablyEqual(x_[1].shape(), replaced(result().shape(), append.axis, x_[1].size(append.axis)));
+  }
   bool operator()(const op::Output&) const { return x_.size() == 1; }
 
  private:

@@ -91,6 +91,10 @@ void Fusion::decide(const Op& op) {
     return decideElementwise(op, demands_[op.result()]);
   }
   for (const Value result : op.results()) stored_.insert(result);
+  if (op.is<op::Append>()) {
+    aliases_.insert(op.result());
+    return read(op, op.operands[1], {.reader = &op});
+  }
   for (const Value& operand : op.operands) {
     if (op.is<op::Concat, op::Scatter, op::Sort, op::Compact>()) {
       read(op, operand, {.reader = &operand});

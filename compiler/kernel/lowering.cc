@@ -159,17 +159,21 @@ Launch nestOver(Value space, Dim offset, Expr element, ElementReader& reader) {
   return reader.take(shapeLoops({space.shape(), {0, offset, element}}, space.graph().scope(), reader.pool()));
 }
 
-/// Each part is computed straight into its place.
+/// Computes a part of a Concat or an Append straight into its place.
+Launch lowerPart(const Op& op, Value part, int axis, Dim start, const Fusion& fusion, ExprPool& pool) {
+  ElementReader reader(fusion, pool, {fusion.ownerOf(op.result())});
+  reader.note(op);
+  const Index at = axesOf(part);
+  const Dim offset = flatten(replaced(at, axis, start + at[axis]), op.result().shape());
+  return nestOver(part, offset, reader.read(part, at), reader);
+}
+
 std::vector<Launch> lowerConcat(const Op& op, const Fusion& fusion, ExprPool& pool) {
   const int axis = op.as<op::Concat>()->axis;
   std::vector<Launch> launches;
   Dim start = 0;
   for (const Value part : op.operands) {
-    ElementReader reader(fusion, pool, {op.result()});
-    reader.note(op);
-    const Index at = axesOf(part);
-    const Dim offset = flatten(replaced(at, axis, start + at[axis]), op.result().shape());
-    launches.push_back(nestOver(part, offset, reader.read(part, at), reader));
+    launches.push_back(lowerPart(op, part, axis, start, fusion, pool));
     start = start + part.size(axis);
   }
   return launches;
@@ -180,6 +184,9 @@ std::vector<Launch> lowerConcat(const Op& op, const Fusion& fusion, ExprPool& po
 std::vector<Launch> lower(const Op& op, const Fusion& fusion, ExprPool& pool) {
   if (const Group* group = fusion.groups().of(op)) return {GroupLowering(*group, fusion, pool).run()};
   if (op.is<op::Concat>()) return lowerConcat(op, fusion, pool);
+  if (const auto* append = op.as<op::Append>()) {
+    return {lowerPart(op, op.operands[1], append->axis, append->start, fusion, pool)};
+  }
   if (op.is<op::Sort, op::Compact, op::Suppress>()) return {lowerSelection(op, fusion, pool)};
   const Value value = op.result();
   ElementReader reader(fusion, pool, {value});

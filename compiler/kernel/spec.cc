@@ -44,6 +44,7 @@ std::string toString(const KernelSpec& spec) {
   std::string text;
   forEachField(spec, Overloaded{[&](const Shape& shape) { text += fmt::format("  {}\n", toString(shape)); },
                                 [&](Expr root) { text += root != nullptr ? "  expression\n" + toString(root) : ""; },
+                                [&](DType dtype) { text += fmt::format("  {}\n", nameOf(dtype)); },
                                 [&](ScalarOp op) { text += fmt::format("  {}\n", infoOf(op).name); },
                                 [&](const Store& store) {
                                   text +=

@@ -41,7 +41,21 @@ struct ScanSpec {
   VMX_KERNEL_FAMILY("scan", loops, combine, input, store)
 };
 
-/// A float32 matrix product, each of whose elements is the Result in `store`.
+/// How the right matrix of a product is packed; op::MatMul has the layouts.
+struct Panels {
+  DType dtype = DType::F32;
+  int bits = 0;
+  int64_t block = 0;
+  bool roundsLeft = false;
+  int scaleBuffer = -1;
+  DType scaleType = DType::F32;
+  int zeroBuffer = -1;
+
+  /// Whether the product is one of uint8 and int8, with an int32 Result.
+  bool isExact() const { return bits != 0 && block == 0; }
+};
+
+/// A matrix product, each of whose elements is the Result in `store`.
 struct MatMulSpec {
   Shape batch;
   Dim rows;
@@ -55,8 +69,10 @@ struct MatMulSpec {
   int packedBuffer = -1;
   Expr right = nullptr;
   Store store;
+  Panels panels;
   VMX_KERNEL_FAMILY("matmul", batch, rows, columns, depth, leftBuffer, leftOffset, leftStride, packedBuffer, right,
-                    store)
+                    store, panels.dtype, panels.bits, panels.block, panels.roundsLeft, panels.scaleBuffer,
+                    panels.scaleType, panels.zeroBuffer)
 
   int rowPosition() const { return static_cast<int>(batch.size()); }
   int columnPosition() const { return rowPosition() + 1; }

@@ -4,7 +4,6 @@
 
 #include <fmt/ranges.h>
 
-#include <set>
 
 #include "compiler/onnx/containers.h"
 #include "compiler/onnx/importer.h"
@@ -40,18 +39,9 @@ class InputDeclarer {
     return input;
   }
 
-  void checkThatAllDimsExist() const {
-    for (const auto& [name, range] : options_.dims) {
-      if (names_.contains(name)) continue;
-      throw UserError(ErrorKind::InvalidArgument, "no input has a dimension called '{}'; the model has: {}", name,
-                      names_.empty() ? "none" : fmt::format("{}", fmt::join(names_, ", ")));
-    }
-  }
-
  private:
   Dim symbolFor(const std::string& name, const std::string& input, size_t axis) {
     const bool isShared = !name.empty() && !options_.ignoreDimNames;
-    if (!name.empty()) names_.insert(name);
     if (isShared && symbols_.contains(name)) return symbols_.at(name);
 
     const std::string origin = fmt::format("input '{}' axis {}", input, axis);
@@ -73,7 +63,6 @@ class InputDeclarer {
   Graph& graph_;
   const CompileOptions& options_;
   std::map<std::string, Dim> symbols_;
-  std::set<std::string> names_;
 };
 
 fb::MetadataT metadataOf(const onnx::ModelProto& model) {
@@ -103,7 +92,7 @@ ImportedModel importModel(const ModelSource& source, const CompileOptions& optio
 
   Namespace names = importer.mainNamespace();
   importer.importInitializers(main, names);
-  Signature signature = {.name = "main"};
+  Signature signature = {.name = source.function};
   InputDeclarer inputs(graph, options);
   const DeclareTensor declare = [&](const onnx::ValueInfoProto& info) {
     const int number = static_cast<int>(signature.inputs.size());
@@ -114,7 +103,6 @@ ImportedModel importModel(const ModelSource& source, const CompileOptions& optio
     if (names.find(info.name()) != nullptr) continue;  // a weight that old models list as an input
     names.items[info.name()] = importInput(graph, info, declare);
   }
-  inputs.checkThatAllDimsExist();
 
   importer.importNodes(main.node(), names);
   for (const onnx::ValueInfoProto& info : main.output()) {

@@ -14,6 +14,8 @@ void optimize(Graph& graph, const std::function<void(std::string_view pass)>& af
 void simplifyGraph(Graph& graph);
 /// Replaces the static values that the rest of the graph uses by constants, if they have at most `maxElements`.
 void foldConstants(Graph& graph, int64_t maxElements);
+void growCaches(Graph& graph);
+void viewRotations(Graph& graph);
 void findComposites(Graph& graph);
 void mergeProjections(Graph& graph);
 void packWeights(Graph& graph);

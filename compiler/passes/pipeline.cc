@@ -15,6 +15,8 @@ void optimize(Graph& graph, const std::function<void(std::string_view)>& afterPa
   run("simplify", simplifyGraph);
   // Patterns look for plain numbers. Weights wait, so that they are transposed, merged and packed in one go.
   run("fold-scalars", [](Graph& g) { foldConstants(g, 1); });
+  run("grow-caches", growCaches);
+  run("view-rotations", viewRotations);
   run("find-composites", findComposites);
   run("merge-projections", mergeProjections);
   run("pack-weights", packWeights);

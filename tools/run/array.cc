@@ -7,6 +7,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <functional>
 #include <limits>
 
 #include "format/error.h"
@@ -23,7 +24,24 @@ DType dtypeFrom(DLDataType dtype) {
 Array Array::copyOf(const DLTensor& tensor) {
   Array array{dtypeFrom(tensor.dtype), {tensor.shape, tensor.shape + tensor.ndim}};
   const auto* data = static_cast<const std::byte*>(tensor.data);
-  if (data != nullptr) array.bytes.assign(data, data + array.count() * bytesOf(array.dtype));
+  if (data == nullptr) return array;
+  // Only a cache has strides, and its rows lie together up to the axis along which it grows.
+  const std::function<void(int, const std::byte*)> append = [&](int axis, const std::byte* from) {
+    int64_t count = 1;
+    int first = tensor.ndim;
+    for (; first > axis && (tensor.strides == nullptr || tensor.strides[first - 1] == count); --first) {
+      count *= tensor.shape[first - 1];
+    }
+    if (first == axis) {
+      array.bytes.insert(array.bytes.end(), from, from + count * bytesOf(array.dtype));
+      return;
+    }
+    for (int64_t i = 0; i < tensor.shape[axis]; ++i) {
+      append(axis + 1, from + i * tensor.strides[axis] * bytesOf(array.dtype));
+    }
+  };
+  array.bytes.reserve(array.count() * bytesOf(array.dtype));
+  append(0, data);
   return array;
 }
 

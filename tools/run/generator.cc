@@ -51,17 +51,32 @@ std::vector<int64_t> chooseShape(const vmx_tensor_info& input, int64_t guess, Si
   return shape;
 }
 
-/// A dry run that stops at a value it cannot know has found nothing wrong up to there.
-bool isRefused(Context& context, const std::vector<Array>& inputs) {
+/// `sizes`, and then each way to make one that is not `known` the sum of two others, as the mask of a decoder is.
+std::vector<Sizes> variantsOf(const Sizes& sizes, const Sizes& known) {
+  constexpr size_t kMostNames = 8;
+  std::vector<Sizes> variants = {sizes};
+  if (sizes.size() > kMostNames) return variants;
+  std::set<int64_t> sums;
+  for (auto a = sizes.begin(); a != sizes.end(); ++a) {
+    for (auto b = sizes.begin(); b != a; ++b) sums.insert(a->second + b->second);
+  }
+  for (const auto& [name, size] : sizes) {
+    if (known.contains(name)) continue;
+    for (const int64_t sum : sums) variants.emplace_back(sizes)[name] = sum;
+  }
+  return variants;
+}
+
+}  // namespace
+
+bool isRefused(Context& context, const std::vector<View>& inputs) {
   try {
-    context.dryRun(viewsOf(inputs));
+    context.dryRun(inputs);
     return false;
   } catch (const Error& error) {
     return error.code() == VMX_INVALID_ARGUMENT;
   }
 }
-
-}  // namespace
 
 std::vector<size_t> shapeMissingInputs(Context& context, const std::map<std::string, SizeRange>& dims,
                                        std::vector<Array>& inputs) {
@@ -73,13 +88,20 @@ std::vector<size_t> shapeMissingInputs(Context& context, const std::map<std::str
   }
   if (missing.empty()) return missing;
 
-  // The last guess repeats the first, so that a model which takes none of them fails at the plainest.
-  for (const int64_t guess : {8, 32, 224, 12, 1, 8}) {
-    Sizes sizes = known;
-    for (const size_t i : missing)
+  const auto shapeAll = [&](int64_t guess, Sizes sizes) {
+    for (const size_t i : missing) {
       inputs[i] = {dtypeFrom(signature[i]->dtype), chooseShape(*signature[i], guess, sizes)};
-    if (!isRefused(context, inputs)) break;
+    }
+    return sizes;
+  };
+  constexpr std::array kGuesses = {8, 32, 224, 12, 1};
+  for (const int64_t guess : kGuesses) {
+    for (const Sizes& sizes : variantsOf(shapeAll(guess, known), known)) {
+      shapeAll(guess, sizes);
+      if (!isRefused(context, viewsOf(inputs))) return missing;
+    }
   }
+  shapeAll(kGuesses[0], known);  // so that a model which takes none fails at the plainest
   return missing;
 }
 

@@ -15,6 +15,9 @@ namespace vmx::tools {
 std::vector<size_t> shapeMissingInputs(Context& context, const std::map<std::string, SizeRange>& dims,
                                        std::vector<Array>& inputs);
 
+/// By a dry run. One that stops at a value it cannot know has found nothing wrong up to there.
+bool isRefused(Context& context, const std::vector<View>& inputs);
+
 /// Fills an input with values that are valid for it, and the same for the same seed.
 void generateElements(const vmx_tensor_info& input, uint64_t seed, Array& array);
 

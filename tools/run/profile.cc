@@ -61,9 +61,9 @@ Json describeRows(const Profile& rows) {
 
 }  // namespace
 
-Profile profileRuns(Context& context, const std::vector<View>& inputs) {
+Profile profileRuns(Context& context, const std::function<size_t()>& repeat) {
   context.setProfiling(true);
-  const auto runs = static_cast<double>(timeRuns(context, inputs).runs);
+  const auto runs = static_cast<double>(repeat());
   Profile rows;
   for (const vmx_profile_entry* entry : context.profile()) {
     rows.push_back({.kernel = entry->kernel,

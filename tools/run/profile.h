@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -24,8 +25,8 @@ struct ProfileRow {
 /// In the program's order.
 using Profile = std::vector<ProfileRow>;
 
-/// Repeats a run for about a second.
-Profile profileRuns(Context& context, const std::vector<View>& inputs);
+/// `repeat` makes the runs, and gives their number.
+Profile profileRuns(Context& context, const std::function<size_t()>& repeat);
 
 /// A table by site, and then one by kernel.
 void printProfile(const Profile& profile);

@@ -26,7 +26,7 @@ struct Report {
   double firstRunSeconds = 0;
   size_t memoryBytes = 0;
   std::vector<Comparison> comparisons;
-  std::optional<Timing> timing;
+  std::optional<Timing> timing;  // with --feed-back, of the steps after the first
   std::optional<Profile> profile;
 };
 

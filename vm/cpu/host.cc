@@ -75,6 +75,12 @@ int hostCpuLevel() {
   return std::min(detectCpuLevel(), cpuLevelOf(cap));
 }
 
+bool hostHasVnni() {
+  const int level = hostCpuLevel();
+  if (level == 4) return __builtin_cpu_supports("avx512vnni");
+  return level == 3 && __builtin_cpu_supports("avxvnni");
+}
+
 int64_t coreCacheBytes() {
   constexpr int64_t kCommonSize = int64_t{512} << 10;
   static const int64_t reported = sysconf(_SC_LEVEL2_CACHE_SIZE);

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -140,6 +141,7 @@ void bindOptions(nb::module_& module) {
       .def("add_plugin", &Options::addPlugin, kSelf)
       .def("add_target", &Options::addTarget, kSelf)
       .def("add_composites", &Options::addComposites, kSelf)
+      .def("set_weights", &Options::setWeights, kSelf)
       .def("set_dim", &Options::setDim, kSelf)
       .def("set_dump_ir", &Options::setDumpIr, kSelf)
       .def("set_winograd", &Options::setWinograd, kSelf)
@@ -166,6 +168,7 @@ void bindProgram(nb::module_& module) {
       .def("target", &Program::target);
   module.def("load", loadBytes).def("load", loadFile, withoutGil);
   module.def("compile", compileBytes).def("compile", compile, withoutGil);
+  module.def("compile_functions", compileFunctions, withoutGil);
 }
 
 void bindRunner(nb::module_& module) {

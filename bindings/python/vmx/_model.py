@@ -171,10 +171,11 @@ def load(
 
 
 def compile(
-    model: ModelSource,
+    model: ModelSource | Mapping[str, PathLike],
     output: PathLike,
     *,
     target: str = "portable",
+    weights: str = "exact",
     operators: Sequence[Operator] = (),
     plugins: Sequence[PathLike] = (),
     dims: Dims | None = None,
@@ -184,14 +185,19 @@ def compile(
 ) -> Path:
     """Compiles an ONNX model into the file `output`, and returns its path. The options are those of vm-compile.
 
-    `dims` maps a dimension's name to its size, or to its lowest and highest.
+    A mapping of names to paths gives a file of several functions. `dims` maps a dimension's name to its size, or to
+    its lowest and highest.
     """
     native = Options(
         dict(dims or {}), ignore_dim_names, tuple(operators), absolute_paths(plugins), absolute_paths(composites)
     ).to_native()
     for each in target.split(","):
         native.add_target(each)
+    native.set_weights(weights)
     if dump_ir is not None:
         native.set_dump_ir(Path(dump_ir))
-    _native.compile(path_or_bytes(model), Path(output), native)
+    if isinstance(model, Mapping):
+        _native.compile_functions([(name, Path(path)) for name, path in model.items()], Path(output), native)
+    else:
+        _native.compile(path_or_bytes(model), Path(output), native)
     return Path(output)
