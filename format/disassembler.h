@@ -13,8 +13,7 @@ namespace vmx {
 std::string describeType(const fb::TensorT& tensor);
 
 /// Such as "'ids', 'mask'".
-template <typename Named>
-std::string listNames(const std::vector<std::unique_ptr<Named>>& items) {
+std::string listNames(const auto& items) {
   std::string names;
   for (const auto& item : items) names += (names.empty() ? "'" : ", '") + item->name + "'";
   return names;

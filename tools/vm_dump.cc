@@ -4,9 +4,11 @@
 #include <array>
 #include <cctype>
 
+#include "format/cuda_abi.h"
 #include "format/disassembler.h"
 #include "format/dtype.h"
 #include "format/file.h"
+#include "format/instruction.h"
 #include "format/reader.h"
 #include "tools/command.h"
 #include "tools/json.h"
@@ -31,6 +33,34 @@ std::map<std::string, int> countComposites(const fb::ExecutableT& executable) {
     for (const std::string& name : site->composites) ++counts[name];
   }
   return counts;
+}
+
+const char* deviceOf(const fb::FunctionT& function) { return function.device == fb::Device::Cuda ? "cuda" : "cpu"; }
+
+/// What a CUDA function leaves to the host, with the copies before and after.
+struct HostStep {
+  std::string kind;  // "fetch", "send", "kernel" or "external"
+  std::string what;
+};
+
+std::vector<HostStep> hostStepsOf(const fb::ExecutableT& executable, const fb::FunctionT& function) {
+  std::vector<HostStep> steps;
+  for (size_t position = 0; function.device == fb::Device::Cuda && position < function.code.size();) {
+    const Instruction at = decode(function.code, position);
+    position = at.end;
+    const bool isCpuKernel =
+        at.opcode == Opcode::Launch && executable.kernels[at.word("kernel")]->device == fb::Device::Cpu;
+    if (isCpuKernel || at.opcode == Opcode::Fetch || at.opcode == Opcode::Send) {
+      const fb::SiteT& site = *executable.sites[at.word("site")];
+      steps.push_back({isCpuKernel                  ? "kernel"
+                       : at.opcode == Opcode::Fetch ? "fetch"
+                                                    : "send",
+                       describeSite(site.composites, site.nodes)});
+    } else if (at.opcode == Opcode::Invoke) {
+      steps.push_back({"external", executable.externals[at.word("operator")]->node});
+    }
+  }
+  return steps;
 }
 
 void printTensors(const char* role, const Tensors& tensors) {
@@ -65,9 +95,11 @@ void printText(const ExecutableFile& file, const Flags& flags) {
     row("external", fmt::format("{} (node '{}')", operatorName(use->domain, use->name), use->node));
   }
   for (const auto& function : executable.functions) {
-    fmt::print("\nfunction {}\n", function->name);
+    fmt::print("\nfunction {}{}\n", function->name, function->device == fb::Device::Cuda ? " on cuda" : "");
     printTensors("input", function->inputs);
     printTensors("output", function->outputs);
+    for (const HostStep& step : hostStepsOf(executable, *function))
+      fmt::print("  host   {}: {}\n", step.kind, step.what);
     if (flags.shapes) printShapes(*function);
     if (flags.bytecode) fmt::print("\n{}", disassemble(executable, *function));
   }
@@ -92,8 +124,13 @@ Json describeTensor(const fb::TensorT& tensor) {
 
 Json describeFunction(const fb::ExecutableT& executable, const fb::FunctionT& function, const Flags& flags) {
   Json json = {{"name", function.name},
+               {"device", deviceOf(function)},
                {"inputs", listOf(function.inputs, describeTensor)},
-               {"outputs", listOf(function.outputs, describeTensor)}};
+               {"outputs", listOf(function.outputs, describeTensor)},
+               {"host_steps", Json::array()}};
+  for (const HostStep& step : hostStepsOf(executable, function)) {
+    json["host_steps"].push_back({{"kind", step.kind}, {"what", step.what}});
+  }
   if (flags.shapes) {
     json["contract"] = function.contract;
     json["symbols"] = listOf(function.symbols, [](const fb::SymbolT& symbol) {
@@ -140,10 +177,12 @@ Json describeFile(const ExecutableFile& file, const Flags& flags) {
 
 void extractImages(const ExecutableFile& file, const std::filesystem::path& folder) {
   createFolder(folder);
+  size_t modules = 0;
   for (const auto& image : file.executable().images) {
     std::string name = image->target;  // comes from the file, and must not lead out of the folder
     std::ranges::replace_if(name, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-'; }, '_');
-    writeFile(folder / (name + ".elf"), std::array{file.code(*image)});
+    name += image->target == kCudaTarget ? fmt::format("-{}.ptx", modules++) : ".elf";
+    writeFile(folder / name, std::array{file.code(*image)});
   }
 }
 
@@ -169,7 +208,7 @@ int main(int argc, char** argv) {
   command.addModel(flags.model, "A .vmx file");
   command.add("--bytecode", flags.bytecode, "Show each function's instructions");
   command.add("--shapes", flags.shapes, "Show each function's shape contract and symbols");
-  command.add("--extract", "DIR", flags.extract, "Write each code image to DIR/TARGET.elf");
+  command.add("--extract", "DIR", flags.extract, "Write each code image to DIR/TARGET.elf or DIR/cuda-N.ptx");
   command.add("--json", flags.json, "Print JSON");
   return command.main(argc, argv, [&] { return dump(flags); });
 }

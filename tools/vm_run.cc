@@ -23,6 +23,7 @@ struct Flags {
   std::string expect;
   Tolerance tolerance;
   std::string device = "cpu";
+  std::string precision;
   int threads = 0;
   std::string seed;
   std::string trace;
@@ -35,10 +36,6 @@ struct Flags {
 };
 
 void checkFlags(const Flags& flags) {
-  if (flags.device == "cuda" || flags.device.starts_with("cuda:")) {
-    throw Error(VMX_UNSUPPORTED, "this release cannot run on CUDA; use --device cpu");
-  }
-  if (flags.device != "cpu") throw UsageError("--device is '{}', but must be cpu or cuda[:N]", flags.device);
   if (flags.dryRun && (flags.bench || flags.profile || !flags.expect.empty() || !flags.outputDir.empty())) {
     throw UsageError("--dry-run computes nothing, so it cannot go with --output-dir, --expect, --bench or --profile");
   }
@@ -60,6 +57,12 @@ void checkFlags(const Flags& flags) {
 
 Program load(const Flags& flags) {
   Options options;
+  try {
+    options.setDevice(flags.device);
+  } catch (const Error&) {
+    throw UsageError("--device is '{}', but must be cpu or cuda[:N]", flags.device);
+  }
+  usePrecision(options, flags.precision);
   options.setVerify(flags.verify);
   for (const std::string& plugin : flags.plugins) options.addPlugin(plugin);
   const ProgressLine progress(options);
@@ -210,7 +213,8 @@ int main(int argc, char** argv) {
   command.add("--expect", "FILE.npz", flags.expect, "Compare the outputs with these arrays");
   command.add("--rtol", "X", flags.tolerance.relative, "The relative tolerance of --expect (default: 1e-4)");
   command.add("--atol", "X", flags.tolerance.absolute, "The absolute tolerance of --expect (default: 1e-5)");
-  command.add("--device", "DEVICE", flags.device, "cpu (the default); this release refuses cuda[:N]");
+  command.add("--device", "DEVICE", flags.device, "cpu (the default), cuda or cuda:N");
+  command.addPrecision(flags.precision);
   command.add("--threads", "N", flags.threads, "Threads to run on (default: every core the process may use)");
   command.add("--seed", "N", flags.seed, "Start the stream of the random operators from this number");
   command.add("--plugin", "LIBRARY", flags.plugins, "A shared library of your own operators; may be repeated");

@@ -3,4 +3,4 @@ find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_library(vmx_vm STATIC ${sources})
-target_link_libraries(vmx_vm PUBLIC vmx_format PRIVATE spdlog::spdlog Threads::Threads)
+target_link_libraries(vmx_vm PUBLIC vmx_format PRIVATE spdlog::spdlog Threads::Threads ${CMAKE_DL_LIBS})

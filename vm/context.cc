@@ -5,6 +5,7 @@
 #include "format/disassembler.h"
 #include "format/error.h"
 #include "vm/cpu/host.h"
+#include "vm/cuda/executor.h"
 #include "vm/interpreter.h"
 
 namespace vmx {
@@ -45,6 +46,10 @@ void checkMemory(const fb::FunctionT& function, std::span<const TensorView> inpu
   }
   for (size_t o = 0; o < outputs.size(); ++o) {
     if (outputs[o].buffer.empty()) continue;
+    if (outputs[o].isOnDevice && cuda::addressOf(outputs[o].buffer.data()) % kCudaTensorAlignment != 0) {
+      throw UserError(ErrorKind::InvalidArgument, "the buffer of output '{}' must start at a multiple of {} bytes",
+                      function.outputs[o]->name, kCudaTensorAlignment);
+    }
     const auto keepApart = [&](Bytes other, const char* noun, const fb::TensorT& tensor) {
       if (!overlap(outputs[o].buffer, other)) return;
       throw UserError(ErrorKind::InvalidArgument, "the buffer of output '{}' overlaps {} '{}'",
@@ -79,7 +84,7 @@ void Context::begin(std::span<const TensorView> inputs, std::span<Output> output
 void Context::run(std::span<const TensorView> inputs, std::span<Output> outputs) {
   begin(inputs, outputs);
   checkMemory(function(), inputs, outputs);
-  const bool heldMemory = memoryBytes() > 0;
+  const bool heldMemory = memoryBytes() > 0 || machine_.cuda != nullptr;
   const std::optional<uint64_t> randomState = machine_.randomState;
   try {
     attempt(inputs, outputs);
@@ -126,6 +131,17 @@ void Context::setThreads(int threads) {
 void Context::setMemoryLimit(int64_t bytes) {
   if (bytes < 0) throw UserError(ErrorKind::InvalidArgument, "the memory limit is {}, but cannot be negative", bytes);
   machine_.workspace.setLimit(bytes == 0 ? Workspace::kNoLimit : bytes);
+  if (bytes != 0 && memoryBytes() > bytes) trim();
+}
+
+void Context::trim() {
+  if (machine_.cuda) machine_.cuda->trim();
+  machine_.workspace.trim();
+}
+
+void Context::setStream(std::optional<void*> stream) {
+  if (!machine_.cuda) throw UserError(ErrorKind::InvalidArgument, "the model runs on the CPU, which has no streams");
+  machine_.cuda->setStream(stream ? std::optional(static_cast<cuda::StreamHandle>(*stream)) : std::nullopt);
 }
 
 void Context::setProfiling(bool isOn) {

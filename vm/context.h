@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "vm/machine.h"
@@ -44,7 +45,9 @@ class Context {
   /// What the context holds between runs, but for recycled outputs.
   int64_t memoryBytes() const { return machine_.workspace.regionBytes(); }
   /// Returns to the system the memory that is kept for later runs.
-  void trim() { machine_.workspace.trim(); }
+  void trim();
+  /// Queues the runs of a CUDA program in the caller's CUstream; with nothing, in the context's own.
+  void setStream(std::optional<void*> stream);
   /// Restarts the random stream, which otherwise differs in every context.
   void setSeed(uint64_t seed) { machine_.randomState = seed; }
 

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 #include <limits>
 #include <random>
 
 #include "format/error.h"
 #include "format/opcodes.h"
+#include "vm/cuda/executor.h"
 #include "vm/external_call.h"
 #include "vm/failure.h"
 #include "vm/operands.h"
@@ -56,10 +58,17 @@ int64_t estimateNanoseconds(int64_t flops, int64_t bytes) { return std::max({flo
 
 int64_t addressOf(const void* data) { return reinterpret_cast<int64_t>(data); }
 
+std::byte* pointerTo(int64_t address) { return reinterpret_cast<std::byte*>(address); }
+
+enum class Mode : uint8_t { Cpu, Cuda, Dry };
+
 /// One run. Each handler reads its operands in the order of the opcode table.
 /// In a dry run, a buffer that a kernel would have written has the address 0.
-template <bool IsDry>
+template <Mode RunMode>
 class Interpreter {
+  static constexpr bool kIsDry = RunMode == Mode::Dry;
+  static constexpr bool kIsCuda = RunMode == Mode::Cuda;
+
  public:
   Interpreter(Machine& machine, std::span<const TensorView> inputs, std::span<Output> outputs,
               std::span<int64_t> dryRegions = {})
@@ -88,15 +97,15 @@ class Interpreter {
         case Opcode::Less: binary(in, std::less()); break;
         case Opcode::Equal: binary(in, std::equal_to()); break;
         case Opcode::Select: assign(in, [&] { return select(in); }); break;
-        case Opcode::Threads: integer(in) = machine_.pool.threads(); break;
         case Opcode::Lanes: integer(in) = machine_.lanes; break;
         case Opcode::Dot: integer(in) = machine_.dotWidth; break;
         case Opcode::Cache: integer(in) = machine_.cacheBytes; break;
-        case Opcode::Seed: integer(in) = IsDry ? 0 : nextRandom(machine_.randomState); break;
+        case Opcode::Threads: integer(in) = threads(); break;
+        case Opcode::Seed: integer(in) = kIsDry ? 0 : nextRandom(machine_.randomState); break;
         case Opcode::Size: assign(in, [&] { return inputSize(in); }); break;
         case Opcode::Match: match(in); break;
         case Opcode::Check: check(in); break;
-        case Opcode::Read: assign(in, [&] { return read(in); }); break;
+        case Opcode::Read: read(in); break;
         case Opcode::Input: point(in, [&] { return input(in.word()); }); break;
         case Opcode::Output: point(in, [&] { return output(in); }); break;
         case Opcode::Arena: point(in, [&] { return reserve(in, false); }); break;
@@ -106,11 +115,11 @@ class Interpreter {
         case Opcode::Launch: launch(in); break;
         case Opcode::Infer: infer(in); break;
         case Opcode::Invoke: invoke(in); break;
-        case Opcode::Extend:
-        case Opcode::Host:
-        case Opcode::Fetch:
-        case Opcode::Send:
-        case Opcode::Gemm: throw InternalError("a CUDA function is run on the CPU");
+        case Opcode::Extend: extend(in); break;
+        case Opcode::Host: point(in, [&] { return reserveOnHost(in); }); break;
+        case Opcode::Fetch: transfer(in, true); break;
+        case Opcode::Send: transfer(in, false); break;
+        case Opcode::Gemm: assign(in, [&] { return gemm(in); }); break;
       }
     }
   }
@@ -149,6 +158,10 @@ class Interpreter {
     return test != 0 ? a : b;
   }
 
+  int64_t threads() const {
+    return RunMode != Mode::Cpu && machine_.cuda ? machine_.cuda->device().multiprocessors : machine_.pool.threads();
+  }
+
   int64_t inputSize(Operands& in) const {
     const TensorView& tensor = inputs_[in.word()];
     return tensor.shape[in.word()];
@@ -168,19 +181,26 @@ class Interpreter {
     if (test == 0) failCheck(machine_, why, values);
   }
 
-  int64_t read(Operands& in) const {
-    const auto* from = reinterpret_cast<const std::byte*>(buffer(in));
-    if (IsDry && from == nullptr) {
+  [[gnu::always_inline]] void read(Operands& in) const {
+    int64_t& value = integer(in);
+    const std::byte* from = pointerTo(buffer(in));
+    if (kIsDry && (from == nullptr || (machine_.cuda && machine_.program->cuda()->isWeight(from)))) {
       throw UserError(ErrorKind::Unsupported,
                       "a dry run cannot go on: a size or a branch depends on values that only a real run has");
     }
-    int64_t value = 0;
-    std::memcpy(&value, from + in.word() * sizeof value, sizeof value);
-    return value;
+    from += in.word() * sizeof value;
+    if constexpr (kIsCuda) {
+      machine_.cuda->fetch(std::as_writable_bytes(std::span(&value, 1)), from);
+      if (Opcode{*in.position()} != Opcode::Read) machine_.cuda->awaitFetches();  // reads in a row share one wait
+    } else {
+      std::memcpy(&value, from, sizeof value);
+    }
   }
 
   int64_t input(uint32_t index) const {
     const TensorView& tensor = inputs_[index];
+    if constexpr (kIsCuda) return addressOf(machine_.cuda->input(index, tensor));
+    if (kIsDry && tensor.isOnDevice) return 0;
     if (tensor.data == nullptr || isRowMajor(tensor)) return addressOf(tensor.data);
     const int64_t bytes = elementCount(tensor.shape).value_or(0) * bytesOf(tensor.dtype);
     std::byte* copy = machine_.workspace.reserve(machine_.inputRegion(index), bytes);
@@ -193,7 +213,10 @@ class Interpreter {
     const auto rank = static_cast<size_t>(integer(in));
     const std::span<const uint32_t> sizes = in.list();
     VMX_ASSERT(rank <= sizes.size());
-    return makeOutput(*machine_.function.outputs[index], sizes.last(rank), outputs_[index]);
+    Output& result = outputs_[index];
+    const int64_t address = makeOutput(*machine_.function.outputs[index], sizes.last(rank), result);
+    if (!kIsCuda || result.isOnDevice) return address;
+    return addressOf(machine_.cuda->stageOutput(index, static_cast<int64_t>(result.bytes)));
   }
 
   int64_t makeOutput(const fb::TensorT& declared, std::span<const uint32_t> sizes, Output& result) const {
@@ -207,10 +230,12 @@ class Interpreter {
                       describeShape(result.shape()), kMaxElements);
     }
     result.bytes = *count * bytesOf(result.dtype);
-    if constexpr (IsDry) return 0;
+    if constexpr (kIsDry) return 0;
 
     if (result.buffer.data() == nullptr) {
-      result.memory = machine_.workspace.allocateOutput(static_cast<int64_t>(result.bytes));
+      const auto bytes = static_cast<int64_t>(result.bytes);
+      result.memory = kIsCuda && result.isOnDevice ? OutputMemory(machine_.cuda->allocate(bytes))
+                                                   : machine_.workspace.allocateOutput(bytes);
       result.data = result.memory.data();
     } else if (result.bytes <= result.buffer.size()) {
       result.data = result.buffer.data();
@@ -228,31 +253,40 @@ class Interpreter {
   int64_t reserve(Operands& in, bool keepsContents) const {
     const uint32_t region = in.word();
     const int64_t bytes = integer(in);
-    if constexpr (IsDry) {
+    if constexpr (kIsDry) {
       dryRegions_[region] = std::max(dryRegions_[region], bytes);
       return 0;
     }
+    if constexpr (kIsCuda) return addressOf(machine_.cuda->reserve(region, bytes, keepsContents));
     return addressOf(machine_.workspace.reserve(region, std::max<int64_t>(bytes, 1), keepsContents));
+  }
+
+  int64_t reserveOnHost(Operands& in) const {
+    const uint32_t region = in.word();
+    const int64_t bytes = integer(in);
+    return kIsDry ? 0 : addressOf(machine_.workspace.reserve(region, std::max<int64_t>(bytes, 1)));
   }
 
   void swap(Operands& in) const {
     const uint32_t a = in.word();
     const uint32_t b = in.word();
-    if constexpr (IsDry) {
+    if constexpr (kIsDry) {
       std::swap(dryRegions_[a], dryRegions_[b]);
     } else {
       machine_.workspace.swap(a, b);
+      if constexpr (kIsCuda) machine_.cuda->swap(a, b);
     }
   }
 
   int64_t view(Operands& in) const {
     const uint64_t base = buffer(in);
     const uint64_t offset = integer(in);
-    return IsDry && base == 0 ? 0 : static_cast<int64_t>(base + offset);
+    return kIsDry && base == 0 ? 0 : static_cast<int64_t>(base + offset);
   }
 
   [[gnu::always_inline]] void launch(Operands& in) const {
-    const KernelFunction kernel = kernels_[in.word()];
+    const uint32_t number = in.word();
+    const KernelFunction kernel = kernels_[number];
     const uint32_t site = in.word();
     const int64_t work = integer(in);
     const int64_t scratchBytes = integer(in);
@@ -262,7 +296,14 @@ class Interpreter {
     int64_t* next = arguments;
     for (const uint32_t index : in.list()) *next++ = buffers_[index];
     for (const uint32_t index : in.list()) *next++ = integers_[index];
-    if (IsDry || work <= 0) return;
+    if (kIsCuda && kernel == nullptr) {
+      onDevice(site, flops, bytes, [&] {
+        machine_.cuda->launch(number, site, work, scratchBytes, {arguments, next});
+        return work > 0;
+      });
+      return;
+    }
+    if (kIsDry || work <= 0) return;
 
     const Launch call{.kernel = kernel, .arguments = arguments, .work = work};
     const int64_t nanoseconds = estimateNanoseconds(flops, bytes);
@@ -291,6 +332,48 @@ class Interpreter {
     if (fault.number != 0) failLaunch(machine_, site, fault);
   }
 
+  /// `queue` says whether it gave the device anything to do.
+  bool onDevice(uint32_t site, int64_t flops, int64_t bytes, const auto& queue) const {
+    constexpr int64_t kQueueNanoseconds = 5000;
+    if (machine_.monitor.needsAttention(kQueueNanoseconds)) machine_.monitor.attend();
+    if (!machine_.monitor.isTiming()) return queue();
+    machine_.cuda->startTimer();
+    const bool isQueued = queue();
+    if (isQueued) machine_.monitor.record(site, machine_.cuda->stopTimer(), flops, bytes);
+    return isQueued;
+  }
+
+  [[gnu::always_inline]] void transfer(Operands& in, bool isToHost) const {
+    const uint32_t site = in.word();
+    std::byte* to = pointerTo(buffer(in));
+    const std::byte* from = pointerTo(buffer(in));
+    const int64_t bytes = integer(in);
+    if (!kIsCuda || bytes <= 0) return;
+    onDevice(site, 0, bytes, [&] {
+      if (isToHost) {
+        machine_.cuda->fetch({to, static_cast<size_t>(bytes)}, from);
+      } else {
+        machine_.cuda->send(to, {from, static_cast<size_t>(bytes)});
+      }
+      return true;
+    });
+    machine_.cuda->awaitFetches();
+  }
+
+  [[gnu::always_inline]] int64_t gemm(Operands& in) const {
+    const uint32_t site = in.word();
+    const bool isWanted = integer(in) != 0;
+    const std::span<const uint32_t> operands = in.list();
+    const std::span<const uint32_t> registers = in.list();
+    if (!kIsCuda || !isWanted) return 0;
+    std::array<int64_t, kGemmIntegers> values = {};
+    std::ranges::transform(registers, values.begin(), [&](uint32_t index) { return integers_[index]; });
+    const auto operand = [&](size_t i) { return i < operands.size() ? pointerTo(buffers_[operands[i]]) : nullptr; };
+    const cuda::Gemm call = {std::bit_cast<GemmShape>(values), operand(0), operand(1), operand(2), operand(3)};
+    return onDevice(site, cuda::flopsOf(call.shape), cuda::trafficOf(call.shape),
+                    [&] { return machine_.cuda->multiply(call); });
+  }
+
   static ExternalCall externalCall(Operands& in) {
     return {.external = in.word(), .buffers = in.list(), .sizes = in.list()};
   }
@@ -302,7 +385,7 @@ class Interpreter {
 
   void invoke(Operands& in) const {
     const ExternalCall call = externalCall(in);
-    if constexpr (!IsDry) invokeExternal(machine_, call);
+    if constexpr (!kIsDry) invokeExternal(machine_, call);
   }
 
   Machine& machine_;
@@ -318,12 +401,21 @@ class Interpreter {
 }  // namespace
 
 void interpret(Machine& machine, std::span<const TensorView> inputs, std::span<Output> outputs) {
-  Interpreter<false>(machine, inputs, outputs).run();
+  if (!machine.cuda) return Interpreter<Mode::Cpu>(machine, inputs, outputs).run();
+  const cuda::Current current(machine.cuda->device());
+  try {
+    machine.cuda->beginRun();
+    Interpreter<Mode::Cuda>(machine, inputs, outputs).run();
+    machine.cuda->endRun(outputs);
+  } catch (...) {
+    machine.cuda->abandonRun();
+    throw;
+  }
 }
 
 int64_t interpretDry(Machine& machine, std::span<const TensorView> inputs, std::span<Output> outputs) {
   std::vector<int64_t> regions(machine.function.regions);
-  Interpreter<true>(machine, inputs, outputs, regions).run();
+  Interpreter<Mode::Dry>(machine, inputs, outputs, regions).run();
   int64_t total = 0;
   for (const int64_t bytes : regions) total = add(total, bytes);
   return total;

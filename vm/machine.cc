@@ -4,12 +4,13 @@
 
 #include "format/error.h"
 #include "vm/cpu/host.h"
+#include "vm/cuda/executor.h"
 
 namespace vmx {
 namespace {
 
 const fb::FunctionT& functionAt(const Program& program, size_t index) {
-  const auto& functions = program.executable().functions;
+  const auto& functions = program.functions();
   if (index >= functions.size()) {
     throw UserError(ErrorKind::InvalidArgument, "there is no function {}; the model has {}", index, functions.size());
   }
@@ -40,6 +41,12 @@ Machine::Machine(std::shared_ptr<const Program> loaded, size_t functionIndex)
   // A kernel that is never launched may claim any count, but no launch is longer than the code.
   arguments.resize(std::max(std::min(mostArguments, function.code.size()), mostOperands * kMaxRank));
   operands.resize(mostOperands);
+  if (program->cuda() != nullptr) {
+    const cuda::Current current(program->cuda()->device());
+    cuda = std::make_unique<cuda::Executor>(*this);
+  }
 }
+
+Machine::~Machine() = default;
 
 }  // namespace vmx

@@ -15,9 +15,16 @@
 
 namespace vmx {
 
+namespace cuda {
+class Executor;
+}
+
 /// The state that the interpreter works on, which lasts from run to run.
 struct Machine {
   Machine(std::shared_ptr<const Program> loaded, size_t functionIndex);
+  Machine(const Machine&) = delete;
+  Machine& operator=(const Machine&) = delete;
+  ~Machine();
 
   // The workspace holds the function's regions, then these.
   size_t scratchRegion() const { return function.regions; }
@@ -36,6 +43,7 @@ struct Machine {
   Workspace workspace;
   ThreadPool pool;
   Monitor monitor;
+  std::unique_ptr<cuda::Executor> cuda;  // null on the CPU
 };
 
 }  // namespace vmx

@@ -37,7 +37,10 @@ void Monitor::attend() {
 }
 
 void Monitor::record(size_t site, Clock::time_point start, int64_t flops, int64_t bytes) {
-  const int64_t nanoseconds = std::chrono::nanoseconds(Clock::now() - start).count();
+  record(site, std::chrono::nanoseconds(Clock::now() - start).count(), flops, bytes);
+}
+
+void Monitor::record(size_t site, int64_t nanoseconds, int64_t flops, int64_t bytes) {
   log(LogLevel::Trace, "site {} took {} ns", site, nanoseconds);
   if (profile_.empty()) return;
   SiteProfile& entry = profile_[site];

@@ -1,9 +1,14 @@
 #include "vm/program.h"
 
+#include <algorithm>
 #include <set>
+#include <utility>
 
+#include "format/cuda_abi.h"
 #include "format/disassembler.h"
 #include "format/error.h"
+#include "format/instruction.h"
+#include "vm/cuda/image.h"
 #include "vm/log.h"
 
 namespace vmx {
@@ -19,18 +24,65 @@ Program::Program(ResidentProgram resident, const LoadOptions& options)
       residentOwner_(std::move(resident.owner)),
       image_{.target = "native", .kernels = std::move(resident.kernels)},
       weights_(std::move(resident.weights)) {
-  VMX_ASSERT(image_.kernels.size() == executable().kernels.size());
+  VMX_ASSERT(std::cmp_equal(image_.kernels.size(),
+                            std::ranges::count(executable().kernels, fb::Device::Cpu, &fb::KernelT::device)));
   VMX_ASSERT(weights_.size() == executable().weights.size());
-  resolveExternals(options.operators);
+  chooseFunctions(options);
+  std::vector<Bytes> ptx;
+  for (const std::string& text : resident.ptx) ptx.push_back(std::as_bytes(std::span(text)));
+  finishLoading(ptx, options);
 }
+
+Program::~Program() = default;
 
 void Program::loadFile(const ExecutableFile& file, const LoadOptions& options) {
   if (options.verifyWeights) file.verifyWeights();
-  image_ = loadCpuImage(file);
+  chooseFunctions(options);
+  if (!options.cudaDevice || launchesCpuKernels()) image_ = loadCpuImage(file);
   for (const fb::Weight& entry : executable().weights) weights_.push_back(file.weight(entry).data());
-  resolveExternals(options.operators);
+  std::vector<Bytes> ptx;
+  for (const auto& image : executable().images) {
+    if (image->target == kCudaTarget) ptx.push_back(file.code(*image));
+  }
+  finishLoading(ptx, options);
   log(LogLevel::Info, "loaded {} kernels for {} and mapped {} bytes of weights", kernels().size(), target(),
       executable().weight_segment->size());
+}
+
+void Program::chooseFunctions(const LoadOptions& options) {
+  for (const auto& function : executable().functions) {
+    if ((function->device == fb::Device::Cuda) == options.cudaDevice.has_value()) functions_.push_back(function.get());
+  }
+  if (!functions_.empty()) return;
+  throw UserError(ErrorKind::Unsupported, "{}",
+                  options.cudaDevice ? "the model has no CUDA code; compile it with --target native,cuda"
+                                     : "the model has no code for the CPU; run it on CUDA, or compile it with "
+                                       "--target portable,cuda");
+}
+
+bool Program::launchesCpuKernels() const {
+  for (const fb::FunctionT* function : functions_) {
+    for (size_t position = 0; position < function->code.size();) {
+      const Instruction at = decode(function->code, position);
+      if (at.opcode == Opcode::Launch && executable().kernels[at.word("kernel")]->device == fb::Device::Cpu)
+        return true;
+      position = at.end;
+    }
+  }
+  return false;
+}
+
+void Program::finishLoading(std::span<const Bytes> ptx, const LoadOptions& options) {
+  size_t next = 0;
+  for (const auto& kernel : executable().kernels) {
+    const bool isLoaded = kernel->device == fb::Device::Cpu && next < image_.kernels.size();
+    kernels_.push_back(isLoaded ? image_.kernels[next++] : nullptr);
+  }
+  resolveExternals(options.operators);
+  target_ = options.cudaDevice ? kCudaTarget : image_.target;
+  if (!options.cudaDevice) return;
+  cuda_ = std::make_unique<const cuda::Image>(*options.cudaDevice, executable(), ptx, weights_);
+  for (size_t i = 0; i < weights_.size(); ++i) weights_[i] = cuda_->weight(i);
 }
 
 void Program::resolveExternals(const OperatorResolver& resolve) {

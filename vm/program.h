@@ -13,10 +13,16 @@
 
 namespace vmx {
 
+namespace cuda {
+class Image;
+}
+
 struct LoadOptions {
   /// Also checks the weights against their checksum, which reads them all.
   bool verifyWeights = false;
   OperatorResolver operators;
+  /// The ordinal of the GPU to run on; without one, the CPU.
+  std::optional<int> cudaDevice;
 };
 
 /// A verified executable that is ready to run. It never changes, so any number of threads may share it.
@@ -31,24 +37,37 @@ class Program {
 
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
-  ~Program() = default;
+  ~Program();
 
   const fb::ExecutableT& executable() const { return file_ ? file_->executable() : residentExecutable_; }
-  /// The target of the code in use; "native" for a resident program.
-  const std::string& target() const { return image_.target; }
+  /// Those of the executable's functions that are for the program's device.
+  const std::vector<const fb::FunctionT*>& functions() const { return functions_; }
+  /// The target of the code in use; "native" for a resident program on the CPU.
+  const std::string& target() const { return target_; }
+  /// Null on the CPU.
+  const cuda::Image* cuda() const { return cuda_.get(); }
 
-  std::span<const KernelFunction> kernels() const { return image_.kernels; }
+  /// One for each of the executable's kernels; null for one that is not the CPU's.
+  std::span<const KernelFunction> kernels() const { return kernels_; }
+  /// Its address on the program's device.
   const void* weight(size_t index) const { return weights_[index]; }
   const ExternalOperator& external(size_t index) const { return *externals_[index]; }
 
  private:
   void loadFile(const ExecutableFile& file, const LoadOptions& options);
+  void chooseFunctions(const LoadOptions& options);
+  bool launchesCpuKernels() const;
+  void finishLoading(std::span<const Bytes> ptx, const LoadOptions& options);
   void resolveExternals(const OperatorResolver& resolve);
 
   std::optional<ExecutableFile> file_;
   fb::ExecutableT residentExecutable_;
   std::shared_ptr<const void> residentOwner_;
+  std::vector<const fb::FunctionT*> functions_;
+  std::string target_;
   CpuImage image_;
+  std::unique_ptr<const cuda::Image> cuda_;
+  std::vector<KernelFunction> kernels_;
   std::vector<const void*> weights_;
   std::vector<std::unique_ptr<ExternalOperator>> externals_;
 };

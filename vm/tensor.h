@@ -19,12 +19,15 @@ struct TensorView {
   std::span<const int64_t> shape;
   const void* data = nullptr;
   const int64_t* strides = nullptr;  // in elements, one for each axis; null for row-major order
+  bool isOnDevice = false;           // the program's CUDA device
 };
 
 /// A result of a run, in row-major order.
 struct Output {
   /// Set by a caller who wants the elements in its own memory, which must not overlap an input.
   std::span<std::byte> buffer;
+  /// Set by a caller who wants them to stay on the program's CUDA device, where `buffer` then lies too.
+  bool isOnDevice = false;
 
   DType dtype = DType::None;
   size_t rank = 0;
@@ -35,7 +38,7 @@ struct Output {
 
   std::span<const int64_t> shape() const { return {sizes.data(), rank}; }
 
-  /// Drops the result, and keeps `buffer`.
+  /// Drops the result, and keeps what the caller has set.
   void clear() {
     dtype = DType::None;
     rank = bytes = 0;

@@ -31,10 +31,13 @@ void Workspace::enlarge(size_t index, int64_t bytes, bool keepsContents) {
 }
 
 OutputMemory Workspace::allocateOutput(int64_t bytes) {
+  countOutput(bytes);
+  return {static_cast<size_t>(bytes), outputs_};
+}
+
+void Workspace::countOutput(int64_t bytes) {
   checkLimit(bytes);
-  OutputMemory memory(bytes, outputs_);
   outputBytes_ += bytes;
-  return memory;
 }
 
 void Workspace::checkLimit(int64_t moreBytes) const {
@@ -44,11 +47,6 @@ void Workspace::checkLimit(int64_t moreBytes) const {
   if (limit_ == kNoLimit) throw UserError(ErrorKind::OutOfMemory, "cannot allocate {} bytes", needed);
   throw UserError(ErrorKind::OutOfMemory, "the run needs at least {} bytes, but the context's memory limit is {}",
                   needed, limit_);
-}
-
-void Workspace::setLimit(int64_t bytes) {
-  limit_ = bytes;
-  if (regionBytes_ > limit_) trim();
 }
 
 void Workspace::trim() {

@@ -29,8 +29,13 @@ class Workspace {
   void beginRun() { outputBytes_ = 0; }
   OutputMemory allocateOutput(int64_t bytes);
 
+  // A device's memory is held elsewhere, and falls under the same limit.
+  void checkLimit(int64_t moreBytes) const;
+  void addDeviceBytes(int64_t bytes) { regionBytes_ += bytes; }
+  void countOutput(int64_t bytes);
+
   /// The limit counts the bytes asked for, not the pages that hold them.
-  void setLimit(int64_t bytes);
+  void setLimit(int64_t bytes) { limit_ = bytes; }
   int64_t regionBytes() const { return regionBytes_; }
   /// Returns the regions and the recycled outputs to the system.
   void trim();
@@ -42,7 +47,6 @@ class Workspace {
   };
 
   void enlarge(size_t index, int64_t bytes, bool keepsContents);
-  void checkLimit(int64_t moreBytes) const;
 
   std::vector<Region> regions_;
   std::shared_ptr<BlockPool> outputs_ = std::make_shared<BlockPool>();

@@ -25,7 +25,7 @@ ExclusiveUse::ExclusiveUse(vmx_context* context) : context_(required(context, "c
 vmx_status* vmx_context_create(const vmx_program* program, const char* function, vmx_context** context) {
   return guarded([&] {
     vmx_context*& result = resultIn(context, "context");
-    const auto& functions = required(program, "program")->described->program()->executable().functions;
+    const auto& functions = required(program, "program")->described->program()->functions();
     result = new vmx_context(program->described, function == nullptr ? 0 : indexOf(functions, function, "function"));
   });
 }
@@ -64,6 +64,11 @@ vmx_status* vmx_context_set_poll(vmx_context* context, vmx_poll_callback callbac
   return withContext(context, [&] {
     context->vm.setPoll(callback == nullptr ? std::function<bool()>() : [=] { return callback(user); });
   });
+}
+
+vmx_status* vmx_context_set_stream(vmx_context* context, void* stream) {
+  return withContext(context,
+                     [&] { context->vm.setStream(stream == VMX_OWN_STREAM ? std::nullopt : std::optional(stream)); });
 }
 
 vmx_status* vmx_context_set_profiling(vmx_context* context, bool on) {

@@ -56,8 +56,7 @@ vmx_status* withContext(vmx_context* context, const auto& body) noexcept {
 }
 
 /// The position of the first item called `name`. Fails with a list of the names if there is none.
-template <typename Named>
-size_t indexOf(const std::vector<std::unique_ptr<Named>>& items, std::string_view name, const char* noun) {
+size_t indexOf(const auto& items, std::string_view name, const char* noun) {
   for (size_t i = 0; i < items.size(); ++i) {
     if (items[i]->name == name) return i;
   }

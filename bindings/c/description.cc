@@ -1,11 +1,13 @@
 #include "bindings/c/description.h"
 
 #include "bindings/c/dlpack_types.h"
+#include "vm/cuda/image.h"
 
 namespace vmx::capi {
 
 DescribedProgram::DescribedProgram(std::shared_ptr<const Program> program) : program_(std::move(program)) {
-  for (const auto& function : program_->executable().functions) {
+  if (program_->cuda() != nullptr) device_ = {kDLCUDA, program_->cuda()->device().ordinal};
+  for (const fb::FunctionT* function : program_->functions()) {
     functions_.push_back({function->name.c_str(), function->inputs.size(), describe(function->inputs),
                           function->outputs.size(), describe(function->outputs)});
   }

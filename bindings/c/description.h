@@ -20,6 +20,7 @@ class DescribedProgram {
   const std::shared_ptr<const Program>& program() const { return program_; }
   const std::vector<vmx_function_info>& functions() const { return functions_; }
   const vmx_metadata& metadata() const { return metadata_; }
+  DLDevice device() const { return device_; }
 
  private:
   const vmx_tensor_info* const* describe(const std::vector<std::unique_ptr<fb::TensorT>>& tensors);
@@ -32,6 +33,7 @@ class DescribedProgram {
   std::vector<const char*> keys_;
   std::vector<const char*> values_;
   vmx_metadata metadata_ = {};
+  DLDevice device_ = {kDLCPU, 0};
 };
 
 }  // namespace vmx::capi

@@ -12,10 +12,11 @@ DLDataType toDlpack(DType dtype);
 /// DType::None for a type that VMX lacks.
 DType fromDlpack(DLDataType dtype);
 
-/// A row-major tensor on the CPU, which points into `shape`.
-inline DLTensor makeTensor(DType dtype, std::span<const int64_t> shape, const void* data) {
+/// A row-major tensor, which points into `shape`.
+inline DLTensor makeTensor(DType dtype, std::span<const int64_t> shape, const void* data,
+                           DLDevice device = {kDLCPU, 0}) {
   return {.data = const_cast<void*>(data),
-          .device = {kDLCPU, 0},
+          .device = device,
           .ndim = static_cast<int>(shape.size()),
           .dtype = toDlpack(dtype),
           .shape = const_cast<int64_t*>(shape.data())};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 
 #include "bindings/c/status.h"
 #include "format/error.h"
@@ -21,7 +22,8 @@ vmx::CompileOptions vmx_options::forCompiling() const {
 
 vmx::LoadOptions vmx_options::forLoading() const {
   return {.verifyWeights = verify,
-          .operators = [this](const vmx::fb::ExternalT& use) { return operators.resolve(use); }};
+          .operators = [this](const vmx::fb::ExternalT& use) { return operators.resolve(use); },
+          .cudaDevice = cudaDevice};
 }
 
 const vmx_options& vmx::capi::optionsOf(const vmx_options* options) {
@@ -40,6 +42,22 @@ void vmx_options_free(vmx_options* options) { delete options; }
 
 vmx_status* vmx_options_set_verify(vmx_options* options, bool verify) {
   return guarded([&] { required(options, "options")->verify = verify; });
+}
+
+vmx_status* vmx_options_set_device(vmx_options* options, const char* device) {
+  return guarded([&] {
+    std::optional<int>& chosen = required(options, "options")->cudaDevice;
+    const std::string_view name = required(device, "device");
+    if (name == "cpu") return chosen.reset();
+    constexpr std::string_view kPrefix = "cuda:";
+    const std::string_view digits = name == "cuda" ? "0" : name.starts_with(kPrefix) ? name.substr(kPrefix.size()) : "";
+    int ordinal = -1;
+    if (std::from_chars(digits.begin(), digits.end(), ordinal).ptr != digits.end() || ordinal < 0) {
+      throw vmx::UserError(vmx::ErrorKind::InvalidArgument, "the device is '{}', but must be cpu, cuda or cuda:N",
+                           name);
+    }
+    chosen = ordinal;
+  });
 }
 
 vmx_status* vmx_options_add_operator(vmx_options* options, const vmx_operator* definition) {

@@ -12,6 +12,7 @@ struct vmx_options {
   vmx::CompileOptions compile = {.targets = {}};
   vmx::capi::OperatorSet operators;
   bool verify = false;
+  std::optional<int> cudaDevice;
 };
 
 namespace vmx::capi {

@@ -1,10 +1,26 @@
 #include "bindings/c/profile.h"
 
+#include <optional>
+
 #include "bindings/c/c_strings.h"
 #include "format/disassembler.h"
 #include "format/instruction.h"
 
 namespace vmx::capi {
+namespace {
+
+/// Nothing for an instruction that has no site.
+std::optional<std::string> nameOfSite(const fb::ExecutableT& executable, const Instruction& at) {
+  switch (at.opcode) {
+    case Opcode::Launch: return executable.kernels[at.word("kernel")]->name;
+    case Opcode::Gemm: return "cublasLt";
+    case Opcode::Fetch: return "fetch";
+    case Opcode::Send: return "send";
+    default: return std::nullopt;
+  }
+}
+
+}  // namespace
 
 ProfileSnapshot::ProfileSnapshot(const Context& context) {
   const fb::ExecutableT& executable = context.program().executable();
@@ -15,10 +31,10 @@ ProfileSnapshot::ProfileSnapshot(const Context& context) {
   // Several instructions may name one site, whose cost goes to the first of them.
   for (size_t position = 0; position < code.size();) {
     const Instruction at = decode(code, position);
-    if (at.opcode == Opcode::Launch) {
+    if (std::optional<std::string> name = nameOfSite(executable, at)) {
       const fb::SiteT& site = *executable.sites[at.word("site")];
-      add(std::exchange(costs[at.word("site")], {}), executable.kernels[at.word("kernel")]->name,
-          cStringsOf(site.nodes), cStringsOf(site.composites));
+      add(std::exchange(costs[at.word("site")], {}), std::move(*name), cStringsOf(site.nodes),
+          cStringsOf(site.composites));
     } else if (at.opcode == Opcode::Invoke) {
       const fb::ExternalT& use = *executable.externals[at.word("operator")];
       add(std::exchange(costs[executable.sites.size() + at.word("operator")], {}), operatorName(use.domain, use.name),

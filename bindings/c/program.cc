@@ -2,6 +2,7 @@
 #include "bindings/c/description.h"
 #include "bindings/c/options.h"
 #include "bindings/c/status.h"
+#include "vm/cuda/device.h"
 
 namespace vmx::capi {
 namespace {
@@ -13,7 +14,11 @@ vmx_program* load(auto&& source, const vmx_options* options) {
 }
 
 vmx_program* compileAndLoad(const ModelSource& model, const vmx_options* options) {
-  return load(compiler().compileInProcess(model, optionsOf(options).forCompiling()), options);
+  const std::optional<int> cudaDevice = optionsOf(options).cudaDevice;
+  if (cudaDevice) cuda::Device::open(*cudaDevice);  // so that its absence is told before the compile
+  CompileOptions settings = optionsOf(options).forCompiling();
+  settings.targets = {cudaDevice ? "cuda" : "native"};
+  return load(compiler().compileInProcess(model, settings), options);
 }
 
 // A damaged .vmx is reported as that, and not as a bad ONNX model.
@@ -54,6 +59,10 @@ const vmx_function_info* vmx_program_function(const vmx_program* program, size_t
 
 const vmx_metadata* vmx_program_metadata(const vmx_program* program) {
   return program == nullptr ? nullptr : &program->described->metadata();
+}
+
+DLDevice vmx_program_device(const vmx_program* program) {
+  return program == nullptr ? DLDevice{kDLCPU, 0} : program->described->device();
 }
 
 const char* vmx_program_target(const vmx_program* program) {

@@ -8,10 +8,22 @@
 namespace vmx::capi {
 namespace {
 
-TensorView viewOf(const DLTensor& tensor, const char* name) {
-  if (tensor.device.device_type != kDLCPU && tensor.device.device_type != kDLCUDAHost) {
-    throw UserError(ErrorKind::InvalidArgument, "input '{}' has DLPack device type {}, but must be on the CPU (kDLCPU)",
-                    name, static_cast<int>(tensor.device.device_type));
+std::string describeDevice(DLDevice device) {
+  if (device.device_type == kDLCPU) return "the CPU";
+  if (device.device_type == kDLCUDA) return fmt::format("cuda:{}", device.device_id);
+  return fmt::format("DLPack device type {}", static_cast<int>(device.device_type));
+}
+
+TensorView viewOf(const vmx_context& context, const DLTensor& tensor, const char* name) {
+  const DLDeviceType type = tensor.device.device_type;
+  const bool isOnDevice = type != kDLCPU && type != kDLCUDAHost;
+  if (isOnDevice) {
+    const DLDevice ours = context.program->device();
+    const bool isInReach = type == kDLCUDAManaged || (type == kDLCUDA && tensor.device.device_id == ours.device_id);
+    if (ours.device_type != kDLCUDA || !isInReach) {
+      throw UserError(ErrorKind::InvalidArgument, "input '{}' is on {}, but the model runs on {}", name,
+                      describeDevice(tensor.device), describeDevice(ours));
+    }
   }
   if (tensor.ndim < 0 || (tensor.ndim > 0 && tensor.shape == nullptr)) {
     throw UserError(ErrorKind::InvalidArgument, "input '{}' has a negative rank or no shape", name);
@@ -19,13 +31,14 @@ TensorView viewOf(const DLTensor& tensor, const char* name) {
   return {.dtype = fromDlpack(tensor.dtype),
           .shape = {tensor.shape, static_cast<size_t>(tensor.ndim)},
           .data = tensor.data == nullptr ? nullptr : static_cast<const std::byte*>(tensor.data) + tensor.byte_offset,
-          .strides = tensor.strides};
+          .strides = tensor.strides,
+          .isOnDevice = isOnDevice};
 }
 
 void bindInOrder(vmx_context& context, const DLTensor* inputs, size_t count) {
   context.vm.checkInputCount(count);
   for (size_t i = 0; i < count; ++i) {
-    context.inputs[i] = viewOf(required(inputs, "inputs")[i], context.info.inputs[i]->name);
+    context.inputs[i] = viewOf(context, required(inputs, "inputs")[i], context.info.inputs[i]->name);
   }
 }
 
@@ -40,7 +53,7 @@ void bindByName(vmx_context& context, const char* const* names, const DLTensor* 
   for (size_t i = 0; i < context.inputs.size(); ++i) {
     const char* name = context.info.inputs[i]->name;
     if (context.namedInputs[i] == nullptr) throw UserError(ErrorKind::InvalidArgument, "input '{}' is missing", name);
-    context.inputs[i] = viewOf(*context.namedInputs[i], name);
+    context.inputs[i] = viewOf(context, *context.namedInputs[i], name);
   }
 }
 
@@ -60,8 +73,10 @@ vmx_status* execute(vmx_context* context, const auto& body) {
     }
     discard(context->latest);
     std::swap(context->latest, context->pending);
-    std::ranges::transform(context->latest.outputs, context->latest.tensors.begin(),
-                           [](const Output& output) { return makeTensor(output.dtype, output.shape(), output.data); });
+    std::ranges::transform(context->latest.outputs, context->latest.tensors.begin(), [&](const Output& output) {
+      const DLDevice device = output.isOnDevice ? context->program->device() : DLDevice{kDLCPU, 0};
+      return makeTensor(output.dtype, output.shape(), output.data, device);
+    });
   });
 }
 
@@ -83,8 +98,8 @@ const DLTensor& latestOutput(const vmx_context& context, size_t index) {
 }
 
 struct TakenOutput {
-  explicit TakenOutput(Output& output) : sizes(output.sizes), memory(std::move(output.memory)) {
-    managed = {.dl_tensor = makeTensor(output.dtype, std::span(sizes).first(output.rank), output.data),
+  TakenOutput(Output& output, DLDevice device) : sizes(output.sizes), memory(std::move(output.memory)) {
+    managed = {.dl_tensor = makeTensor(output.dtype, std::span(sizes).first(output.rank), output.data, device),
                .manager_ctx = this,
                .deleter = [](DLManagedTensor* self) { delete static_cast<TakenOutput*>(self->manager_ctx); }};
   }
@@ -139,8 +154,8 @@ vmx_status* vmx_context_take_output(vmx_context* context, size_t index, DLManage
   return guarded([&] {
     DLManagedTensor*& result = resultIn(tensor, "tensor");
     const ExclusiveUse use(context);
-    latestOutput(*context, index);
-    result = &(new TakenOutput(context->latest.outputs[index]))->managed;
+    const DLDevice device = latestOutput(*context, index).device;
+    result = &(new TakenOutput(context->latest.outputs[index], device))->managed;
     context->latest.tensors[index].dtype = {};
   });
 }
@@ -150,5 +165,17 @@ vmx_status* vmx_context_set_output_buffer(vmx_context* context, size_t index, vo
     checkOutputIndex(*context, index);
     const std::span memory(static_cast<std::byte*>(buffer), buffer == nullptr ? 0 : bytes);
     context->latest.outputs[index].buffer = context->pending.outputs[index].buffer = memory;
+  });
+}
+
+vmx_status* vmx_context_set_output_device(vmx_context* context, size_t index, DLDeviceType device) {
+  return withContext(context, [&] {
+    checkOutputIndex(*context, index);
+    const DLDevice ours = context->program->device();
+    if (device != kDLCPU && device != ours.device_type) {
+      throw vmx::UserError(vmx::ErrorKind::InvalidArgument, "output '{}' cannot go to {}, as the model runs on {}",
+                           context->info.outputs[index]->name, describeDevice({device, 0}), describeDevice(ours));
+    }
+    context->latest.outputs[index].isOnDevice = context->pending.outputs[index].isOnDevice = device != kDLCPU;
   });
 }

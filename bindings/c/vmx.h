@@ -146,6 +146,8 @@ VMX_API vmx_status* vmx_options_create(vmx_options** options);
 VMX_API void vmx_options_free(vmx_options* options);
 /// Checks the weights of a .vmx against their checksum at load, which reads them all.
 VMX_API vmx_status* vmx_options_set_verify(vmx_options* options, bool verify);
+/// Where loaded programs run: "cpu", which is the default, "cuda" or "cuda:N".
+VMX_API vmx_status* vmx_options_set_device(vmx_options* options, const char* device);
 /// Copies the definition. If that fails, `release` is not called.
 VMX_API vmx_status* vmx_options_add_operator(vmx_options* options, const vmx_operator* definition);
 /// Adds the operators of the shared library at `path`, which stays loaded for good.
@@ -229,8 +231,9 @@ VMX_API void vmx_program_free(vmx_program* program);
 VMX_API size_t vmx_program_function_count(const vmx_program* program);
 VMX_API const vmx_function_info* vmx_program_function(const vmx_program* program, size_t index);
 VMX_API const vmx_metadata* vmx_program_metadata(const vmx_program* program);
-/// The target of the code that this machine runs, such as "x86-64-v3".
+/// The target of the code that this machine runs, such as "x86-64-v3" or "cuda".
 VMX_API const char* vmx_program_target(const vmx_program* program);
+VMX_API DLDevice vmx_program_device(const vmx_program* program);
 
 // Contexts: one caller's memory and threads for one function
 
@@ -260,9 +263,17 @@ VMX_API void vmx_context_cancel(vmx_context* context);
 /// The running thread calls `callback` about every 50 ms of a run, between kernels.
 VMX_API vmx_status* vmx_context_set_poll(vmx_context* context, vmx_poll_callback callback, void* user);
 
+/// Queues later runs of a CUDA program in a CUstream or cudaStream_t of the device's primary context; NULL is the
+/// default stream. A run may then return before its outputs on the device are ready: they, and its inputs there, are in
+/// use in that stream's order. At the start, and with VMX_OWN_STREAM, the context has a stream of its own, which
+/// follows the default stream, and every run waits for it.
+VMX_API vmx_status* vmx_context_set_stream(vmx_context* context, void* stream);
+#define VMX_OWN_STREAM ((void*)-1)
+
 // Running
 
-/// Inputs go in the function's order. One in row-major order is read in place; one with other strides is copied.
+/// Inputs go in the function's order, and lie on the CPU or on the program's device. One that is on that device in
+/// row-major order (on CUDA, at a multiple of 16 bytes) is read in place; any other is copied.
 VMX_API vmx_status* vmx_run(vmx_context* context, const DLTensor* inputs, size_t count);
 VMX_API vmx_status* vmx_run_named(vmx_context* context, const char* const* names, const DLTensor* inputs, size_t count);
 /// Finds the outputs' shapes, and the bytes of arena that a run would need, without running a kernel. The outputs get
@@ -281,6 +292,18 @@ VMX_API vmx_status* vmx_context_take_output(vmx_context* context, size_t index, 
 /// Makes later runs write an output to the caller's memory, and fail if it does not fit or overlaps an input or another
 /// output. With NULL the runtime allocates it again.
 VMX_API vmx_status* vmx_context_set_output_buffer(vmx_context* context, size_t index, void* buffer, size_t bytes);
+/// Says where later runs put an output, and where its buffer lies if it has one: kDLCPU, as at the start, or for a CUDA
+/// program kDLCUDA. Once an output on the device is released, a later run may write there in its stream's order.
+VMX_API vmx_status* vmx_context_set_output_device(vmx_context* context, size_t index, DLDeviceType device);
+
+// CUDA, for callers that have no other library for it. Streams are those of vmx_context_set_stream.
+
+/// Fails if there is no driver that works.
+VMX_API vmx_status* vmx_cuda_device_count(int* count);
+/// Copies a tensor on a device to the host, into row-major order, behind the stream's work, and waits for that.
+VMX_API vmx_status* vmx_cuda_fetch(const DLTensor* tensor, void* stream, void* destination);
+/// Makes what is queued in `later` from now on wait for all that `earlier` holds now.
+VMX_API vmx_status* vmx_cuda_order_streams(int device, void* earlier, void* later);
 
 // Profiling
 
@@ -294,7 +317,7 @@ typedef struct vmx_profile_span {
 
 /// What one place in the program has cost since profiling was turned on.
 typedef struct vmx_profile_entry {
-  const char* kernel;  ///< Or the name of a registered operator.
+  const char* kernel;  ///< Or the name of a registered operator, "cublasLt", "fetch" or "send".
   size_t node_count;
   const char* const* nodes;  ///< The ONNX nodes that were fused into it.
   size_t composite_count;

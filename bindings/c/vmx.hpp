@@ -107,12 +107,15 @@ class Tensor {
 /// An input. It points to elements that must outlive the run.
 class View {
  public:
-  View(DLDataType dtype, const void* data, std::vector<int64_t> shape) : shape_(std::move(shape)) {
+  View(DLDataType dtype, const void* data, std::vector<int64_t> shape, DLDevice device = {kDLCPU, 0})
+      : shape_(std::move(shape)) {
+    tensor_.device = device;
     tensor_.data = const_cast<void*>(data);
     tensor_.dtype = dtype;
   }
   template <typename T>
-  View(const T* data, std::vector<int64_t> shape) : View(dtypeOf<T>(), data, std::move(shape)) {}
+  View(const T* data, std::vector<int64_t> shape, DLDevice device = {kDLCPU, 0})
+      : View(dtypeOf<T>(), data, std::move(shape), device) {}
   View(const DLTensor& tensor) : tensor_(tensor), shape_(tensor.shape, tensor.shape + tensor.ndim) {}
   View(const Tensor& tensor) : View(tensor.get()) {}
 
@@ -171,6 +174,7 @@ class Options {
   vmx_options* get() const { return handle_.get(); }
 
   Options& setVerify(bool verify) { return after(vmx_options_set_verify(get(), verify)); }
+  Options& setDevice(const std::string& device) { return after(vmx_options_set_device(get(), device.c_str())); }
   Options& addPlugin(const std::filesystem::path& path) { return after(vmx_options_add_plugin(get(), path.c_str())); }
   Options& addTarget(const std::string& target) { return after(vmx_options_add_target(get(), target.c_str())); }
   Options& setPrecision(const std::string& name) { return after(vmx_options_set_precision(get(), name.c_str())); }
@@ -247,6 +251,7 @@ class Program {
   }
   const vmx_metadata& metadata() const { return *vmx_program_metadata(get()); }
   const char* target() const { return vmx_program_target(get()); }
+  DLDevice device() const { return vmx_program_device(get()); }
 
  private:
   detail::Owned<vmx_program> handle_;
@@ -300,6 +305,10 @@ class Context {
   void setOutputBuffer(size_t index, void* buffer, size_t bytes) {
     check(vmx_context_set_output_buffer(get(), index, buffer, bytes));
   }
+  void setOutputDevice(size_t index, DLDeviceType device) {
+    check(vmx_context_set_output_device(get(), index, device));
+  }
+  void setStream(void* stream) { check(vmx_context_set_stream(get(), stream)); }
   void setThreads(int threads) { check(vmx_context_set_threads(get(), threads)); }
   int threads() const { return vmx_context_threads(get()); }
   void setMemoryLimit(size_t bytes) { check(vmx_context_set_memory_limit(get(), bytes)); }

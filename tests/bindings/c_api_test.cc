@@ -114,7 +114,8 @@ TEST_F(CApi, RefusesMalformedTensors) {
     };
   };
   const auto isInvalid = [](const char* text) { return throwsError(VMX_INVALID_ARGUMENT, text); };
-  EXPECT_THAT(runWith([](DLTensor& y) { y.device.device_type = kDLCUDA; }), isInvalid("must be on the CPU"));
+  EXPECT_THAT(runWith([](DLTensor& y) { y.device.device_type = kDLCUDA; }),
+              isInvalid("is on cuda:0, but the model runs on the CPU"));
   EXPECT_THAT(runWith([](DLTensor& y) { y.dtype.lanes = 4; }), isInvalid("input 'y' is of an unknown type"));
   EXPECT_THAT(runWith([](DLTensor& y) { y.shape = nullptr; }), isInvalid("no shape"));
   EXPECT_THAT(runWith([](DLTensor& y) { y.data = nullptr; }), isInvalid("no data"));

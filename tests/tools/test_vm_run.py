@@ -184,7 +184,7 @@ def test_runs_onnx_directly(subtract):
         (1, ["--profile", "--trace", "absent/t.json"], "absent/t.json"),
         (2, ["--threads", "-1"], "--threads"),
         (2, ["--dry-run", "--bench"], "--dry-run computes nothing"),
-        (1, ["--device", "cuda:1"], "cannot run on CUDA"),
+        (1, ["--device", "cuda:1"], "has no CUDA code"),
         (1, ["--input", "absent.npy"], "cannot open 'absent.npy'"),
         (1, ["--input", "x=1,2,3", "--input", "y.npy"], "input 'y' axis 0 is 2, but 'n' is 1"),
         (1, ["--output-dir", "x.npy"], "cannot create the folder"),

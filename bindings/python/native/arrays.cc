@@ -61,6 +61,13 @@ nb::object arrayOfNumbers(nb::handle value, const vmx_tensor_info& declared) {
   return checked(PyArray_FromAny(value.ptr(), giveAway(numpyDtype(declared.dtype)), 0, 0, 0, nullptr));
 }
 
+bool isOnCuda(nb::handle tensor) {
+  if (!nb::hasattr(tensor, "__dlpack_device__")) return false;
+  const nb::object device = tensor.attr("__dlpack_device__")();
+  const auto type = static_cast<int>(nb::int_(device[0]));
+  return type == kDLCUDA || type == kDLCUDAManaged;
+}
+
 size_t bytesOf(const DLTensor& tensor) { return elementCount(tensor) * ((tensor.dtype.bits + 7) / 8); }
 
 }  // namespace
@@ -69,13 +76,17 @@ void importNumpy() {
   if (_import_array() < 0) nb::raise_python_error();
 }
 
-Input::Input(nb::handle value, const vmx_tensor_info& declared) {
+Input::Input(nb::handle value, const vmx_tensor_info& declared, StreamNumber stream) {
   if (PyArray_Check(value.ptr())) {
     takeNumpy(nb::borrow(value), declared);
   } else if (PyArray_IsScalar(value.ptr(), Generic)) {
     takeNumpy(checked(PyArray_FromScalar(value.ptr(), nullptr)), declared);
+  } else if (nb::isinstance<DeviceTensor>(value)) {
+    array_ = nb::borrow(value);
+    ours_ = nb::inst_ptr<DeviceTensor>(value);
+    ours_->prepareFor(stream);
   } else if (nb::hasattr(value, "__dlpack__")) {
-    takeDlpack(value, declared);
+    takeDlpack(value, declared, stream);
   } else {
     takeNumpy(arrayOfNumbers(value, declared), declared);
   }
@@ -108,8 +119,9 @@ void Input::takeNumpy(nb::object array, const vmx_tensor_info& declared) {
   array_ = std::move(array);
 }
 
-void Input::takeDlpack(nb::handle value, const vmx_tensor_info& declared) {
-  if (!nb::try_cast(value, foreign_, /*convert=*/false))
+void Input::takeDlpack(nb::handle value, const vmx_tensor_info& declared, StreamNumber stream) {
+  const nb::object source = isOnCuda(value) ? value.attr("__dlpack__")(nb::arg("stream") = stream) : nb::borrow(value);
+  if (!nb::try_cast(source, foreign_, /*convert=*/false))
     refuse(declared, "is a tensor that cannot be read through DLPack");
   const nb::dlpack::dtype dtype = foreign_.dtype();
   if (dtype.bits < 8) refuse(declared, "is a DLPack tensor of packed elements; give it as a NumPy array of ml_dtypes");
@@ -124,6 +136,7 @@ void Input::takeDlpack(nb::handle value, const vmx_tensor_info& declared) {
 }
 
 DLTensor Input::get() {
+  if (ours_ != nullptr) return ours_->get();
   tensor_.shape = shape_.data();
   tensor_.strides = strides_.data();
   return tensor_;
@@ -153,6 +166,8 @@ nb::object copyToNumpy(const DLTensor& tensor, bool withElements) {
   if (withElements) std::copy_n(static_cast<const char*>(tensor.data), bytesOf(tensor), PyArray_BYTES(asArray(array)));
   return array;
 }
+
+void* elementsOf(nb::handle array) { return PyArray_DATA(asArray(array)); }
 
 void copyFromNumpy(nb::handle array, const DLTensor& tensor) {
   std::copy_n(PyArray_BYTES(asArray(array)), bytesOf(tensor), static_cast<char*>(tensor.data));

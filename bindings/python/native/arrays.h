@@ -6,6 +6,7 @@
 #include <array>
 
 #include "bindings/c/vmx.hpp"
+#include "bindings/python/native/device_tensor.h"
 
 // Tensors to and from NumPy. All of it needs the GIL.
 
@@ -19,18 +20,20 @@ void importNumpy();
 /// keeps the elements alive, and its own copy of the shape, which another thread could change during the run.
 class Input {
  public:
-  Input(nb::handle value, const vmx_tensor_info& declared);
+  /// A tensor on a CUDA device is made ready for `stream`.
+  Input(nb::handle value, const vmx_tensor_info& declared, StreamNumber stream = kDefaultStream);
 
   /// Valid until this object moves.
   DLTensor get();
 
  private:
   void takeNumpy(nb::object array, const vmx_tensor_info& declared);
-  void takeDlpack(nb::handle value, const vmx_tensor_info& declared);
+  void takeDlpack(nb::handle value, const vmx_tensor_info& declared, StreamNumber stream);
   void setRank(size_t rank, const vmx_tensor_info& declared);
 
   nb::object array_;
   nb::ndarray<nb::ro> foreign_;
+  const DeviceTensor* ours_ = nullptr;  // which `array_` keeps alive
   DLTensor tensor_ = {.device = {kDLCPU, 0}};
   std::array<int64_t, VMX_MAX_RANK> shape_;
   std::array<int64_t, VMX_MAX_RANK> strides_;
@@ -43,6 +46,7 @@ nb::object toNumpy(Tensor tensor);
 
 /// An array of its own with the elements of a row-major tensor, or with zeros.
 nb::object copyToNumpy(const DLTensor& tensor, bool withElements);
+void* elementsOf(nb::handle array);
 /// Copies back an array that copyToNumpy made from `tensor`.
 void copyFromNumpy(nb::handle array, const DLTensor& tensor);
 

@@ -8,6 +8,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <span>
 
 #include "bindings/python/native/arrays.h"
@@ -58,7 +59,7 @@ class Runner {
  public:
   Runner(const Program& program, const std::optional<std::string>& function, int threads, size_t memoryLimit,
          std::optional<uint64_t> seed)
-      : context_(program, function ? function->c_str() : nullptr) {
+      : context_(program, function ? function->c_str() : nullptr), isOnCuda_(program.device().device_type == kDLCUDA) {
     context_.setThreads(threads);
     context_.setMemoryLimit(memoryLimit);
     if (seed) context_.setSeed(*seed);
@@ -70,13 +71,18 @@ class Runner {
 
   Context& context() { return context_; }
 
-  nb::list run(const nb::list& values, nb::handle runOptions) {
+  /// Without `staysOnDevice`, the outputs stay there if an input lies there.
+  nb::list run(const nb::list& values, nb::handle runOptions, std::optional<StreamNumber> stream,
+               const std::optional<std::vector<bool>>& staysOnDevice) {
+    if (stream == 0U) stream = kDefaultStream;
     std::vector<Input> inputs;
     inputs.reserve(context_.function().input_count);
     tensors_.clear();
     for (size_t i = 0; i < context_.function().input_count; ++i) {
-      tensors_.push_back(inputs.emplace_back(values[i], *context_.function().inputs[i]).get());
+      tensors_.push_back(
+          inputs.emplace_back(values[i], *context_.function().inputs[i], stream.value_or(kDefaultStream)).get());
     }
+    if (isOnCuda_ || stream || staysOnDevice) place(stream, staysOnDevice);
     runOptions_ = runOptions;
     if (isTerminated()) throw Error(VMX_CANCELLED, "the run was cancelled");
     {
@@ -87,7 +93,8 @@ class Runner {
     for (size_t i = 0; i < context_.function().output_count; ++i) {
       DLManagedTensor* output = nullptr;
       check(vmx_context_take_output(context_.get(), i, &output));
-      outputs.append(toNumpy(Tensor(output)));
+      const bool isOnDevice = output->dl_tensor.device.device_type == kDLCUDA;
+      outputs.append(isOnDevice ? nb::cast(DeviceTensor(Tensor(output), stream)) : toNumpy(Tensor(output)));
     }
     return outputs;
   }
@@ -116,6 +123,17 @@ class Runner {
   }
 
  private:
+  void place(std::optional<StreamNumber> stream, const std::optional<std::vector<bool>>& staysOnDevice) {
+    if (isOnCuda_ || stream) context_.setStream(stream ? reinterpret_cast<void*>(*stream) : VMX_OWN_STREAM);
+    const bool hasInputThere = std::ranges::any_of(tensors_, [](const DLTensor& tensor) {
+      return tensor.device.device_type == kDLCUDA || tensor.device.device_type == kDLCUDAManaged;
+    });
+    for (size_t i = 0; i < context_.function().output_count; ++i) {
+      const bool stays = staysOnDevice ? staysOnDevice->at(i) : hasInputThere;
+      context_.setOutputDevice(i, stays ? kDLCUDA : kDLCPU);
+    }
+  }
+
   bool isTerminated() const {
     if (runOptions_.is_none()) return false;
     const WithGil gil;
@@ -123,6 +141,7 @@ class Runner {
   }
 
   Context context_;
+  bool isOnCuda_;
   std::vector<DLTensor> tensors_;
   nb::handle runOptions_;  // of the run in progress
 };
@@ -142,6 +161,8 @@ void bindOptions(nb::module_& module) {
       .def("add_target", &Options::addTarget, kSelf)
       .def("add_composites", &Options::addComposites, kSelf)
       .def("set_weights", &Options::setWeights, kSelf)
+      .def("set_device", &Options::setDevice, kSelf)
+      .def("set_precision", &Options::setPrecision, kSelf)
       .def("set_dim", &Options::setDim, kSelf)
       .def("set_dump_ir", &Options::setDumpIr, kSelf)
       .def("set_winograd", &Options::setWinograd, kSelf)
@@ -181,7 +202,7 @@ void bindRunner(nb::module_& module) {
       .def(nb::init<const Program&, const std::optional<std::string>&, int, size_t, std::optional<uint64_t>>(),
            "program"_a, "function"_a.none(), "threads"_a, "memory_limit"_a, "seed"_a.none())
       .def("signature", signature)
-      .def("run", &Runner::run, "values"_a, "run_options"_a.none())
+      .def("run", &Runner::run, "values"_a, "run_options"_a.none(), "stream"_a.none(), "stays_on_device"_a.none())
       .def("dry_run", &Runner::dryRun);
 }
 
@@ -199,6 +220,7 @@ NB_MODULE(_native, module) {  // NOLINT
   nb::set_leak_warnings(false);
   importNumpy();
   registerErrors();
+  bindDeviceTensor(module);
   bindOptions(module);
   bindProgram(module);
   bindRunner(module);

@@ -19,6 +19,7 @@ from vmx._errors import (
     UnsupportedError,
 )
 from vmx._model import Model, RunOptions, compile, load
+from vmx._native import DeviceTensor
 from vmx._native import version as __version__
 from vmx._operators import Node, Operator, TensorType
 from vmx._session import InferenceSession, NodeArg, get_available_providers, get_device
@@ -27,6 +28,7 @@ from vmx._types import ModelMetadata, Plan, TensorInfo
 
 __all__ = [
     "CancelledError",
+    "DeviceTensor",
     "Error",
     "ExecutionMode",
     "ExecutionOrder",

@@ -36,19 +36,23 @@ def _load_cached(model: Path | bytes, options: Options, limit: int) -> _native.P
     entry = folder / f"{key}.vmx"
     with contextlib.suppress(OSError, Error):
         os.utime(entry)
-        return _native.load(entry, _native.Options().set_verify(True))
+        return _native.load(entry, _native.Options().set_device(options.device).set_verify(True))
 
     # The entry gets its name only if the model is still the one that was hashed.
     draft = folder / f"{os.urandom(32).hex()}.vmx"
     try:
-        _native.compile(model, draft, options.to_native().add_target("native"))
-        program = _native.load(draft, _native.Options())
+        _native.compile(model, draft, options.to_native().add_target(_target(options)))
+        program = _native.load(draft, _native.Options().set_device(options.device))
         if _key(model, options, limit) == key:
             draft.replace(entry)
     finally:
         draft.unlink(missing_ok=True)
     _evict(folder, limit)
     return program
+
+
+def _target(options: Options) -> str:
+    return "native" if options.device == "cpu" else "cuda"
 
 
 def _private_folder() -> Path | None:
@@ -83,7 +87,7 @@ def _key(model: Path | bytes, options: Options, limit: int) -> str | None:
         if not SMALLEST_MODEL <= len(data) + sum(file.stat().st_size for file in files) <= limit:
             return None
         digests = [hashlib.sha256(data).digest(), *map(_digest, [*files, *options.composites])]
-    settings = (sorted(options.dims.items()), options.ignore_dim_names)
+    settings = (sorted(options.dims.items()), options.ignore_dim_names, _target(options), options.precision)
     return hashlib.sha256(repr((digests, settings, _compiler_and_cpu())).encode()).hexdigest()
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -11,7 +11,7 @@ from vmx import _cache, _containers, _native
 from vmx._errors import InvalidArgumentError
 from vmx._operators import Operator
 from vmx._options import Dims, Options, absolute_paths, path_or_bytes
-from vmx._types import Array, ModelMetadata, ModelSource, PathLike, Plan, TensorInfo
+from vmx._types import ModelMetadata, ModelSource, PathLike, Plan, TensorInfo
 
 Inputs: TypeAlias = Mapping[str, Any] | Sequence[Any]
 
@@ -60,20 +60,24 @@ class Model:
         self._output_positions = {each.name: index for index, each in enumerate(self.outputs)}
 
     def run(
-        self, inputs: Inputs, outputs: Sequence[str] | None = None, run_options: RunOptions | None = None
-    ) -> list[Array]:
+        self, inputs: Inputs, outputs: Sequence[str] | None = None, run_options: RunOptions | None = None, *, stream: int | None = None, keep_on_device: bool | Collection[str] | None = None,
+    ) -> list[Any]:
         """Takes the inputs by name or in order, and returns the named outputs, or else all of them.
 
-        An input is a NumPy array, any DLPack tensor on the CPU, a number or nested lists of numbers.
+        An input is a NumPy array, any DLPack tensor, a number or nested lists of numbers.
         A sequence is a list of arrays, and a missing optional is None.
+
+        On CUDA, `stream` is the address of the CUstream to run in. `keep_on_device` says which outputs are DeviceTensors
+        and not NumPy arrays: all, none or those named. By default all are if an input lies on the device.
         """
         values = self._in_order(inputs)
         if self._has_containers:
             values = _containers.to_tensors(self.inputs, values)
         positions = self._positions_of(outputs) if outputs else None
+        stays = None if keep_on_device is None and not self._has_containers else self._staying(keep_on_device or False)
         runner = self._take_runner()
         try:
-            results = runner.run(values, run_options)
+            results = runner.run(values, run_options, stream, stays)
         finally:
             self._idle.append(runner)
         if self._has_containers:
@@ -126,7 +130,16 @@ class Model:
             raise InvalidArgumentError(f"the model has the inputs {_quoted(names)}, but the call has {len(inputs)}")
         return list(inputs)
 
-    def _positions_of(self, outputs: Sequence[str]) -> list[int]:
+    def _staying(self, kept: bool | Collection[str]) -> list[bool]:
+        """For each tensor that the function gives. Sequences and optionals always go to the host."""
+        positions = range(len(self.outputs) * kept) if isinstance(kept, bool) else set(self._positions_of(kept))
+        stays = []
+        for position, output in enumerate(self.outputs):
+            tensors = 1 + output.sequence + output.optional
+            stays += [tensors == 1 and position in positions] * tensors
+        return stays
+
+    def _positions_of(self, outputs: Iterable[str]) -> list[int]:
         try:
             return [self._output_positions[name] for name in outputs]
         except KeyError as error:
@@ -141,6 +154,7 @@ def _quoted(names: Iterable[str]) -> str:
 def load(
     model: ModelSource,
     *,
+    device: str = "cpu",
     function: str | None = None,
     threads: int = 0,
     memory_limit: int = 0,
@@ -151,11 +165,12 @@ def load(
     dims: Dims | None = None,
     ignore_dim_names: bool = False,
     composites: Sequence[PathLike] = (),
+    precision: str = "tf32",
 ) -> Model:
-    """Maps a .vmx file, or compiles an ONNX model for this CPU; either may be a path or bytes.
+    """Maps a .vmx file, or compiles an ONNX model; either may be a path or bytes. `device` is cpu, cuda or cuda:N.
 
     `threads` (0: every core) and `memory_limit` (bytes; 0: none) hold for each run. `seed` starts the stream of the
-    random operators, and `verify` checks a .vmx's weights. The last three are those of `compile`, for an ONNX model.
+    random operators, and `verify` checks a .vmx's weights. The last four are those of `compile`, for an ONNX model.
     """
     if memory_limit < 0:
         raise InvalidArgumentError(f"the memory limit is {memory_limit}, but cannot be negative")
@@ -166,6 +181,8 @@ def load(
         absolute_paths(plugins),
         absolute_paths(composites),
         verify,
+        device,
+        precision,
     )
     return Model(path_or_bytes(model), options, ContextOptions(function, threads, memory_limit, seed))
 
@@ -176,6 +193,7 @@ def compile(
     *,
     target: str = "portable",
     weights: str = "exact",
+    precision: str = "tf32",
     operators: Sequence[Operator] = (),
     plugins: Sequence[PathLike] = (),
     dims: Dims | None = None,
@@ -189,7 +207,7 @@ def compile(
     its lowest and highest.
     """
     native = Options(
-        dict(dims or {}), ignore_dim_names, tuple(operators), absolute_paths(plugins), absolute_paths(composites)
+        dict(dims or {}), ignore_dim_names, tuple(operators), absolute_paths(plugins), absolute_paths(composites), precision=precision,
     ).to_native()
     for each in target.split(","):
         native.add_target(each)

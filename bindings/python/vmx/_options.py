@@ -22,9 +22,12 @@ class Options:
     plugins: tuple[Path, ...] = ()
     composites: tuple[Path, ...] = ()
     verify: bool = False
+    device: str = "cpu"
+    precision: str = "tf32"
 
     def to_native(self) -> _native.Options:
         native = _native.Options().set_ignore_dim_names(self.ignore_dim_names).set_verify(self.verify)
+        native.set_device(self.device).set_precision(self.precision)
         for name, sizes in self.dims.items():
             lowest, highest = sizes if isinstance(sizes, Sequence) else (sizes, sizes)
             native.set_dim(name, lowest, highest)

@@ -1,23 +1,43 @@
 """The stand-in for onnxruntime's InferenceSession."""
 
+import functools
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from vmx import _native
+from vmx._errors import UnsupportedError
 from vmx._model import RunOptions, load
 from vmx._session_options import SessionOptions
-from vmx._types import Array, ModelMetadata, ModelSource, TensorInfo
+from vmx._types import ModelMetadata, ModelSource, TensorInfo
 
 _CPU = "CPUExecutionProvider"
+_CUDA = "CUDAExecutionProvider"
 
 
 def get_available_providers() -> list[str]:
-    return [_CPU]
+    try:
+        return [_CUDA, _CPU] if _native.cuda_device_count() else [_CPU]
+    except UnsupportedError:
+        return [_CPU]
 
 
 def get_device() -> str:
-    return "CPU"
+    return "GPU" if _CUDA in get_available_providers() else "CPU"
+
+
+def _known_providers(
+    providers: Sequence[str | tuple[str, Mapping[str, Any]]], options: Sequence[Mapping[str, Any]]
+) -> dict[str, Mapping[str, Any]]:
+    known = {}
+    for index, provider in enumerate(providers):
+        name, own = (provider, options[index] if index < len(options) else {}) if isinstance(provider, str) else provider
+        if name in (_CPU, _CUDA):
+            known[name] = own
+        else:
+            warnings.warn(f"VMX has no {name}", stacklevel=3)
+    return known
 
 
 @dataclass(frozen=True)
@@ -49,25 +69,43 @@ class InferenceSession:
         provider_options: Sequence[Mapping[str, Any]] | None = None,
         **tuning: Any,
     ) -> None:
-        """`provider_options` and further keywords only tune onnxruntime, and are accepted."""
-        for provider in providers or ():
-            name = provider if isinstance(provider, str) else provider[0]
-            if name != _CPU:
-                warnings.warn(f"VMX has no {name}; the session runs on the CPU", stacklevel=2)
+        """Runs on the first of `providers` that can take the model. What only tunes onnxruntime is accepted."""
         options = self._options = sess_options or SessionOptions()
-        self._model = load(
+        load_here = functools.partial(
+            load,
             path_or_bytes,
             threads=options.intra_op_num_threads,
             dims=options.dims,
             operators=options.operators,
             plugins=options.plugins,
         )
+        wanted = _known_providers(providers or (), provider_options or ())
+        self._stream: int | None = None
+        if next(iter(wanted), _CPU) == _CUDA:
+            cuda = wanted[_CUDA]
+            try:
+                self._model = load_here(
+                    device=f"cuda:{cuda.get('device_id', 0)}",
+                    precision="fp32" if str(cuda.get("use_tf32")).lower() in ("0", "false") else "tf32",
+                    memory_limit=int(cuda.get("gpu_mem_limit", 0)),
+                )
+            except UnsupportedError as error:
+                if _CPU not in wanted:
+                    raise
+                warnings.warn(f"the session runs on the CPU, because {error}", stacklevel=2)
+            else:
+                self._stream = int(cuda["user_compute_stream"]) if "user_compute_stream" in cuda else None
+                return
+        self._model = load_here()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_stream": None}  # a stream's address means nothing in another process
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
-    ) -> list[Array]:
-        """Returns the named outputs, or all of them for None."""
-        return self._model.run(input_feed, output_names, run_options)
+    ) -> list[Any]:
+        """Returns the named outputs, or all of them for None. They stay on the GPU if an input lies there."""
+        return self._model.run(input_feed, output_names, run_options, stream=self._stream)
 
     def get_inputs(self) -> list[NodeArg]:
         return [_node_arg(tensor) for tensor in self._model.inputs]
@@ -79,7 +117,7 @@ class InferenceSession:
         return self._model.metadata
 
     def get_providers(self) -> list[str]:
-        return [_CPU]
+        return [_CUDA, _CPU] if self._model.target == "cuda" else [_CPU]
 
     def get_session_options(self) -> SessionOptions:
         return self._options

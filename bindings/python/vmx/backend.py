@@ -9,6 +9,7 @@ from onnx.backend import base
 
 from vmx._errors import UnsupportedError
 from vmx._model import Model, load
+from vmx._session import get_device
 
 
 class BackendRep(base.BackendRep):
@@ -24,14 +25,16 @@ class BackendRep(base.BackendRep):
 class Backend(base.Backend):
     @classmethod
     def supports_device(cls, device: str) -> bool:
-        return device.partition(":")[0] == "CPU"
+        kind = device.partition(":")[0]
+        return kind == "CPU" or (kind == "CUDA" and get_device() == "GPU")
 
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
         """Compiles the model. Keywords are those of `vmx.load`, or tolerances from ONNX's test runner."""
         if not cls.supports_device(device):
-            raise UnsupportedError(f"this release cannot run on {device}; use CPU")
-        return BackendRep(load(model, **{key: value for key, value in kwargs.items() if key not in ("rtol", "atol")}))
+            raise UnsupportedError(f"VMX cannot run on {device} here; use CPU")
+        options = {key: value for key, value in kwargs.items() if key not in ("rtol", "atol")}
+        return BackendRep(load(model, device=device.lower() if device.startswith("CUDA") else "cpu", **options))
 
     @classmethod
     def run_model(cls, model: onnx.ModelProto, inputs: Any, device: str = "CPU", **kwargs: Any) -> tuple[Any, ...]:

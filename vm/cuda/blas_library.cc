@@ -1,0 +1,54 @@
+#include "vm/cuda/blas_library.h"
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <optional>
+
+#include "format/error.h"
+#include "vm/log.h"
+
+namespace vmx::cuda::blas {
+namespace {
+
+void* openFile() {
+  constexpr int kMode = RTLD_NOW | RTLD_LOCAL;
+  if (const char* chosen = secure_getenv("VMX_CUBLASLT")) return *chosen == 0 ? nullptr : dlopen(chosen, kMode);
+  // One that the process holds already, as it does with PyTorch, comes first. None may be newer than the driver.
+  for (const int mode : {kMode | RTLD_NOLOAD, kMode}) {
+    for (const int major : {13, 12}) {
+      if (major > driver().version / 1000) continue;
+      if (void* file = dlopen(fmt::format("libcublasLt.so.{}", major).c_str(), mode)) return file;
+    }
+  }
+  return nullptr;
+}
+
+std::optional<Library> openLibrary() {
+  void* file = openFile();
+  Library table;
+  const auto resolve = [&](auto& function) {
+    function.call = reinterpret_cast<decltype(function.call)>(dlsym(file, function.symbol));
+    return function.call != nullptr;
+  };
+#define VMX_RESOLVE(member, ...) &&resolve(table.member)
+  const bool isOpen = file != nullptr VMX_BLAS_FUNCTIONS(VMX_RESOLVE);
+#undef VMX_RESOLVE
+  log(LogLevel::Info, "large products go to {}", isOpen ? "cuBLASLt" : "VMX's own kernels, as there is no cuBLASLt");
+  return isOpen ? std::optional(table) : std::nullopt;
+}
+
+}  // namespace
+
+void fail(const char* symbol, int status) {
+  throw UserError(status == kAllocationFailed ? ErrorKind::OutOfMemory : ErrorKind::Io,
+                  "{} failed with status {}; with VMX_CUBLASLT set to nothing, VMX does without cuBLASLt", symbol,
+                  status);
+}
+
+const Library* library() {
+  static const std::optional<Library> table = openLibrary();
+  return table ? &*table : nullptr;
+}
+
+}  // namespace vmx::cuda::blas

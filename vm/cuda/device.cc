@@ -1,0 +1,96 @@
+#include "vm/cuda/device.h"
+
+#include <array>
+#include <map>
+#include <mutex>
+
+#include "format/error.h"
+#include "vm/log.h"
+
+namespace vmx::cuda {
+namespace {
+
+int attributeOf(int device, int attribute) {
+  int value = 0;
+  driver().getAttribute(&value, attribute, device);
+  return value;
+}
+
+template <typename Handle>
+void destroy(ContextHandle context, const DriverFunction<Handle>& function, Handle handle, bool waits) noexcept {
+  // This fails where the process is ending and the driver has gone first.
+  if (const int result = driver().pushContext.call(context)) return logDriverFailure(function.symbol, result);
+  if (waits) driver().awaitContext.orLog();
+  function.orLog(handle);
+  driver().popContext.orLog(&context);
+}
+
+Device openDevice(int ordinal) {
+  const int count = countDevices();
+  if (ordinal < 0 || ordinal >= count) {
+    throw UserError(ErrorKind::Unsupported, "there is no CUDA device {}: the driver sees {}", ordinal,
+                    count == 0 ? "none" : fmt::format("{}, numbered from 0", count));
+  }
+  int device = 0;
+  driver().getDevice(&device, ordinal);
+  std::array<char, 256> name = {};
+  driver().getDeviceName(name.data(), name.size() - 1, device);
+  const int major = attributeOf(device, kComputeCapabilityMajor);
+  const int minor = attributeOf(device, kComputeCapabilityMinor);
+  if (major < 8) {
+    throw UserError(ErrorKind::Unsupported,
+                    "CUDA device {} ({}) has compute capability {}.{}, but VMX needs 8.0 or newer", ordinal,
+                    name.data(), major, minor);
+  }
+  log(LogLevel::Info, "CUDA device {} is {} (sm_{}{})", ordinal, name.data(), major, minor);
+  Device opened = {ordinal, attributeOf(device, kMultiprocessorCount)};
+  driver().retainContext(&opened.context, device);
+  return opened;
+}
+
+}  // namespace
+
+int countDevices() {
+  const int result = driver().init.call(0);
+  if (result == kNoDevice) return 0;
+  try {
+    if (result != 0) failDriver(driver().init.symbol, result);
+  } catch (const UserError& error) {
+    throw UserError(ErrorKind::Unsupported, "the CUDA driver does not start: {}", error.what());
+  }
+  int count = 0;
+  driver().countDevices(&count);
+  return count;
+}
+
+Device Device::open(int ordinal) {
+  static std::mutex mutex;
+  static std::map<int, Device> opened;
+  const std::scoped_lock lock(mutex);
+  if (!opened.contains(ordinal)) opened.emplace(ordinal, openDevice(ordinal));
+  return opened.at(ordinal);
+}
+
+void Destroy::operator()(std::byte* deviceMemory) const noexcept {
+  destroy(context, driver().release, addressOf(deviceMemory), true);
+}
+
+void Destroy::operator()(void* pinnedMemory) const noexcept {
+  destroy(context, driver().releasePinned, pinnedMemory, true);
+}
+
+void Destroy::operator()(ModuleHandle module) const noexcept { destroy(context, driver().unloadModule, module, true); }
+
+void Destroy::operator()(StreamHandle stream) const noexcept {
+  destroy(context, driver().destroyStream, stream, false);
+}
+
+void Destroy::operator()(EventHandle event) const noexcept { destroy(context, driver().destroyEvent, event, false); }
+
+void Destroy::operator()(GraphHandle graph) const noexcept { destroy(context, driver().destroyGraph, graph, false); }
+
+void Destroy::operator()(ExecutableHandle executable) const noexcept {
+  destroy(context, driver().destroyExecutable, executable, false);
+}
+
+}  // namespace vmx::cuda
