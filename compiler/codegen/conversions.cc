@@ -45,7 +45,10 @@ Kind integerKind(int bytes) {
   return bytes == 1 ? Kind::I8 : bytes == 2 ? Kind::I16 : bytes == 4 ? Kind::I32 : Kind::I64;
 }
 
+bool hasInstructions(Val x, DType dtype) { return dtype == DType::F16 && x.code().backend() == Backend::Cuda; }
+
 Val decodeFloat(Val bits, DType dtype) {
+  if (hasInstructions(bits, dtype)) return widenHalf(convert(bits, Kind::I16));
   if (dtype == DType::BF16) return bitcast(bits << 16, Kind::F32);
   if (dtype == DType::F8E8M0) {
     return select(equal(bits, 255), kNan, max(bitcast(bits << kSingleFraction, Kind::F32), 0x1p-127));
@@ -64,6 +67,7 @@ Val decodeFloat(Val bits, DType dtype) {
 }
 
 Val encodeFloat(Val x, DType dtype) {
+  if (hasInstructions(x, dtype)) return narrowToHalf(x);
   if (dtype == DType::BF16) return bitcast(x, Kind::I32) >> 16;
   if (dtype == DType::F8E8M0) return bitcast(x, Kind::I32) >> kSingleFraction;
   const auto [fraction, bias, specials, largest] = formatOf(dtype);
@@ -82,6 +86,7 @@ Val encodeFloat(Val x, DType dtype) {
 Val roundFloat(Val x, DType dtype) {
   if (dtype == DType::F8E8M0) return decodeFloat(encodeFloat(convert(abs(x), Kind::F32), dtype), dtype);
   const bool isSingle = x.kind() == Kind::F32;
+  if (isSingle && hasInstructions(x, dtype)) return widenHalf(narrowToHalf(x));
   const Val bits = bitcast(x, isSingle ? Kind::I32 : Kind::I64);
   if (dtype == DType::BF16 && isSingle) {
     return bitcast(select(isNan(x), bits | 0x400000, bits + 0x7fff + ((bits >> 16) & 1)) & ~0xffff, Kind::F32);

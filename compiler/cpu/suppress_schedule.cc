@@ -1,8 +1,7 @@
 // Each class of each batch is a work item. Candidates leave a tournament one by one, so only those that are reached are
 // ordered, or have their boxes read. The kept boxes lie in groups, field by field, and meet a candidate by vectors.
 
-#include <array>
-
+#include "compiler/codegen/boxes.h"
 #include "compiler/cpu/schedules.h"
 #include "compiler/cpu/tournament.h"
 
@@ -10,34 +9,13 @@ namespace vmx::compiler {
 namespace {
 
 constexpr int kGroup = 16;
-constexpr int kFields = 5;
 constexpr int64_t kFlopsPerBox = 64;
-
-/// The low and the high edge in one direction, those in the other, and the area.
-using Box = std::array<Val, kFields>;
-
-Box candidateBox(Evaluator& e, const SuppressSpec& spec) {
-  Box box = {e(spec.low0), e(spec.high0), e(spec.low1), e(spec.high1)};
-  const Val height = box[1] - box[0];
-  box[4] = height * (box[3] - box[2]);
-  return box;
-}
-
-Val overlapsAbove(const Box& a, const Box& b, Val threshold) {
-  auto shared = [&](int low) {
-    const Val end = min(a[low + 1], b[low + 1]);
-    return max(end - max(a[low], b[low]), 0.0);
-  };
-  const Val height = shared(0);
-  const Val intersection = height * shared(2);
-  return intersection / (a[4] + b[4] - intersection) > threshold;
-}
 
 class KeptBoxes {
  public:
   KeptBoxes(Code& code, Val memory) : code_(code), memory_(memory), count_(code.integer(0)) {}
 
-  static Dim bytesFor(Dim limit) { return roundUp(limit, kGroup) * kFields * bytesOf(DType::F32); }
+  static Dim bytesFor(Dim limit) { return roundUp(limit, kGroup) * kBoxFields * bytesOf(DType::F32); }
 
   Val count() const { return count_.get(); }
 
@@ -51,7 +29,7 @@ class KeptBoxes {
         },
         [&] {
           Box group;
-          for (int field = 0; field < kFields; ++field) {
+          for (int field = 0; field < kBoxFields; ++field) {
             group[field] = load(fieldAt(first.get(), field), Kind::F32, kGroup);
           }
           found.set(~equal(laneBits(overlapsAbove(group, candidate, threshold)), 0));
@@ -65,7 +43,7 @@ class KeptBoxes {
     const Val number = count();
     const Val lane = convert(number & (kGroup - 1), Kind::I32);
     const Val isEarlier = code_.laneNumbers(kGroup, Kind::I32) < lane;
-    for (int field = 0; field < kFields; ++field) {
+    for (int field = 0; field < kBoxFields; ++field) {
       const Val place = fieldAt(number & -kGroup, field);
       store(place, select(isEarlier, load(place, Kind::F32, kGroup), box[field]));
     }
@@ -73,7 +51,7 @@ class KeptBoxes {
   }
 
  private:
-  Val fieldAt(Val first, int field) const { return advance(memory_, first * kFields + field * kGroup, Kind::F32); }
+  Val fieldAt(Val first, int field) const { return advance(memory_, first * kBoxFields + field * kGroup, Kind::F32); }
 
   Code& code_;
   Val memory_;
@@ -95,7 +73,7 @@ void suppressRow(Evaluator& e, const SuppressSpec& spec) {
       [&] {
         const Val position = candidates.take();
         e.at(SuppressSpec::kBoxPosition, position, [&] {
-          const Box box = candidateBox(e, spec);
+          const Box box = currentBox(e, spec);
           code.when(~kept.suppresses(box, threshold), [&] {
             kept.add(box);
             store(advance(result, kept.count(), Kind::I64), position);

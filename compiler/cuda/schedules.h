@@ -16,4 +16,13 @@ std::vector<Stage> eitherOf(Dim condition, std::vector<Stage> then, const std::v
 /// A stage with a thread for each of `points`. `plan` lacks only the items.
 Stage threadStage(std::string name, const Shape& points, LaunchPlan plan, std::function<void(Evaluator&)> emit);
 
+std::vector<Stage> planStages(const NestSpec& nest, const StageContext& context);
+std::vector<Stage> planStages(const ScanSpec& scan, const StageContext& context);
+std::vector<Stage> planStages(const MatMulSpec& product, const StageContext& context);
+std::vector<Stage> planStages(const AttentionSpec& attention, const StageContext& context);
+std::vector<Stage> planStages(const ScatterSpec& scatter, const StageContext& context);
+std::vector<Stage> planStages(const SortSpec& sort, const StageContext& context);
+std::vector<Stage> planStages(const CompactSpec& compact, const StageContext& context);
+std::vector<Stage> planStages(const SuppressSpec& suppress, const StageContext& context);
+
 }  // namespace vmx::compiler::cuda

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <vector>
+
+#include "compiler/kernel/expr.h"
+
+// Questions about expressions, and changes to them, that the CUDA schedules share.
+namespace vmx::compiler::cuda {
+
+/// The nodes of one kind that are evaluated whatever the guards say, operands first.
+std::vector<Expr> unguardedNodes(Expr root, ExprKind kind);
+
+/// Rebuilds `root` from the bottom up. `change` gets each node with its new operands.
+Expr rewrite(Expr root, ExprPool& pool, const std::function<Expr(Expr)>& change);
+/// With `index` for the loop variable at `position`, wherever no Reduce binds that.
+Expr withIndex(Expr root, int position, Dim index, ExprPool& pool);
+Expr withResult(Expr root, Expr result, ExprPool& pool);
+/// Computes again what would be recalled: a thread has no row buffer.
+Expr withoutRowBuffer(Expr root, ExprPool& pool);
+
+/// How many elements make 16 bytes of the widest dtype that `root` gives or reads in a run along a loop variable.
+int lanesAlong(Expr root, int position);
+/// Halves `lanes` while `extent` is known not to be a multiple of it.
+int lanesDividing(Dim extent, int lanes);
+
+}  // namespace vmx::compiler::cuda

@@ -1,0 +1,128 @@
+// Each class's boxes are sorted, and then a block takes them in batches of one a thread. A thread first holds its box
+// against those kept from earlier batches. Then the first box that is left is kept, and suppresses others, until none
+// is.
+
+#include <array>
+#include <limits>
+
+#include "compiler/codegen/boxes.h"
+#include "compiler/cuda/rewriting.h"
+#include "compiler/cuda/sorting.h"
+#include "compiler/cuda/team.h"
+
+namespace vmx::compiler::cuda {
+namespace {
+
+constexpr int kThreads = 128;
+constexpr Teams kBlock = {kThreads, kThreads};
+
+class Suppressor {
+ public:
+  Suppressor(Evaluator& e, const SuppressSpec& spec)
+      : e_(e),
+        code_(e.code()),
+        spec_(spec),
+        team_(e, kBlock),
+        result_(advance(e.buffer(0), e(spec.rowOffset), Kind::I64)),
+        threshold_(e(spec.threshold)),
+        kept_(code_.integer(0)) {}
+
+  void emit() {
+    const Val candidates = countCandidates();
+    const Val order = advance(e_.scratch(), e_.block() * e_(spec_.length), Kind::I64);
+    const Variable first(code_.integer(0));
+    code_.loopWhile([&] { return first.get() < select(hasRoom(), candidates, 0); },
+                    [&] {
+                      const Val batch = advance(order, first.get(), Kind::I64);
+                      takeBatch(batch, candidates - first.get());
+                      first.set(first.get() + kThreads);
+                    });
+    e_.when(equal(e_.thread(), 0), [&] { store(result_, kept_.get()); });
+  }
+
+ private:
+  Val hasRoom() { return kept_.get() < e_(spec_.limit); }
+
+  Val countCandidates() {
+    const Variable count(code_.integer(0));
+    code_.loop(e_.thread(), e_(spec_.length), kThreads, [&](Val box) {
+      e_.at(SuppressSpec::kBoxPosition, box, [&] {
+        const Val isCandidate = e_(spec_.key) < std::numeric_limits<int32_t>::max();
+        count.set(count.get() + convert(isCandidate, Kind::I64));
+      });
+    });
+    return team_.total(count.get(), ScalarOp::Add, DType::I64);
+  }
+
+  Box boxListedAt(Val list, Val number) {
+    Box box;
+    e_.at(SuppressSpec::kBoxPosition, load(advance(list, number, Kind::I64), Kind::I64),
+          [&] { box = currentBox(e_, spec_); });
+    return box;
+  }
+
+  void takeBatch(Val batch, Val count) {
+    const Box own = boxListedAt(batch, min(e_.thread(), count - 1));
+    const Variable isLeft(e_.thread() < count);
+    auto meet = [&](const Box& kept) {
+      const Val survives = ~overlapsAbove(kept, own, threshold_);
+      isLeft.set(isLeft.get() & survives);
+    };
+    const Variable earlier(code_.integer(1));
+    code_.loopWhile([&] { return earlier.get() <= select(isLeft.get(), kept_.get(), 0); },
+                    [&] {
+                      meet(boxListedAt(result_, earlier.get()));
+                      earlier.set(earlier.get() + 1);
+                    });
+
+    const Variable winner(code_.integer(0));
+    code_.loopWhile(
+        [&] {
+          const Val offer = convert(select(isLeft.get(), e_.thread(), kThreads), Kind::I32);
+          winner.set(convert(team_.total(offer, ScalarOp::Min, DType::I32), Kind::I64));
+          const Val isFound = winner.get() < kThreads;
+          return isFound & hasRoom();
+        },
+        [&] {
+          kept_.set(kept_.get() + 1);
+          code_.when(equal(e_.thread(), winner.get()), [&] {
+            const Val position = load(advance(batch, e_.thread(), Kind::I64), Kind::I64);
+            store(advance(result_, kept_.get(), Kind::I64), position);
+            isLeft.set(0);
+          });
+          meet(boxListedAt(batch, winner.get()));
+        });
+  }
+
+  Evaluator& e_;
+  Code& code_;
+  const SuppressSpec& spec_;
+  Team team_;
+  Val result_;
+  Val threshold_;
+  Variable kept_;
+};
+
+}  // namespace
+
+std::vector<Stage> planStages(const SuppressSpec& suppress, const StageContext& context) {
+  const Shape all = join(suppress.rows, Shape{suppress.length});
+  SortSpec sort = {.rows = suppress.rows,
+                   .digits = 1,
+                   .length = suppress.length,
+                   .wanted = suppress.length,
+                   .rowOffset = flatten(join(context.scope.indices(suppress.rows), Index{0}), all)};
+  const Dim item = context.scope.index(sort.itemPosition(), suppress.length);
+  sort.key = withIndex(suppress.key, SuppressSpec::kBoxPosition, item, context.pool);
+  std::vector<Stage> stages = sortIntoScratch(sort, elementCount(all) * bytesOf(DType::I64));
+
+  LaunchPlan plan = costOf(suppress.key, all);
+  plan.items = elementCount(suppress.rows);
+  auto emit = [=](Evaluator& e) {
+    e.at(0, e.pointOf(e.block(), suppress.rows), [&] { Suppressor(e, suppress).emit(); });
+  };
+  stages.push_back({"", plan, CudaCode{.threads = kThreads, .sharedBytes = kBlock.sharedBytes(), .emit = emit}});
+  return stages;
+}
+
+}  // namespace vmx::compiler::cuda

@@ -1,0 +1,48 @@
+#include "compiler/cuda/tensor_cores.h"
+
+#include <fmt/format.h>
+
+namespace vmx::compiler::cuda {
+namespace {
+
+const char* typeNameOf(Precision precision) {
+  return precision == Precision::Tf32 ? "tf32" : precision == Precision::F16 ? "f16" : "bf16";
+}
+
+std::array<Val, 4> fourResults(const std::string& text, Kind kind, std::span<const Val> operands, Effect effect) {
+  const std::vector<Val> all = assembly(operands[0].code(), text, std::vector(4, kind), operands, effect);
+  return {all[0], all[1], all[2], all[3]};
+}
+
+}  // namespace
+
+int operandBytesOf(Precision precision) { return precision == Precision::Tf32 ? 4 : 2; }
+
+std::vector<Val> operandWords(std::span<const Val> values, Precision precision) {
+  const size_t step = precision == Precision::Tf32 ? 1 : 2;
+  const std::string text =
+      step == 1 ? "cvt.rna.tf32.f32 $0, $1;" : fmt::format("cvt.rn.{}x2.f32 $0, $2, $1;", typeNameOf(precision));
+  std::vector<Val> words;
+  for (size_t k = 0; k < values.size(); k += step) {
+    words.push_back(assembly(values[k].code(), text, std::array{Kind::I32}, values.subspan(k, step), Effect::None)[0]);
+  }
+  return words;
+}
+
+Sums multiplyAdd(const LeftFragment& left, const RightFragment& right, const Sums& sums, Precision precision) {
+  const std::string text = fmt::format(
+      "mma.sync.aligned.m16n8k{0}.row.col.f32.{1}.{1}.f32 {{$0, $1, $2, $3}}, {{$4, $5, $6, $7}}, {{$8, $9}}, "
+      "{{$10, $11, $12, $13}};",
+      kFragmentBytes / operandBytesOf(precision), typeNameOf(precision));
+  const std::array operands = {left[0],  left[1], left[2], left[3], right[0],
+                               right[1], sums[0], sums[1], sums[2], sums[3]};
+  return fourResults(text, Kind::F32, operands, Effect::Warp);
+}
+
+std::array<Val, 4> loadMatrices(Val pointer, bool transposes) {
+  const std::string text =
+      fmt::format("ldmatrix.sync.aligned.m8n8.x4{}.shared.b16 {{$0, $1, $2, $3}}, [$4];", transposes ? ".trans" : "");
+  return fourResults(text, Kind::I32, std::array{sharedAddress(pointer)}, Effect::Memory);
+}
+
+}  // namespace vmx::compiler::cuda
