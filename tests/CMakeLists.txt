@@ -39,3 +39,5 @@ endif()
 if(TARGET vmx_compiler)
   add_subdirectory(compiler)
 endif()
+
+add_subdirectory(cuda/driver)

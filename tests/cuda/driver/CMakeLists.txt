@@ -1,0 +1,15 @@
+# One library stands in for both the driver and cuBLASLt. It is never installed.
+find_package(fmt REQUIRED)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+list(FILTER sources EXCLUDE REGEX _test\\.cc$)
+add_library(standin_driver SHARED ${sources})
+set(folder ${PROJECT_BINARY_DIR}/tests/cuda)
+set_target_properties(standin_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${folder})
+target_include_directories(standin_driver PUBLIC ${PROJECT_SOURCE_DIR})
+target_compile_options(standin_driver PRIVATE -march=x86-64-v3 -ffp-contract=off -fno-math-errno)
+target_link_libraries(standin_driver PRIVATE fmt::fmt)
+file(MAKE_DIRECTORY ${folder}/cublas)
+file(CREATE_LINK ../libcuda.so.1 ${folder}/cublas/libcublasLt.so.13 SYMBOLIC)
+
+file(GLOB tests CONFIGURE_DEPENDS *_test.cc)
+vmx_add_tests(standin_tests SOURCES ${tests} LIBRARIES standin_driver)
