@@ -8,7 +8,7 @@ namespace vmx::compiler {
 /// The caller has made sure that the shapes fit. The launch that does the sums is labelled as the composite "conv".
 Value convolve(Value image, Value weights, Value bias, const Slides& slides, int64_t groups);
 
-/// The part of `convolve` that follows once the windows are laid out as [batch, groups, depth, pixels], where the depth
+/// A convolution whose windows are laid out as [batch, groups, depth, pixels], where the depth
 /// runs as in one feature's weights.
 Value multiplyWindows(Value windows, Value weights, const Shape& stops);
 
