@@ -20,7 +20,8 @@ Val divide(Val a, Val b, DType dtype) {
   return select(negates, -a, quotient);
 }
 
-Val keepNan(Val result, Val a, DType dtype) { return isFloat(dtype) ? select(isNan(a), a, result) : result; }
+/// Only `b` is tested, so that against a constant this is one instruction.
+Val keepNan(Val result, Val b, DType dtype) { return isFloat(dtype) ? select(isNan(b), b, result) : result; }
 
 Val integerPower(Val base, Val exponent, DType dtype) {
   const int lanes = std::max(base.lanes(), exponent.lanes());
@@ -79,8 +80,8 @@ Val applyInRegisters(ScalarOp op, std::span<const Val> operands, DType from, DTy
     case ScalarOp::Sub: return a - b;
     case ScalarOp::Mul: return a * b;
     case ScalarOp::Div: return divide(a, b, from);
-    case ScalarOp::Min: return keepNan(select(less(a, b, from), a, b), a, from);
-    case ScalarOp::Max: return keepNan(select(less(b, a, from), a, b), a, from);
+    case ScalarOp::Min: return keepNan(select(less(b, a, from), b, a), b, from);
+    case ScalarOp::Max: return keepNan(select(less(a, b, from), b, a), b, from);
     case ScalarOp::Pow: return isFloat(from) ? math::pow(a, b) : integerPower(a, b, from);
     case ScalarOp::Remainder: return math::remainder(a, b);
     case ScalarOp::ShiftLeft:

@@ -63,19 +63,6 @@ void emitTileOfRows(Code& code, const CpuTarget& target, Tile tile, int rows) {
   });
 }
 
-/// Turns as many vectors as they have lanes from rows into columns.
-void transposeVectors(std::vector<Val>& vectors) {
-  const int count = static_cast<int>(vectors.size());
-  std::array<std::vector<int>, 2> zips;
-  for (int i = 0; i < 2 * count; ++i) zips[i / count].push_back(i / 2 + i % 2 * count);
-  for (int round = 1; round < count; round *= 2) {
-    std::vector<Val> zipped;
-    for (int i = 0; i < count; ++i)
-      zipped.push_back(pickLanes(vectors[i / 2], vectors[i / 2 + count / 2], zips[i % 2]));
-    vectors = std::move(zipped);
-  }
-}
-
 /// Writes a square of `lanes` rows that lie one after another to a panel, transposed.
 void transposeSquare(Code& code, int lanes, Val square, Val panel) {
   const std::string name = "transpose_square";
@@ -92,6 +79,18 @@ void transposeSquare(Code& code, int lanes, Val square, Val panel) {
 }
 
 }  // namespace
+
+void transposeVectors(std::vector<Val>& vectors) {
+  const int count = static_cast<int>(vectors.size());
+  std::array<std::vector<int>, 2> zips;
+  for (int i = 0; i < 2 * count; ++i) zips[i / count].push_back(i / 2 + i % 2 * count);
+  for (int round = 1; round < count; round *= 2) {
+    std::vector<Val> zipped;
+    for (int i = 0; i < count; ++i)
+      zipped.push_back(pickLanes(vectors[i / 2], vectors[i / 2 + count / 2], zips[i % 2]));
+    vectors = std::move(zipped);
+  }
+}
 
 void multiplyTile(Evaluator& e, const Tile& tile) {
   Code& code = e.code();

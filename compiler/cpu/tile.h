@@ -37,6 +37,9 @@ void multiplyTile(Evaluator& e, const Tile& tile);
 void forTiles(Code& code, Val rows, const std::function<void(Val, Val, Val)>& body);
 inline Val tileCount(Val rows) { return divideUnsigned(rows + (kTileRows - 1), kTileRows); }
 
+/// Turns as many vectors as they have lanes from rows into columns.
+void transposeVectors(std::vector<Val>& vectors);
+
 /// Fills a panel with `element` for the rows and columns of two spans, which must have their ends.
 void packPanel(Evaluator& e, Expr element, const Evaluator::Span& rows, const Evaluator::Span& columns, Val panel);
 

@@ -16,7 +16,11 @@ void simplifyGraph(Graph& graph);
 void foldConstants(Graph& graph, int64_t maxElements);
 void growCaches(Graph& graph);
 void viewRotations(Graph& graph);
+/// Makes the ops between convolutions work channels-last, as those do.
+void carryLayouts(Graph& graph);
 void findComposites(Graph& graph);
+/// Moves the constant scales and shifts after a convolution into its weights and one bias.
+void foldAffineSteps(Graph& graph);
 void mergeProjections(Graph& graph);
 void packWeights(Graph& graph);
 

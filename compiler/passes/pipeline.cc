@@ -17,7 +17,9 @@ void optimize(Graph& graph, const std::function<void(std::string_view)>& afterPa
   run("fold-scalars", [](Graph& g) { foldConstants(g, 1); });
   run("grow-caches", growCaches);
   run("view-rotations", viewRotations);
+  run("carry-layouts", carryLayouts);
   run("find-composites", findComposites);
+  run("fold-affine-steps", foldAffineSteps);
   run("merge-projections", mergeProjections);
   run("pack-weights", packWeights);
   run("fold-constants", [](Graph& g) { foldConstants(g, kMaxElements); });
