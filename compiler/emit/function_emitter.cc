@@ -55,7 +55,7 @@ class FunctionEmitter {
       return std::ranges::find_if(plan.arenas, [&](const Arena& arena) { return arena.values.front() == value; });
     };
     for (const Step& step : plan.steps) {
-      for (const Value result : step.op->results()) {
+      for (const Value result : step.born) {
         if (const auto output = plan.outputs.find(result); output != plan.outputs.end()) {
           buffers_[result] = emitOutput(*output->second);
         } else if (const auto carried = plan.carried.find(result); carried != plan.carried.end()) {

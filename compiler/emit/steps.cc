@@ -9,7 +9,7 @@ namespace {
 /// Whether kernels fill the op's results.
 bool isComputed(const Op& op, const Fusion& fusion) {
   if (op.types.empty() || !op.regions.empty() || op.is<op::Parameter, op::Constant, op::Extend>()) return false;
-  return fusion.isStored(op.result()) && fusion.ownerOf(op.result()) == op.result();
+  return fusion.isStored(op.result()) && !fusion.isAlias(op.result());
 }
 
 class RegionPlanner {
@@ -63,7 +63,10 @@ class RegionPlanner {
     for (const auto& op : region_.ops) {
       if (isComputed(*op, fusion_)) {
         plan_.steps.push_back({op.get(), op->is<op::Invoke>() ? std::vector<Launch>() : lower(*op, fusion_, pool_)});
-        for (const Value result : op->results()) phaseAtBirth_[result] = phase;
+        for (const Value result : op->results()) {
+          const Value owner = fusion_.ownerOf(result);
+          if (phaseAtBirth_.emplace(owner, phase).second) plan_.steps.back().born.push_back(owner);
+        }
       } else if (op->is<op::Append>()) {
         plan_.steps.push_back({op.get(), lower(*op, fusion_, pool_)});
       } else if (op->is<op::Output>()) {
@@ -125,9 +128,8 @@ class RegionPlanner {
     };
     for (size_t i = 0; i < plan_.steps.size(); ++i) {
       const Step& step = plan_.steps[i];
-      for (const Value result : step.op->results()) {
-        if (!phaseAtBirth_.contains(result) || plan_.outputs.contains(result) || plan_.carried.contains(result))
-          continue;
+      for (const Value result : step.born) {
+        if (plan_.outputs.contains(result) || plan_.carried.contains(result)) continue;
         values.push_back(result);
         lifetimes[result] = {result.count() * bytesOf(result.dtype()), i, i};
       }

@@ -12,6 +12,8 @@ namespace vmx::compiler {
 struct Step {
   const Op* op = nullptr;
   std::vector<Launch> launches;
+  /// The values that need memory from this step on: its results, or the concat that they lie in.
+  std::vector<Value> born;
 };
 
 /// The buffers of a region whose sizes become known at the same step, and so share an arena.

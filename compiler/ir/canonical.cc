@@ -32,6 +32,22 @@ Shape withoutOnes(Shape shape) {
   return shape;
 }
 
+/// The one view that two neighbouring slices of a value make up, if they are such.
+Value rejoined(Value first, Value second, int axis) {
+  const auto* head = first.madeBy<op::Reindex>();
+  const auto* tail = second.madeBy<op::Reindex>();
+  if (head == nullptr || tail == nullptr || first.operand(0) != second.operand(0)) return {};
+  ShapeScope& scope = first.graph().scope();
+  const Shape shape = replaced(first.shape(), axis, first.size(axis) + second.size(axis));
+  const Index index = substituteIndices(head->index, scope.indices(shape));
+  const Index at = scope.indices(second.shape());
+  if (substituteIndices(index, scope.indices(first.shape())) != head->index ||
+      substituteIndices(index, replaced(at, axis, at[axis] + first.size(axis))) != tail->index) {
+    return {};
+  }
+  return reindex(first.operand(0), shape, index);
+}
+
 class Canonicalizer {
  public:
   Canonicalizer(Graph& graph, const std::vector<Value>& operands, const Type& type)
@@ -90,6 +106,12 @@ class Canonicalizer {
   Value operator()(const op::Concat& concat) const {
     std::vector<Value> kept = operands_;
     std::erase_if(kept, [&](Value part) { return part.size(concat.axis) == 0; });
+    for (size_t k = kept.size(); k-- > 1;) {
+      if (const Value whole = rejoined(kept[k - 1], kept[k], concat.axis)) {
+        kept[k - 1] = whole;
+        kept.erase(kept.begin() + static_cast<int64_t>(k));
+      }
+    }
     if (kept.size() <= 1) return kept.empty() ? operands_[0] : kept[0];
     return kept.size() < operands_.size() ? graph_.add(concat, kept, type_) : Value();
   }

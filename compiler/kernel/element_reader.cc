@@ -24,6 +24,7 @@ Dim elementAt(const std::vector<Dim>& elements, Dim offset) {
 ElementReader::ElementReader(const Fusion& fusion, ExprPool& pool, std::vector<Value> results)
     : fusion_(fusion), pool_(pool) {
   launch_.buffers = std::move(results);
+  for (Value& result : launch_.buffers) result = result ? fusion.ownerOf(result) : result;
 }
 
 int ElementReader::bufferOf(Value value) { return positionIn(launch_.buffers, fusion_.ownerOf(value)); }
@@ -34,7 +35,7 @@ Expr ElementReader::read(Value value, const Index& at) {
     std::memcpy(&bits, constant->data.bytes.data(), constant->data.bytes.size());
     return pool_.intern({.kind = ExprKind::Literal, .dtype = value.dtype(), .bits = bits});
   }
-  if (fusion_.isStored(value)) return pool_.load(bufferOf(value), value.dtype(), flatten(at, value.shape()));
+  if (fusion_.isStored(value)) return pool_.load(bufferOf(value), value.dtype(), fusion_.offsetOf(value, at));
   for (const auto& [index, element] : known_[value]) {
     if (index == at) return element;
   }

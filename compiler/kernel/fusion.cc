@@ -62,14 +62,19 @@ Fusion::Fusion(const Graph& graph) : groups_(graph) {
   forEachOp(graph.body(), [&](const Op& op) {
     ops.push_back(&op);
     noteCost(op);
+    if (op.is<op::Output>()) outputs_.insert(op.operands[0]);
   });
   for (const Op* op : ops | std::views::reverse) decide(*op);
+  for (const Op* op : ops | std::views::reverse) {
+    if (op->is<op::Concat>()) placeParts(*op);
+  }
 }
 
 Value Fusion::ownerOf(Value value) const {
   VMX_ASSERT(isStored(value));
   while (aliases_.contains(value)) value = value.operand(0);
-  return value;
+  const auto part = parts_.find(value);
+  return part != parts_.end() ? ownerOf(part->second.whole) : value;
 }
 
 void Fusion::noteCost(const Op& op) {
@@ -158,37 +163,51 @@ void Fusion::decideGrouped(const Op& op, const Group& group) {
 void Fusion::read(const Op& user, Value value, Demand how) {
   Demand& demand = demands_[value];
   const bool fromInnerRegion = &groups_.regionOf(user) != &groups_.regionOf(value.op());
-  demand.inMemory = demand.inMemory || how.inMemory;
+  if (how.inMemory) readInMemory(value);
   demand.repeated =
       demand.repeated || how.repeated || fromInnerRegion || (demand.reader != nullptr && demand.reader != how.reader);
   demand.reader = how.reader;
   demand.depth = std::max(demand.depth, how.depth);
 }
 
-Address Fusion::addressOf(Value value, const Index& index) const {
+void Fusion::readInMemory(Value value) {
+  demands_[value].inMemory = true;
+  neededWhole_.insert(value);
+}
+
+Fusion::Place Fusion::behindViews(Value value, const Index& index) const {
   Index at = index;
   for (; isView(value.op()) && groups_.of(value.op()) == nullptr; value = value.operand(0)) {
     at = sourceIndex(value.op(), at);
   }
-  return {value, flatten(at, value.shape())};
+  return {value, at};
+}
+
+bool Fusion::fits(Value value, const StridedRead& read) const {
+  const Dim address = offsetOf(value, read.index);
+  for (IndexSet rest = read.strided; rest != 0; rest &= rest - 1) {
+    const int position = std::countr_zero(rest);
+    const std::optional<Linear> offset = linearIn(address, position);
+    if (!offset || offset->stride.indices() != 0 || (read.contiguous.uses(position) && offset->stride != 1)) {
+      return false;
+    }
+  }
+  return true;
 }
 
 void Fusion::readStrided(const Value& operand, const Index& index, IndexSet strided, Dim contiguous) {
-  const Address address = addressOf(operand, index);
-  bool fits = true;
-  for (IndexSet rest = strided & indicesOf(index); rest != 0 && fits; rest &= rest - 1) {
-    const int position = std::countr_zero(rest);
-    const std::optional<Linear> offset = linearIn(address.offset, position);
-    fits = offset && offset->stride.indices() == 0 && (!contiguous.uses(position) || offset->stride == 1);
-  }
-  if (fits) addressedThroughViews_.insert(&operand);
-  readInMemory(fits ? address.base : operand);
+  const Place source = behindViews(operand, index);
+  const StridedRead how = {source.index, strided & indicesOf(index), contiguous};
+  if (!fits(source.whole, how)) return readInMemory(operand);
+  addressedThroughViews_.insert(&operand);
+  demands_[source.whole].inMemory = true;
+  stridedReads_[source.whole].push_back(how);
 }
 
 Address Fusion::firstOperandAt(const Op& op, const Index& index) const {
   const Value& operand = op.operands[0];
-  return addressedThroughViews_.contains(&operand) ? addressOf(operand, index)
-                                                   : Address{operand, flatten(index, operand.shape())};
+  const Place source = addressedThroughViews_.contains(&operand) ? behindViews(operand, index) : Place{operand, index};
+  return {source.whole, offsetOf(source.whole, source.index)};
 }
 
 }  // namespace vmx::compiler

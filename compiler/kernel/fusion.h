@@ -21,8 +21,14 @@ class Fusion {
 
   const Groups& groups() const { return groups_; }
   bool isStored(Value value) const { return stored_.contains(value); }
-  /// The value that owns the memory of a stored one: itself, unless it is another in a new shape.
+  /// Whether a stored value is another in a new shape, which no kernel has to fill.
+  bool isAlias(Value value) const { return aliases_.contains(value); }
+  /// The value that owns the memory of a stored one: itself, unless it is an alias or lies in the result of a concat.
   Value ownerOf(Value value) const;
+  /// Where an element of a stored value lies in its owner's memory.
+  Dim offsetOf(Value value, const Index& index) const;
+  /// Whether an operand of a concat, given by its place in that op, already lies in the result.
+  bool isInPlace(const Value& operand) const { return operandsInPlace_.contains(&operand); }
 
   /// Where an element lies of the operand that a matrix product or a gather reads from memory. The offset is linear in
   /// the product's row and depth, with stride 1 in the depth, or in the gather's positions.
@@ -38,16 +44,35 @@ class Fusion {
     int depth = 0;
   };
 
+  /// Needs the offset of `index` to be linear in `strided`, with stride 1 in the loop variable `contiguous`.
+  struct StridedRead {
+    Index index;
+    IndexSet strided = 0;
+    Dim contiguous;
+  };
+
+  /// A value's element lies at `index` of `whole`.
+  struct Place {
+    Value whole;
+    Index index;
+  };
+
   void decide(const Op& op);
   void decideView(const Op& op, const Demand& demand);
   void decideElementwise(const Op& op, const Demand& demand);
   void decideGrouped(const Op& op, const Group& group);
   void read(const Op& user, Value value, Demand how);
-  void readInMemory(Value value) { demands_[value].inMemory = true; }
+  void readInMemory(Value value);
   /// Asks for memory in which `operand` is linear in `strided`, with stride 1 in the loop variable `contiguous`.
   void readStrided(const Value& operand, const Index& index, IndexSet strided, Dim contiguous);
-  Address addressOf(Value value, const Index& index) const;
+  Place behindViews(Value value, const Index& index) const;
+  bool fits(Value value, const StridedRead& read) const;
   void noteCost(const Op& op);
+
+  // In concat_places.cc.
+  void placeParts(const Op& concat);
+  bool isMovable(Value value) const;
+  bool tryToPlace(Value part, Place place);
 
   Groups groups_;
   std::unordered_map<Value, Demand> demands_;
@@ -55,6 +80,11 @@ class Fusion {
   std::unordered_set<Value> stored_;
   std::unordered_set<Value> aliases_;
   std::unordered_set<const Value*> addressedThroughViews_;  // operands, by their place in their op
+  std::unordered_set<const Value*> operandsInPlace_;
+  std::unordered_set<Value> neededWhole_;  // in one piece of memory
+  std::unordered_set<Value> outputs_;
+  std::unordered_map<Value, std::vector<StridedRead>> stridedReads_;
+  std::unordered_map<Value, Place> parts_;
 };
 
 /// The index into a view's operand, for its result's element at `at`.

@@ -1,5 +1,7 @@
 #include "compiler/kernel/lowering.h"
 
+#include <utility>
+
 #include "compiler/kernel/conv_lowering.h"
 #include "compiler/kernel/loop_shaping.h"
 #include "compiler/kernel/selection_lowering.h"
@@ -31,7 +33,7 @@ class GroupLowering {
  private:
   Store storeOf(Expr headElement) {
     const Chain& chain = group_.chains.back();
-    return {0, flatten(chain.places.at(chain.last), chain.last.shape()), reader_.finish(chain, headElement)};
+    return {0, reader_.fusion().offsetOf(chain.last, chain.places.at(chain.last)), reader_.finish(chain, headElement)};
   }
 
   KernelSpec nest(Expr headElement, Dim rowBytes = 0) {
@@ -164,7 +166,7 @@ Launch lowerPart(const Op& op, Value part, int axis, Dim start, const Fusion& fu
   ElementReader reader(fusion, pool, {fusion.ownerOf(op.result())});
   reader.note(op);
   const Index at = axesOf(part);
-  const Dim offset = flatten(replaced(at, axis, start + at[axis]), op.result().shape());
+  const Dim offset = fusion.offsetOf(op.result(), replaced(at, axis, start + at[axis]));
   return nestOver(part, offset, reader.read(part, at), reader);
 }
 
@@ -173,7 +175,7 @@ std::vector<Launch> lowerConcat(const Op& op, const Fusion& fusion, ExprPool& po
   std::vector<Launch> launches;
   Dim start = 0;
   for (const Value part : op.operands) {
-    launches.push_back(lowerPart(op, part, axis, start, fusion, pool));
+    if (!fusion.isInPlace(part)) launches.push_back(lowerPart(op, part, axis, start, fusion, pool));
     start = start + part.size(axis);
   }
   return launches;
@@ -196,7 +198,7 @@ std::vector<Launch> lower(const Op& op, const Fusion& fusion, ExprPool& pool) {
     return {nestOver(value, flatten(at, value.shape()), reader.read(op.operands[0], at), reader),
             lowerSelection(op, fusion, pool)};
   }
-  return {nestOver(value, flatten(at, value.shape()), reader.compute(value, at), reader)};
+  return {nestOver(value, fusion.offsetOf(value, at), reader.compute(value, at), reader)};
 }
 
 Launch lowerCopy(Value value, const Fusion& fusion, ExprPool& pool) {
