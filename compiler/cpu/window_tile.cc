@@ -1,18 +1,18 @@
 #include "compiler/cpu/window_tile.h"
 
-#include <array>
+#include "compiler/cpu/conv_parts.h"
+#include "compiler/cpu/shared_function.h"
 
 namespace vmx::compiler {
 namespace {
 
-Val floats(Val pointer, Val count) { return advance(pointer, count, Kind::F32); }
 Val integerAt(Val table, Val number) { return load(advance(table, number, Kind::I64), Kind::I64); }
 
 /// Keeps `rows` by `vectors` sums in registers over all runs.
 void emitStrip(Code& code, const WindowTile& tile, const WindowTileForm& form, int lanes, int rows, int vectors) {
   auto forEachSum = [&](const std::function<void(int, Val)>& body) {
     for (int i = 0; i < rows * vectors; ++i) {
-      body(i, floats(tile.result, tile.stride * (i / vectors) + i % vectors * lanes));
+      body(i, advanceFloats(tile.result, form.width * (i / vectors) + i % vectors * lanes));
     }
   };
   std::vector<Variable> sums;
@@ -22,12 +22,15 @@ void emitStrip(Code& code, const WindowTile& tile, const WindowTileForm& form, i
 
   const Variable weights(tile.weights);
   const Variable fetch(tile.fetch);
+  const Variable fetchList(tile.fetchList);
   auto step = [&](const std::vector<Val>& starts, Val element) {
+    prefetch(load(fetchList.get(), Kind::Pointer), false);
+    fetchList.set(advance(fetchList.get(), 1, Kind::Pointer));
     std::vector<Val> right;
-    for (int i = 0; i < vectors; ++i) right.push_back(load(floats(weights.get(), i * lanes), Kind::F32, lanes));
-    weights.set(floats(weights.get(), tile.stride));
+    for (int i = 0; i < vectors; ++i) right.push_back(load(advanceFloats(weights.get(), i * lanes), Kind::F32, lanes));
+    weights.set(advanceFloats(weights.get(), form.width));
     for (int row = 0; row < rows; ++row) {
-      const Val left = splat(load(floats(starts[row], element), Kind::F32), lanes);
+      const Val left = splat(load(advanceFloats(starts[row], element), Kind::F32), lanes);
       for (int i = 0; i < vectors; ++i) {
         const Variable& sum = sums[row * vectors + i];
         sum.set(fma(left, right[i], sum.get()));
@@ -35,20 +38,23 @@ void emitStrip(Code& code, const WindowTile& tile, const WindowTileForm& form, i
     }
   };
   std::vector<Val> windows;
-  for (int row = 0; row < rows; ++row) windows.push_back(floats(tile.image, integerAt(tile.rowOffsets, row)));
+  for (int row = 0; row < rows; ++row) windows.push_back(advanceFloats(tile.image, integerAt(tile.rowOffsets, row)));
   code.loop(tile.runs, [&](Val run) {
     const Val offset = integerAt(tile.runOffsets, run);
     const Val mask = integerAt(tile.runMasks, run);
     std::vector<Val> starts;
     for (int row = 0; row < rows; ++row) {
-      const Val start = floats(windows[row], offset);
+      const Val start = advanceFloats(windows[row], offset);
       starts.push_back(form.masked ? select(equal(mask & (1 << row), 0), tile.zeros, start) : start);
     }
     if (form.singleElements) return step(starts, 0);
-    code.loop(tile.length, [&](Val element) {
-      prefetch(fetch.get(), true);
-      fetch.set(advance(fetch.get(), tile.fetchStep, Kind::I8));
-      step(starts, element);
+    const int unrolled = form.evenLength ? 2 : 1;
+    code.loop(0, tile.length, unrolled, [&](Val element) {
+      for (int k = 0; k < unrolled; ++k) {
+        prefetch(fetch.get(), true);
+        fetch.set(advance(fetch.get(), tile.fetchStep, Kind::I8));
+        step(starts, element + k);
+      }
     });
   });
   forEachSum([&](int i, Val place) { store(place, sums[i].get()); });
@@ -56,21 +62,19 @@ void emitStrip(Code& code, const WindowTile& tile, const WindowTileForm& form, i
 
 void callStrip(Evaluator& e, const WindowTile& tile, const WindowTileForm& form, int rows, int vectors) {
   Code& code = e.code();
-  const std::array arguments = {tile.image,      tile.rowOffsets, tile.runOffsets, tile.runMasks, tile.zeros,
-                                tile.runs,       tile.length,     tile.weights,    tile.result,   tile.stride,
-                                tile.accumulate, tile.fetch,      tile.fetchStep};
-  const std::string name = fmt::format("multiply_windows_{}x{}{}{}", rows, vectors, form.masked ? "_masked" : "",
-                                       form.singleElements ? "_single" : "");
-  llvm::Function* function = code.find(name);
-  if (function == nullptr) {
-    std::vector<Kind> kinds;
-    for (const Val argument : arguments) kinds.push_back(argument.kind());
-    function = code.define(name, kinds, false, [&](std::span<const Val> p) {
-      const WindowTile given = {p[0], p[1], p[2], p[3], p[4], p[5], p[6], p[7], p[8], p[9], p[10], p[11], p[12]};
-      emitStrip(code, given, form, e.target().lanes, rows, vectors);
-    });
-  }
-  code.call(function, arguments);
+  const std::string name =
+      fmt::format("windows_{}x{}_of_{}{}{}", rows, vectors, form.width, form.masked ? "_masked" : "",
+                  form.singleElements ? "_single"
+                  : form.evenLength   ? "_even"
+                                      : "");
+  callShared(code, name,
+             {tile.image, tile.rowOffsets, tile.runOffsets, tile.runMasks, tile.zeros, tile.runs, tile.length,
+              tile.weights, tile.result, tile.accumulate, tile.fetch, tile.fetchStep, tile.fetchList},
+             [&](std::span<const Val> p) {
+               const WindowTile given = {p[0], p[1], p[2], p[3],  p[4],  p[5], p[6],
+                                         p[7], p[8], p[9], p[10], p[11], p[12]};
+               emitStrip(code, given, form, e.target().lanes, rows, vectors);
+             });
 }
 
 }  // namespace
@@ -89,8 +93,8 @@ void multiplyWindowTile(Evaluator& e, const WindowTile& tile, const WindowTileFo
   const int strips = (vectors + stripVectors - 1) / stripVectors;
   auto strip = [&](Val number, int width) {
     WindowTile part = tile;
-    part.weights = floats(tile.weights, number * (stripVectors * lanes));
-    part.result = floats(tile.result, number * (stripVectors * lanes));
+    part.weights = advanceFloats(tile.weights, number * (stripVectors * lanes));
+    part.result = advanceFloats(tile.result, number * (stripVectors * lanes));
     part.fetchStep = divideUnsigned(tile.fetchStep.as(code, Kind::I64) + (strips - 1), strips);
     part.fetch = advance(tile.fetch, number * part.fetchStep * tile.runs * tile.length, Kind::I8);
     // Tiles share their rows evenly, so two sizes are enough.

@@ -21,18 +21,21 @@ struct WindowTile {
   Val length;
   Val weights;
   Val result;  // has room for tileRowsOf() rows
-  Val stride;  // of the weights and the result
   Val accumulate;
   /// For each element of a window, it fetches `fetchStep` more bytes from `fetch` on into the second-level cache.
   Val fetch;
   Val fetchStep;
+  /// For each element, it also fetches the cache line at the next of these addresses.
+  Val fetchList;
 };
 
 /// What is known of a tile while compiling.
 struct WindowTileForm {
+  int64_t width = 0;  // of the rows of the weights and the result
   int64_t columns = 0;
   bool singleElements = false;  // `length` is 1
-  bool masked = true;           // else `runMasks` is ignored
+  bool evenLength = false;
+  bool masked = true;  // else `runMasks` is ignored
 };
 
 /// The most rows of a tile in a panel of that width.

@@ -9,26 +9,35 @@ namespace {
 constexpr int64_t kNarrowestPanel = 16;
 
 /// The fewest panels, each as narrow as that allows: 96 features are two of 48.
-Dim panelWidthFor(Dim features) {
-  if (!features.isConstant() || features == 0) return op::kPanelWidth;
-  return roundUp(ceilDiv(features, ceilDiv(features, op::kPanelWidth)), kNarrowestPanel);
+Dim panelWidthFor(Dim features, int64_t widest) {
+  if (!features.isConstant() || features == 0) return widest;
+  return roundUp(ceilDiv(features, ceilDiv(features, widest)), kNarrowestPanel);
+}
+
+/// Of a matrix [groups * features, depth].
+Value panelsOf(Value matrix, int64_t groups, int64_t widest) {
+  const Dim features = floorDiv(matrix.size(0), groups);
+  const Dim width = panelWidthFor(features, widest);
+  return pad(
+      reshape(matrix, {groups, features, matrix.size(1)}), {groups, ceilDiv(features, width), matrix.size(1), width},
+      [&](const Index& at) { return Index{at[0], at[1] * width + at[3], at[2]}; },
+      scalar(matrix.graph(), matrix.dtype(), 0));
 }
 
 }  // namespace
 
 Value convolution(Value image, Value weights, op::Conv window, const Shape& stops, int64_t groups) {
+  Graph& graph = image.graph();
+  // Transformed weights and sums take four times the room, so narrower panels keep them in the cache.
+  const bool isNarrow = graph.backend == Backend::Cpu && graph.winograd && suitsWinograd(window);
   const Value matrix = reshape(weights, {weights.size(0), elementCount(slice(weights.shape(), 1))});
+  const Value panels = panelsOf(matrix, groups, isNarrow ? op::kPanelWidth / 2 : op::kPanelWidth);
   const Shape shape = join(join(Shape{image.size(0)}, stops), Shape{weights.size(0)});
-  return image.graph().add(std::move(window), {image, convolutionPanels(matrix, groups)}, {DType::F32, shape});
+  return graph.add(std::move(window), {image, panels}, {DType::F32, shape});
 }
 
-Value convolutionPanels(Value matrix, int64_t groups) {
-  const Dim features = floorDiv(matrix.size(0), groups);
-  const Dim width = panelWidthFor(features);
-  return pad(
-      reshape(matrix, {groups, features, matrix.size(1)}), {groups, ceilDiv(features, width), matrix.size(1), width},
-      [&](const Index& at) { return Index{at[0], at[1] * width + at[3], at[2]}; },
-      scalar(matrix.graph(), matrix.dtype(), 0));
+bool suitsWinograd(const op::Conv& window) {
+  return window.taps == Shape{3, 3} && window.strides == Shape{1, 1} && window.dilations == Shape{1, 1};
 }
 
 }  // namespace vmx::compiler

@@ -8,7 +8,7 @@ namespace vmx::compiler {
 /// caller has made sure that the shapes fit.
 Value convolution(Value image, Value weights, op::Conv window, const Shape& stops, int64_t groups);
 
-/// A matrix [groups * features, depth] in the panels of op::Conv.
-Value convolutionPanels(Value matrix, int64_t groups);
+/// Whether the window is 3x3 and takes every step.
+bool suitsWinograd(const op::Conv& window);
 
 }  // namespace vmx::compiler

@@ -12,6 +12,7 @@ int flopsOf(ScalarOp op) {
 
 std::vector<Dim> integersOf(const KernelSpec& spec, const Stage& stage) {
   std::vector<Dim> integers = symbolsOf(spec);
+  for (const Dim size : stage.sizes) collectSymbols(size, integers);
   for (const Dim size : stage.sizes) {
     if (!size.isConstant() && size.kind() != DimKind::Symbol) integers.push_back(size);
   }

@@ -164,6 +164,7 @@ def load(
     plugins: Sequence[PathLike] = (),
     dims: Dims | None = None,
     ignore_dim_names: bool = False,
+    winograd: bool = True,
     composites: Sequence[PathLike] = (),
     precision: str = "tf32",
 ) -> Model:
@@ -183,6 +184,7 @@ def load(
         verify,
         device,
         precision,
+        winograd,
     )
     return Model(path_or_bytes(model), options, ContextOptions(function, threads, memory_limit, seed))
 
@@ -198,6 +200,7 @@ def compile(
     plugins: Sequence[PathLike] = (),
     dims: Dims | None = None,
     ignore_dim_names: bool = False,
+    winograd: bool = True,
     composites: Sequence[PathLike] = (),
     dump_ir: PathLike | None = None,
 ) -> Path:
@@ -207,7 +210,7 @@ def compile(
     its lowest and highest.
     """
     native = Options(
-        dict(dims or {}), ignore_dim_names, tuple(operators), absolute_paths(plugins), absolute_paths(composites), precision=precision,
+        dict(dims or {}), ignore_dim_names, tuple(operators), absolute_paths(plugins), absolute_paths(composites), precision=precision, winograd=winograd,
     ).to_native()
     for each in target.split(","):
         native.add_target(each)

@@ -24,10 +24,11 @@ class Options:
     verify: bool = False
     device: str = "cpu"
     precision: str = "tf32"
+    winograd: bool = True
 
     def to_native(self) -> _native.Options:
         native = _native.Options().set_ignore_dim_names(self.ignore_dim_names).set_verify(self.verify)
-        native.set_device(self.device).set_precision(self.precision)
+        native.set_device(self.device).set_precision(self.precision).set_winograd(self.winograd)
         for name, sizes in self.dims.items():
             lowest, highest = sizes if isinstance(sizes, Sequence) else (sizes, sizes)
             native.set_dim(name, lowest, highest)

@@ -82,12 +82,7 @@ Value convTranspose(const Node& node) {
   const Slides slides = slidesTaking(node, slice(x.shape(), 2), slice(weights.shape(), 2));
   const Value bias = biasOf(node, 2, weights.size(1) * groups);
 
-  const Dim depth = floorDiv(weights.size(0), groups);
-  const Value rows = swapLastAxes(reshape(weights, {groups, depth, elementCount(slice(weights.shape(), 1))}));
-  const Value product = matmul(rows, reshape(x, {x.size(0), groups, depth, elementCount(slice(x.shape(), 2))}));
-  const Shape windows = join(slice(weights.shape(), 2), slice(x.shape(), 2));
-  const Value y = overlapAdd(reshape(product, join(Shape{x.size(0), weights.size(1) * groups}, windows)), slides);
-  return cast(addBias(y, bias), node.input(0).dtype());
+  return cast(addBias(overlapAdd(spreadPixels(x, weights, groups), slides), bias), node.input(0).dtype());
 }
 
 /// A depthwise convolution over the past only, which also gives the samples that the next call needs.

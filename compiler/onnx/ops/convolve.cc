@@ -62,6 +62,27 @@ Value convolve(Value image, Value weights, Value bias, const Slides& slides, int
   return moveAxis(bias ? sums + bias : sums, last, 1);
 }
 
+Value spreadPixels(Value image, Value weights, int64_t groups) {
+  const int axes = image.rank() - 2;
+  const Dim channels = floorDiv(weights.size(0), groups);
+  const Dim features = weights.size(1);
+  const Shape window = slice(weights.shape(), 2);
+  const Dim taps = elementCount(window);
+  const Shape sizes = slice(image.shape(), 2);
+
+  // A pointwise convolution with a feature for each group, tap and feature, in that order.
+  const Value matrix = transpose(reshape(weights, {groups, channels, features, taps}), {0, 3, 2, 1});
+  Slides points;
+  for (const Dim size : sizes) points.push_back({.size = size, .taps = 1, .stops = size});
+  const Value spread = convolve(image, reshape(matrix, join(Shape{groups * taps * features, channels}, Shape(axes, 1))),
+                                {}, points, groups);
+  return reindex(spread, join(Shape{image.size(0), groups * features}, join(window, sizes)), [&](const Index& at) {
+    const Dim group = groups == 1 ? 0 : floorDiv(at[1], features);
+    const Dim feature = (group * (taps - 1) + flatten(slice(at, 2, 2 + axes), window)) * features + at[1];
+    return join(Index{at[0], feature}, slice(at, 2 + axes));
+  });
+}
+
 Value multiplyWindows(Value windows, Value weights, const Shape& stops) {
   const Dim groups = windows.size(1);
   const Value rows = reshape(weights, {groups, floorDiv(weights.size(0), groups), windows.size(2)});

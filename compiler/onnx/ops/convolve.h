@@ -8,6 +8,10 @@ namespace vmx::compiler {
 /// The caller has made sure that the shapes fit. The launch that does the sums is labelled as the composite "conv".
 Value convolve(Value image, Value weights, Value bias, const Slides& slides, int64_t groups);
 
+/// The first half of a transposed convolution with weights [channels, features / groups, taps...]: what each pixel adds
+/// to each place of its window, as [batch, features, taps..., spatial axes...].
+Value spreadPixels(Value image, Value weights, int64_t groups);
+
 /// A convolution whose windows are laid out as [batch, groups, depth, pixels], where the depth
 /// runs as in one feature's weights.
 Value multiplyWindows(Value windows, Value weights, const Shape& stops);

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <optional>
+
+#include "compiler/cpu/evaluator.h"
+
+// What the schedules of a convolution on the CPU have in common.
+namespace vmx::compiler {
+
+/// The sizes of the CPU that runs a plan.
+struct MachineSizes {
+  explicit MachineSizes(ShapeScope& scope)
+      : threads(scope.machineSize(MachineSize::Threads)),
+        lanes(scope.machineSize(MachineSize::Lanes)),
+        cacheBytes(scope.machineSize(MachineSize::CacheBytes)) {}
+
+  Dim threads;
+  Dim lanes;
+  Dim cacheBytes;
+};
+
+// The plans of these stages leave the estimates to the caller.
+
+Stage directStage(const ConvSpec& conv, const StageContext& context);
+
+struct WinogradStage {
+  Stage stage;
+  /// The condition under which it is expected to be faster than the direct one.
+  Dim pays;
+};
+/// None if the convolution is not of a form that Winograd's algorithms serve.
+std::optional<WinogradStage> winogradStage(const ConvSpec& conv, const StageContext& context);
+
+inline Val advanceFloats(Val pointer, Val count) { return advance(pointer, count, Kind::F32); }
+
+struct Share {
+  Val first;
+  Val count;
+};
+
+/// Shares out things as evenly as can be.
+class EvenShares {
+ public:
+  EvenShares(Val things, Val shares)
+      : least_(divideUnsigned(things, max(shares, 1))), longer_(things - least_ * shares) {}
+
+  Share operator[](Val number) const {
+    return {number * least_ + min(number, longer_), least_ + convert(number < longer_, Kind::I64)};
+  }
+
+ private:
+  Val least_;
+  Val longer_;
+};
+
+/// The place of the `number`th point of `extents` in row-major order.
+std::vector<Val> digitsOf(Evaluator& e, Val number, const Shape& extents);
+
+}  // namespace vmx::compiler

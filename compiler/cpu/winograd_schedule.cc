@@ -1,0 +1,278 @@
+// The patches of all images are counted through and taken in blocks. A block is transformed once, and then multiplied
+// with one panel of weights after another, a piece of channels at a time.
+//
+// The weights are those of the direct schedule, and are transformed in the cache as they are needed. Transformed ones
+// in the file would be four times as large, and streaming them from memory takes longer than making them.
+
+#include "compiler/cpu/conv_parts.h"
+#include "compiler/cpu/winograd_steps.h"
+#include "compiler/ir/convolution.h"
+
+namespace vmx::compiler {
+namespace {
+
+using winograd::kChunk;
+using winograd::kTaps;
+
+constexpr int64_t kFloatBytes = sizeof(float);
+/// Between the matrices of two points, so that they fall into different sets of the caches.
+constexpr int64_t kGap = 16;
+constexpr int64_t kFewestChannels = 8;
+constexpr int64_t kTilePatches = 12;
+
+int64_t tune(const char* name, int64_t otherwise) { return getenv(name) ? atoi(getenv(name)) : otherwise; }
+
+/// How F(m, 3) fits a convolution into the cache.
+struct Blocking {
+  Blocking(const ConvSpec& conv, const MachineSizes& machine, int64_t m)
+      : points((m + 2) * (m + 2)),
+        rows(ceilDiv(conv.stops[0], m)),
+        columns(ceilDiv(conv.stops[1], m)),
+        patches(conv.batch * rows * columns) {
+    const Dim allWeights = points * conv.channels * conv.panels() * conv.panelWidth * kFloatBytes;
+    keepsWeights = isAtMost(allWeights * 8, machine.cacheBytes * tune("W_KEEP", 5));
+    const Dim patchBytes = points * (roundUp(conv.channels, kChunk) + conv.panelWidth) * kFloatBytes;
+    const Dim fitting = floorDiv(machine.cacheBytes * tune("W_FIT", 6), patchBytes * 8);
+    blockPatches = select(keepsWeights, tune("W_KP", kTilePatches),
+                          clamp(fitting, tune("W_MIN", 2 * kTilePatches), 5 * kTilePatches));
+
+    // In the time that the multipliers take for a vector, for each channel and vector of features. A product of few
+    // rows waits for its own sums, and storing a transformed vector takes the longer the more of a cache line it is.
+    const Dim transforms = select(keepsWeights, 1, ceilDiv(patches, blockPatches));
+    const Dim ofPatches = floorDiv(patches * points * 8, conv.features) + floorDiv(patches * points * 5, conv.channels);
+    cost = points * (max(patches, 4) + transforms * max(floorDiv(machine.lanes, 2), 3)) + ofPatches;
+  }
+
+  Dim points;
+  Dim rows;
+  Dim columns;
+  Dim patches;
+  /// Whether all the transformed weights stay in the cache from block to block.
+  Dim keepsWeights;
+  Dim blockPatches;
+  Dim cost;
+};
+
+struct Plan {
+  Plan(const ConvSpec& conv, const MachineSizes& machine) {
+    const Blocking small(conv, machine, 2);
+    const Blocking large(conv, machine, 4);
+    const Dim isLarge = getenv("W_M") ? Dim(tune("W_M", 4) == 4) : isLess(large.cost, small.cost);
+    auto chosen = [&](Dim Blocking::* size) { return select(isLarge, large.*size, small.*size); };
+    pays = getenv("W_M") ? Dim(1) : isLess(min(large.cost, small.cost), conv.pixels() * kTaps);
+    m = select(isLarge, 4, 2);
+    points = chosen(&Blocking::points);
+    rows = chosen(&Blocking::rows);
+    columns = chosen(&Blocking::columns);
+    patches = chosen(&Blocking::patches);
+    keepsWeights = chosen(&Blocking::keepsWeights);
+    blockPatches = min(chosen(&Blocking::blockPatches), max(patches, 1));
+
+    // Each item transforms patches and weights anew, so there are few: one for each thread, unless they would be long.
+    constexpr int64_t kBlocksOfLongItem = 32;
+    const Dim blocks = ceilDiv(patches, blockPatches);
+    const Dim rounds = clamp(floorDiv(blocks, machine.threads * kBlocksOfLongItem), 1, 8);
+    patchShares = min(blocks, machine.threads * rounds);
+    panelShares = clamp(floorDiv(machine.threads, max(patchShares, 1)), 1, conv.panels());
+
+    pieces = ceilDiv(conv.channels, tune("W_CB", 2 * kChunk));
+    pieceChannels = roundUp(ceilDiv(conv.channels, pieces), kChunk);
+    pieces = ceilDiv(conv.channels, pieceChannels);
+    patchStride = blockPatches * roundUp(conv.channels, kChunk) + kGap;
+    sumStride = blockPatches * conv.panelWidth + kGap;
+    weightStride = pieceChannels * conv.panelWidth + kGap;
+  }
+
+  Dim pays;
+  Dim m;
+  Dim points;
+  Dim rows;
+  Dim columns;
+  Dim patches;
+  Dim keepsWeights;
+  Dim blockPatches;
+  Dim patchShares;
+  Dim panelShares;
+  Dim pieces;
+  Dim pieceChannels;
+  // From point to point in the scratch memory, which holds zeros, patches, sums and weights.
+  Dim patchStride;
+  Dim sumStride;
+  Dim weightStride;
+};
+
+class WinogradSchedule {
+ public:
+  WinogradSchedule(Evaluator& e, const ConvSpec& conv, const Plan& plan)
+      : e_(e), code_(e.code()), conv_(conv), plan_(plan) {
+    patches_ = {advanceFloats(e.scratch(), e(roundUp(conv.channels, kChunk))), e(plan.patchStride)};
+    sums_ = {advanceFloats(patches_.first, patches_.stride * e(plan.points)), e(plan.sumStride)};
+    weights_ = {advanceFloats(sums_.first, sums_.stride * e(plan.points)), e(plan.weightStride)};
+  }
+
+  void emit() {
+    const int lanes = e_.target().lanes;
+    code_.loop(0, e_(conv_.channels), lanes,
+               [&](Val at) { store(advanceFloats(e_.scratch(), at), splat(code_.real(0), lanes)); });
+    const EvenShares patchShares(e_(plan_.patches), e_(plan_.patchShares));
+    const EvenShares panelShares(e_(conv_.panels()), e_(plan_.panelShares));
+    e_.forItems({conv_.groups, plan_.patchShares, plan_.panelShares}, [&](std::span<const Val> item) {
+      group_ = item[0];
+      e_.at(conv_.groupPosition(), group_, [&] { emitItem(patchShares[item[1]], panelShares[item[2]]); });
+    });
+  }
+
+ private:
+  void withM(const std::function<void(int)>& body) {
+    if (plan_.m.isConstant()) return body(static_cast<int>(plan_.m.constant()));
+    code_.when(equal(e_(plan_.m), 4), [&] { body(4); }, [&] { body(2); });
+  }
+
+  void emitItem(const Share& patches, const Share& panels) {
+    const Val count = divideUnsigned(patches.count + e_(plan_.blockPatches) - 1, e_(plan_.blockPatches));
+    const EvenShares blocks(patches.count, count);
+    code_.loop(count, [&](Val number) {
+      const Share block = blocks[number];
+      const std::vector<Val> start =
+          digitsOf(e_, patches.first + block.first, {conv_.batch, plan_.rows, plan_.columns});
+      forPatches(start, block.count, [&](Val patch, const std::vector<Val>& at) { transformPatch(patch, at, block); });
+      code_.loop(panels.first, panels.first + panels.count, 1, [&](Val panel) {
+        multiplyPanel(panel, panels, block.count, equal(number, 0) | ~e_.condition(plan_.keepsWeights));
+        forPatches(start, block.count, [&](Val patch, const std::vector<Val>& at) { finishPatch(patch, at, panel); });
+      });
+    });
+  }
+
+  /// `body` gets a patch's number in the block, and the batch, row and column of its first output.
+  void forPatches(const std::vector<Val>& start, Val count,
+                  const std::function<void(Val, const std::vector<Val>&)>& body) {
+    const Val m = e_(plan_.m);
+    const Variable image(start[0]);
+    const Variable row(start[1] * m);
+    const Variable column(start[2] * m);
+    code_.loop(count, [&](Val patch) {
+      body(patch, {image.get(), row.get(), column.get()});
+      const Val endsRow = column.get() + m >= e_(conv_.stops[1]);
+      const Val endsImage = endsRow & (row.get() + m >= e_(conv_.stops[0]));
+      column.set(select(endsRow, 0, column.get() + m));
+      row.set(select(endsImage, 0, select(endsRow, row.get() + m, row.get())));
+      image.set(image.get() + convert(endsImage, Kind::I64));
+    });
+  }
+
+  void transformPatch(Val patch, const std::vector<Val>& at, const Share& block) {
+    Val offset = e_(conv_.imageOffset) + group_ * e_(conv_.channels) + at[0] * e_(conv_.imageStrides[0]);
+    std::vector<Val> inside;
+    for (int axis = 0; axis < 2; ++axis) {
+      const Val corner = at[axis + 1] - e_(conv_.before[axis]);
+      offset = offset + corner * e_(conv_.imageStrides[axis + 1]);
+      // Pixels that only outputs past the end would use stay out, since they would add to the others' rounding.
+      const Dim used = clamp(conv_.stops[axis] + 2 - conv_.before[axis], 0, conv_.sizes[axis]);
+      auto bitsBelow = [&](Val end) { return (code_.integer(1) << min(max(end - corner, 0), 6)) - 1; };
+      inside.push_back(bitsBelow(e_(used)) & ~bitsBelow(code_.integer(0)));
+    }
+    const winograd::Patch pixels = {.corner = advanceFloats(e_.buffer(conv_.imageBuffer), offset),
+                                    .rowStride = e_(conv_.imageStrides[1]),
+                                    .columnStride = e_(conv_.imageStrides[2]),
+                                    .rowsInside = inside[0],
+                                    .columnsInside = inside[1],
+                                    .zeros = e_.scratch()};
+    const winograd::Points to = {advanceFloats(patches_.first, patch * kChunk), patches_.stride};
+    withM([&](int m) { winograd::transformPatch(e_, m, pixels, conv_.channels.constant(), to, block.count * kChunk); });
+  }
+
+  winograd::Weights pieceOf(Val panel, Val piece) {
+    const Val channel = piece * e_(plan_.pieceChannels);
+    const Val row = (group_ * e_(conv_.panels()) + panel) * e_(conv_.depth()) + channel;
+    return {.first = advanceFloats(e_.buffer(conv_.weightsBuffer), row * conv_.panelWidth),
+            .tapStride = e_(conv_.channels * conv_.panelWidth),
+            .channels = min(e_(conv_.channels) - channel, e_(plan_.pieceChannels)),
+            .width = conv_.panelWidth};
+  }
+
+  Val columnsOf(Val panel) { return min(e_(conv_.features) - panel * conv_.panelWidth, conv_.panelWidth); }
+
+  void multiplyPanel(Val panel, const Share& panels, Val patches, Val transforms) {
+    code_.loop(e_(plan_.pieces), [&](Val piece) {
+      const winograd::Weights source = pieceOf(panel, piece);
+      const Val slot = ((panel - panels.first) * e_(plan_.pieces) + piece) * e_(plan_.keepsWeights);
+      const winograd::Points weights = {advanceFloats(weights_.first, slot * e_(plan_.points) * weights_.stride),
+                                        weights_.stride};
+      code_.when(transforms, [&] { withM([&](int m) { winograd::transformWeights(e_, m, source, weights); }); });
+
+      const Val isLast = equal(piece + 1, e_(plan_.pieces));
+      const Val nextPanel = select(equal(panel + 1, panels.first + panels.count), panels.first, panel + 1);
+      winograd::Weights next = pieceOf(select(isLast, nextPanel, panel), select(isLast, 0, piece + 1));
+      next.channels = select(transforms, next.channels, 0);
+      const Val firstChunk = advanceFloats(patches_.first, piece * e_(plan_.pieceChannels) * patches);
+      winograd::multiply(e_, {.points = e_(plan_.points),
+                              .patches = {firstChunk, patches_.stride},
+                              .chunkStride = patches * kChunk,
+                              .weights = weights,
+                              .sums = sums_,
+                              .patchCount = patches,
+                              .depth = source.channels,
+                              .columns = columnsOf(panel),
+                              .accumulate = piece,
+                              .next = next});
+    });
+  }
+
+  void finishPatch(Val patch, const std::vector<Val>& at, Val panel) {
+    const int64_t width = conv_.panelWidth;
+    const Val outputs = code_.stack(16 * width * kFloatBytes);
+    const winograd::Points sums = {advanceFloats(sums_.first, patch * width), sums_.stride};
+    withM([&](int m) { winograd::transformSums(e_, m, sums, columnsOf(panel), width, outputs); });
+
+    const Val m = e_(plan_.m);
+    const Evaluator::Span features = {conv_.featurePosition(), conv_.features, panel * width,
+                                      panel * width + columnsOf(panel)};
+    auto along = [&](int axis, const std::function<void(Val)>& body) {
+      e_.hoist(conv_.store.value, indexBit(3) - indexBit(axis));
+      code_.loop(min(e_(conv_.stops[axis - 1]) - at[axis], m),
+                 [&](Val step) { e_.at(axis, at[axis] + step, [&] { body(step); }); });
+    };
+    e_.at(0, at[0], [&] {
+      e_.forLanes(features, {}, [&](Val feature) {
+        along(1, [&](Val row) {
+          along(2, [&](Val column) {
+            const Val output = advanceFloats(outputs, (row * m + column) * width + (feature - features.begin));
+            e_.withResult(load(output, Kind::F32, e_.target().lanes), [&] { e_.store(conv_.store); });
+          });
+        });
+      });
+    });
+  }
+
+  Evaluator& e_;
+  Code& code_;
+  const ConvSpec& conv_;
+  const Plan& plan_;
+  Val group_;
+  winograd::Points patches_;
+  winograd::Points sums_;
+  winograd::Points weights_;
+};
+
+}  // namespace
+
+std::optional<WinogradStage> winogradStage(const ConvSpec& conv, const StageContext& context) {
+  if (!suitsWinograd({conv.taps, conv.strides, conv.dilations}) || conv.imageStrides.back() != 1 ||
+      !conv.features.isConstant() || conv.features == 0 || !conv.channels.isConstant() ||
+      conv.channels.constant() < kFewestChannels || conv.channels.constant() % winograd::kChannelStep != 0) {
+    return std::nullopt;
+  }
+  const Plan plan(conv, MachineSizes(context.scope));
+  const Dim keptPieces = select(plan.keepsWeights, plan.pieces * conv.panels(), 1);
+  const Dim floats = roundUp(conv.channels, kChunk) +
+                     plan.points * (plan.patchStride + plan.sumStride + keptPieces * plan.weightStride);
+  return WinogradStage{
+      {.name = "winograd",
+       .plan = {.items = conv.groups * plan.patchShares * plan.panelShares, .scratchBytes = floats * kFloatBytes},
+       .code = CpuCode{[conv, plan](Evaluator& e) { WinogradSchedule(e, conv, plan).emit(); }},
+       .sizes = {plan.m, plan.points, plan.rows, plan.columns, plan.patches, plan.keepsWeights, plan.blockPatches,
+                 plan.patchShares, plan.panelShares, plan.patchStride, plan.sumStride}},
+      plan.pays};
+}
+
+}  // namespace vmx::compiler
