@@ -134,7 +134,6 @@ void compileToFile(std::span<const ModelSource> models, const CompileOptions& op
   Compilation compilation(models, options, backends);
   Module& module = compilation.module;
   const std::vector<Kernel> cpuKernels = module.kernels(Backend::Cpu);
-  if (targets.empty() && !cpuKernels.empty()) targets = resolveTargets({"portable"});
   const std::vector<LinkedImage> images = buildImages(cpuKernels, targets, options.dumpIr);
   const std::vector<std::string> ptx = cuda::buildPtx(module.kernels(Backend::Cuda), options.dumpIr);
 

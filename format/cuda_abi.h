@@ -13,7 +13,7 @@
 //   - the launch's buffers, as device addresses, and then its integers;
 //   - the address of the scratch, which has the launch's `scratch` bytes in all. It keeps its contents from one launch
 //     to the next if the later asks for no more than the earlier did. A launch with no work asks too;
-//   - the address of the context's CudaControl;
+//   - the address of the context's CudaFault;
 //   - the launch's site.
 
 namespace vmx {
@@ -39,30 +39,18 @@ struct CudaFault {
   std::array<int64_t, kMaxFaultValues> values;
 };
 
-inline constexpr int64_t kCudaCounters = 4096;
-
-/// Device memory that all kernels of a context share.
-struct CudaControl {
-  CudaFault fault;
-  /// For the blocks of one launch to count their arrivals. They are 0 when a kernel starts, and it leaves them so.
-  alignas(kBufferAlignment) std::array<uint32_t, kCudaCounters> counters;
-};
-
-enum class GemmActivation : uint8_t { None, Relu, TanhGelu };
-
-/// The integers of `gemm`, in order. For each of `batch` products, c = activation(a * b + bias), where a is m x k, b is
-/// k x n and bias has n elements of c's type. Matrices lie row by row, or column by column if they are transposed.
+/// The integers of `gemm`, in order. For each of `batch` products, c = a * b + bias, where a is m x k, b is k x n and
+/// bias has n elements of c's type. Matrices lie row by row, but b column by column if it is transposed.
 /// Pitches, from one such row or column to the next, and strides, from one product to the next, count elements.
 struct GemmShape {
   int64_t m, n, k, batch;
   int64_t pitchA, pitchB, pitchC;
   int64_t strideA, strideB, strideC;
-  int64_t transposesA, transposesB;
+  int64_t transposesB;
   /// DTypes: F32, F16 or BF16. Sums are float32.
   int64_t operandType, resultType;
   /// Whether float32 operands may be rounded to tf32.
   int64_t allowsTf32;
-  int64_t activation;  // a GemmActivation
 };
 
 inline constexpr size_t kGemmIntegers = sizeof(GemmShape) / sizeof(int64_t);

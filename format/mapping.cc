@@ -46,6 +46,12 @@ Mapping Mapping::anonymous(size_t bytes) {
   return mapping;
 }
 
+Mapping Mapping::sparse(size_t bytes) {
+  Mapping mapping = reserve(bytes, PROT_READ | PROT_WRITE);
+  madvise(mapping.data(), bytes, MADV_NOHUGEPAGE);
+  return mapping;
+}
+
 Mapping Mapping::ofFile(const std::filesystem::path& path) {
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));

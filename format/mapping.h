@@ -13,6 +13,8 @@ class Mapping {
  public:
   /// Zeroed, writable memory.
   static Mapping anonymous(size_t bytes);
+  /// The same in small pages, so that only what is touched takes up memory.
+  static Mapping sparse(size_t bytes);
   /// A whole file, read-only and shared with every process that maps it.
   static Mapping ofFile(const std::filesystem::path& path);
 

@@ -42,7 +42,7 @@
   X(Launch,  "launch",  "kernel:k site:s work:i scratch:i flops:i bytes:i buffers:b* integers:i*", "Runs the work items 0 to `work` of a kernel, with `scratch` bytes for each thread. `flops` and `bytes` estimate its cost.") \
   X(Infer,   "infer",   "operator:x inputs:b* sizes:i* results:I*", "Calls an external shape function on inputs whose sizes follow one another in `sizes`, and binds its results' sizes.") \
   X(Invoke,  "invoke",  "operator:x buffers:b* sizes:i*", "Calls an external kernel. Both lists hold the inputs and then the outputs.") \
-  X(Host,    "host",    "d:B region:r bytes:i",     "Like `arena`, but in the host's memory, for the CPU kernels of a CUDA function.") \
+  X(Host,    "host",    "d:B region:r bytes:i",     "Like `arena`, but in the host's memory, for the external operators of a CUDA function.") \
   X(Fetch,   "fetch",   "site:s to:b from:b bytes:i", "Copies from the device to the host.") \
   X(Send,    "send",    "site:s to:b from:b bytes:i", "Copies from the host to the device.") \
   X(Gemm,    "gemm",    "done:I site:s wanted:i buffers:b* shape:i*", "Unless `wanted` is 0, offers a product of the buffers a, b, c and perhaps a bias to the device's library. `done` is 1 if it took it, else 0.") \

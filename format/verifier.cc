@@ -113,7 +113,7 @@ class CodeVerifier {
       case Opcode::Launch: {
         const fb::KernelT& kernel = *executable_.kernels[at.word("kernel")];
         return at.list("buffers").size() == kernel.buffer_count && at.list("integers").size() == kernel.integer_count &&
-               (isOnCuda || kernel.device == fb::Device::Cpu);
+               kernel.device == function_.device;
       }
       case Opcode::Infer: {
         const fb::ExternalT& use = *executable_.externals[at.word("operator")];

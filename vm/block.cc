@@ -78,7 +78,7 @@ OutputMemory& OutputMemory::operator=(OutputMemory&& other) noexcept {
   recycle();
   block_ = std::move(other.block_);
   pool_ = std::move(other.pool_);
-  onDevice_ = std::move(other.onDevice_);
+  shared_ = std::move(other.shared_);
   return *this;
 }
 

@@ -61,7 +61,7 @@ class OutputMemory {
  public:
   OutputMemory() = default;
   OutputMemory(size_t bytes, const std::shared_ptr<BlockPool>& pool);
-  explicit OutputMemory(std::shared_ptr<std::byte> onDevice) : onDevice_(std::move(onDevice)) {}
+  explicit OutputMemory(std::shared_ptr<std::byte> shared) : shared_(std::move(shared)) {}
   OutputMemory(OutputMemory&&) noexcept = default;
   OutputMemory& operator=(OutputMemory&& other) noexcept;
   OutputMemory(const OutputMemory&) = delete;
@@ -69,14 +69,14 @@ class OutputMemory {
   ~OutputMemory() { recycle(); }
 
   /// Null only if there is no memory; an empty tensor has an address too.
-  std::byte* data() const { return onDevice_ ? onDevice_.get() : block_.data(); }
+  std::byte* data() const { return shared_ ? shared_.get() : block_.data(); }
 
  private:
   void recycle();
 
   Block block_;
   std::weak_ptr<BlockPool> pool_;
-  std::shared_ptr<std::byte> onDevice_;
+  std::shared_ptr<std::byte> shared_;
 };
 
 }  // namespace vmx

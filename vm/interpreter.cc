@@ -9,6 +9,7 @@
 
 #include "format/error.h"
 #include "format/opcodes.h"
+#include "vm/cache.h"
 #include "vm/cuda/executor.h"
 #include "vm/external_call.h"
 #include "vm/failure.h"
@@ -115,7 +116,7 @@ class Interpreter {
         case Opcode::Launch: launch(in); break;
         case Opcode::Infer: infer(in); break;
         case Opcode::Invoke: invoke(in); break;
-        case Opcode::Extend: extend(in); break;
+        case Opcode::Extend: assign(in, [&] { return extend(in); }); break;
         case Opcode::Host: point(in, [&] { return reserveOnHost(in); }); break;
         case Opcode::Fetch: transfer(in, true); break;
         case Opcode::Send: transfer(in, false); break;
@@ -214,15 +215,26 @@ class Interpreter {
     const std::span<const uint32_t> sizes = in.list();
     VMX_ASSERT(rank <= sizes.size());
     Output& result = outputs_[index];
-    const int64_t address = makeOutput(*machine_.function.outputs[index], sizes.last(rank), result);
-    if (!kIsCuda || result.isOnDevice) return address;
+    result.rank = rank;
+    std::ranges::transform(sizes.last(rank), result.sizes.begin(), [&](uint32_t size) { return integers_[size]; });
+    measureOutput(index);
+    return placeOutput(index);
+  }
+
+  /// Gives the address that kernels write an output to.
+  int64_t placeOutput(uint32_t index) const {
+    if constexpr (kIsDry) return 0;
+    Output& result = outputs_[index];
+    allocateOutput(*machine_.function.outputs[index], result);
+    if (!kIsCuda || result.isOnDevice) return addressOf(result.data);
     return addressOf(machine_.cuda->stageOutput(index, static_cast<int64_t>(result.bytes)));
   }
 
-  int64_t makeOutput(const fb::TensorT& declared, std::span<const uint32_t> sizes, Output& result) const {
+  /// Completes the description of an output that has its shape.
+  void measureOutput(uint32_t index) const {
+    const fb::TensorT& declared = *machine_.function.outputs[index];
+    Output& result = outputs_[index];
     result.dtype = DType{declared.dtype};
-    result.rank = sizes.size();
-    std::ranges::transform(sizes, result.sizes.begin(), [&](uint32_t size) { return integers_[size]; });
     const std::optional<int64_t> count = elementCount(result.shape());
     if (!count) {
       throw UserError(ErrorKind::InvalidArgument,
@@ -230,8 +242,9 @@ class Interpreter {
                       describeShape(result.shape()), kMaxElements);
     }
     result.bytes = *count * bytesOf(result.dtype);
-    if constexpr (kIsDry) return 0;
+  }
 
+  void allocateOutput(const fb::TensorT& declared, Output& result) const {
     if (result.buffer.data() == nullptr) {
       const auto bytes = static_cast<int64_t>(result.bytes);
       result.memory = kIsCuda && result.isOnDevice ? OutputMemory(machine_.cuda->allocate(bytes))
@@ -243,7 +256,29 @@ class Interpreter {
       throw UserError(ErrorKind::InvalidArgument, "output '{}' has shape {} and needs {} bytes, but its buffer has {}",
                       declared.name, describeShape(result.shape()), result.bytes, result.buffer.size());
     }
-    return addressOf(result.data);
+  }
+
+  [[gnu::always_inline]] int64_t extend(Operands& in) const {
+    const Extension extension = {in.word(), integer(in), integer(in), in.list(), in.list(), inputs_, outputs_};
+    return extend(extension, in.list());
+  }
+
+  int64_t extend(const Extension& extension, std::span<const uint32_t> results) const {
+    for (size_t k = 0; k < extension.size(); ++k) {
+      Output& result = extension.output(k);
+      result.rank = extension.input(k).shape.size();
+      std::ranges::copy(extension.input(k).shape, result.sizes.begin());
+      VMX_ASSERT(extension.kept >= 0 && extension.kept <= std::min(result.sizes[extension.axis], extension.length));
+      result.sizes[extension.axis] = extension.length;
+      measureOutput(extension.outputNumbers[k]);
+    }
+    const bool isShared = !kIsDry && canShareMemory(machine_, extension);
+    const int64_t capacity = isShared ? extendShared(machine_, extension) : extension.length;
+    for (size_t k = 0; k < extension.size(); ++k) {
+      buffers_[results[k]] = isShared ? addressOf(extension.output(k).data) : placeOutput(extension.outputNumbers[k]);
+      if (!kIsDry && !isShared) copyKept(machine_, extension, k, pointerTo(buffers_[results[k]]), capacity);
+    }
+    return capacity;
   }
 
   void checkOutputs() const {
@@ -296,7 +331,7 @@ class Interpreter {
     int64_t* next = arguments;
     for (const uint32_t index : in.list()) *next++ = buffers_[index];
     for (const uint32_t index : in.list()) *next++ = integers_[index];
-    if (kIsCuda && kernel == nullptr) {
+    if constexpr (kIsCuda) {
       onDevice(site, flops, bytes, [&] {
         machine_.cuda->launch(number, site, work, scratchBytes, {arguments, next});
         return work > 0;

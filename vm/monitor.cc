@@ -49,6 +49,7 @@ void Monitor::record(size_t site, int64_t nanoseconds, int64_t flops, int64_t by
   entry.flops += static_cast<double>(flops);
   entry.bytes += static_cast<double>(bytes);
   if (--spansLeft_ < 0) return;
+  const Clock::time_point start = Clock::now() - std::chrono::nanoseconds(nanoseconds);
   entry.spans.push_back({std::chrono::nanoseconds(start - runStart_).count(), nanoseconds, flops, bytes});
 }
 

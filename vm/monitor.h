@@ -51,6 +51,7 @@ class Monitor {
 
   bool isTiming() const { return isTiming_; }
   void record(size_t site, Clock::time_point start, int64_t flops, int64_t bytes);
+  /// For work that has just ended.
   void record(size_t site, int64_t nanoseconds, int64_t flops, int64_t bytes);
 
  private:

@@ -38,7 +38,7 @@ Program::~Program() = default;
 void Program::loadFile(const ExecutableFile& file, const LoadOptions& options) {
   if (options.verifyWeights) file.verifyWeights();
   chooseFunctions(options);
-  if (!options.cudaDevice || launchesCpuKernels()) image_ = loadCpuImage(file);
+  if (!options.cudaDevice) image_ = loadCpuImage(file);
   for (const fb::Weight& entry : executable().weights) weights_.push_back(file.weight(entry).data());
   std::vector<Bytes> ptx;
   for (const auto& image : executable().images) {
@@ -58,18 +58,6 @@ void Program::chooseFunctions(const LoadOptions& options) {
                   options.cudaDevice ? "the model has no CUDA code; compile it with --target native,cuda"
                                      : "the model has no code for the CPU; run it on CUDA, or compile it with "
                                        "--target portable,cuda");
-}
-
-bool Program::launchesCpuKernels() const {
-  for (const fb::FunctionT* function : functions_) {
-    for (size_t position = 0; position < function->code.size();) {
-      const Instruction at = decode(function->code, position);
-      if (at.opcode == Opcode::Launch && executable().kernels[at.word("kernel")]->device == fb::Device::Cpu)
-        return true;
-      position = at.end;
-    }
-  }
-  return false;
 }
 
 void Program::finishLoading(std::span<const Bytes> ptx, const LoadOptions& options) {

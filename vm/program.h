@@ -56,7 +56,6 @@ class Program {
  private:
   void loadFile(const ExecutableFile& file, const LoadOptions& options);
   void chooseFunctions(const LoadOptions& options);
-  bool launchesCpuKernels() const;
   void finishLoading(std::span<const Bytes> ptx, const LoadOptions& options);
   void resolveExternals(const OperatorResolver& resolve);
 

@@ -22,7 +22,7 @@ struct TensorView {
   bool isOnDevice = false;           // the program's CUDA device
 };
 
-/// A result of a run, in row-major order.
+/// A result of a run, in row-major order unless it has strides.
 struct Output {
   /// Set by a caller who wants the elements in its own memory, which must not overlap an input.
   std::span<std::byte> buffer;
@@ -34,6 +34,8 @@ struct Output {
   std::array<int64_t, kMaxRank> sizes = {};
   std::byte* data = nullptr;  // in `buffer` or in `memory`; null after a dry run
   size_t bytes = 0;
+  /// In elements. Only a cache that shares its memory with other outputs has them, and it must not be written to.
+  std::optional<std::array<int64_t, kMaxRank>> strides;
   OutputMemory memory;
 
   std::span<const int64_t> shape() const { return {sizes.data(), rank}; }
@@ -43,6 +45,7 @@ struct Output {
     dtype = DType::None;
     rank = bytes = 0;
     data = nullptr;
+    strides.reset();
     if (memory.data() != nullptr) memory = {};
   }
 };

@@ -73,9 +73,11 @@ vmx_status* execute(vmx_context* context, const auto& body) {
     }
     discard(context->latest);
     std::swap(context->latest, context->pending);
-    std::ranges::transform(context->latest.outputs, context->latest.tensors.begin(), [&](const Output& output) {
+    std::ranges::transform(context->latest.outputs, context->latest.tensors.begin(), [&](Output& output) {
       const DLDevice device = output.isOnDevice ? context->program->device() : DLDevice{kDLCPU, 0};
-      return makeTensor(output.dtype, output.shape(), output.data, device);
+      DLTensor tensor = makeTensor(output.dtype, output.shape(), output.data, device);
+      if (output.strides) tensor.strides = output.strides->data();
+      return tensor;
     });
   });
 }
@@ -102,10 +104,12 @@ struct TakenOutput {
     managed = {.dl_tensor = makeTensor(output.dtype, std::span(sizes).first(output.rank), output.data, device),
                .manager_ctx = this,
                .deleter = [](DLManagedTensor* self) { delete static_cast<TakenOutput*>(self->manager_ctx); }};
+    if (output.strides) managed.dl_tensor.strides = (strides = *output.strides).data();
   }
 
   DLManagedTensor managed;
   std::array<int64_t, kMaxRank> sizes;
+  std::array<int64_t, kMaxRank> strides = {};
   OutputMemory memory;
 };
 

@@ -9,8 +9,7 @@
 
 namespace vmx::compiler::cuda {
 
-/// None for a family that has no CUDA schedule.
-std::optional<std::vector<Stage>> stagesOf(const KernelSpec& spec, const StageContext& context);
+std::vector<Stage> stagesOf(const KernelSpec& spec, const StageContext& context);
 
 inline constexpr size_t kKernelsPerModule = 8;
 

@@ -15,13 +15,11 @@ Evaluator::Evaluator(Code& code, const Kernel& kernel, std::span<const Val> para
       control_(parameters[parameters.size() - 2]),
       site_(parameters.back()),
       isSound_(equal(load(control_, Kind::I64), 0)) {
-  static_assert(offsetof(CudaControl, fault) == 0 && offsetof(CudaFault, id) == 0);
+  static_assert(offsetof(CudaFault, id) == 0);
   size_t next = 0;
   bindArguments(kernel, parameters[parameters.size() - kCudaTrailingParameters],
                 [&](Kind) { return parameters[next++]; });
 }
-
-Val Evaluator::counters() const { return advance(control_, offsetof(CudaControl, counters), Kind::I8); }
 
 std::vector<Val> Evaluator::pointOf(Val offset, const Shape& extents) {
   std::vector<Val> point(extents.size(), offset);

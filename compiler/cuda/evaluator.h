@@ -22,8 +22,6 @@ class Evaluator : public ExprEvaluator {
   Val warp() const { return thread_ >> 5; }
   Val laneInWarp() const { return thread_ & (kWarp - 1); }
   Val shared() const { return sharedMemory(code()); }
-  /// The int32s of CudaControl::counters.
-  Val counters() const;
 
   /// The point of `extents` that is number `offset` in row-major order. Only its first index may be out of range.
   std::vector<Val> pointOf(Val offset, const Shape& extents);

@@ -201,9 +201,7 @@ class FlashSchedule {
   }
 
   void accumulate(int64_t column, const LeftFragment& left, const RightFragment& right) {
-    const Variable* own = &sums_[column / 2];
-    const Sums sums = multiplyAdd(left, right, {own[0].get(), own[1].get(), own[2].get(), own[3].get()}, precision_);
-    for (size_t k = 0; k < sums.size(); ++k) own[k].set(sums[k]);
+    multiplyInto(std::span(sums_).subspan(column / 2, 4), left, right, precision_);
   }
 
   void addValues(const std::vector<Val>& weights) {

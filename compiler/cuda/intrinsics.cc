@@ -1,5 +1,6 @@
 #include "compiler/cuda/intrinsics.h"
 
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
 
@@ -175,6 +176,18 @@ Val vectorOf(std::span<const Val> lanes) {
   llvm::Value* vector = llvm::PoisonValue::get(code.state().typeOf(lanes[0].kind(), static_cast<int>(lanes.size())));
   for (size_t k = 0; k < lanes.size(); ++k) vector = builderOf(code).CreateInsertElement(vector, lanes[k].raw(), k);
   return {code, vector};
+}
+
+void startCopy(Val to, Val from, Val isWanted) {
+  const Val bytes = convert(isWanted, Kind::I32) * kVectorBytes;
+  assembly(to.code(), "cp.async.cg.shared.global [$0], [$1], 16, $2;", {},
+           std::array{sharedAddress(to), globalAddress(from), bytes}, Effect::Memory);
+}
+
+void commitCopies(Code& code) { assembly(code, "cp.async.commit_group;", {}, {}, Effect::Memory); }
+
+void awaitCopies(Code& code, int pending) {
+  assembly(code, "cp.async.wait_group " + std::to_string(pending) + ";", {}, {}, Effect::Memory);
 }
 
 void syncBlock(Code& code) { intrinsic(code, llvm::Intrinsic::nvvm_barrier0); }

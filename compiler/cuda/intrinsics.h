@@ -43,6 +43,13 @@ void storeVector(Val pointer, Val value);
 /// A vector of these scalars, or the one scalar.
 Val vectorOf(std::span<const Val> lanes);
 
+/// Starts to copy 16 aligned bytes from a buffer to shared memory, or zeros unless `isWanted`.
+void startCopy(Val to, Val from, Val isWanted);
+/// Makes a group of the copies that this thread has started since the last one.
+void commitCopies(Code& code);
+/// Waits for all of this thread's groups but the latest `pending`.
+void awaitCopies(Code& code, int pending);
+
 /// All of the block's threads must reach it.
 void syncBlock(Code& code);
 void syncWarp(Code& code);

@@ -21,16 +21,8 @@ Stage threadStage(std::string name, const Shape& points, LaunchPlan plan, std::f
   return {std::move(name), plan, CudaCode{.threads = kThreads, .emit = std::move(emit)}};
 }
 
-std::optional<std::vector<Stage>> stagesOf(const KernelSpec& spec, const StageContext& context) {
-  return std::visit(
-      [&](const auto& family) -> std::optional<std::vector<Stage>> {
-        if constexpr (requires { planStages(family, context); }) {
-          return planStages(family, context);
-        } else {
-          return std::nullopt;
-        }
-      },
-      spec);
+std::vector<Stage> stagesOf(const KernelSpec& spec, const StageContext& context) {
+  return std::visit([&](const auto& family) { return planStages(family, context); }, spec);
 }
 
 }  // namespace vmx::compiler::cuda

@@ -5,7 +5,6 @@
 #include "compiler/cuda/evaluator.h"
 #include "compiler/kernel/stage.h"
 
-// A family that has no planStages here runs on the host, between copies.
 namespace vmx::compiler::cuda {
 
 /// Plans aim to fill this many multiprocessors, those of an H100, on any card: so results do not depend on the card.
@@ -19,6 +18,7 @@ Stage threadStage(std::string name, const Shape& points, LaunchPlan plan, std::f
 std::vector<Stage> planStages(const NestSpec& nest, const StageContext& context);
 std::vector<Stage> planStages(const ScanSpec& scan, const StageContext& context);
 std::vector<Stage> planStages(const MatMulSpec& product, const StageContext& context);
+std::vector<Stage> planStages(const ConvSpec& conv, const StageContext& context);
 std::vector<Stage> planStages(const AttentionSpec& attention, const StageContext& context);
 std::vector<Stage> planStages(const ScatterSpec& scatter, const StageContext& context);
 std::vector<Stage> planStages(const SortSpec& sort, const StageContext& context);

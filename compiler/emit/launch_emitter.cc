@@ -7,12 +7,8 @@ namespace vmx::compiler {
 
 void LaunchEmitter::emit(const Launch& launch, const Buffers& buffers) {
   const StageContext context = {graph_.scope(), module_.pool, graph_.precision, graph_.winograd};
-  if (graph_.backend == Backend::Cuda) {
-    if (const auto stages = cuda::stagesOf(launch.spec, context)) return emitStages(launch, *stages, buffers);
-  }
-  onHost(
-      launch, buffers, [](size_t number) { return number == 0; },
-      [&](const Buffers& host) { emitStages(launch, cpuStagesOf(launch.spec, context), host); });
+  const bool isCuda = graph_.backend == Backend::Cuda;
+  emitStages(launch, isCuda ? cuda::stagesOf(launch.spec, context) : cpuStagesOf(launch.spec, context), buffers);
 }
 
 void LaunchEmitter::emitStages(const Launch& launch, const std::vector<Stage>& stages, const Buffers& buffers) {

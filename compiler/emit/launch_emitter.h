@@ -5,8 +5,8 @@
 
 namespace vmx::compiler {
 
-/// Writes the bytecode that runs kernels. In a CUDA function, the application's operators and the families that have no
-/// CUDA schedule run on the host, between copies.
+/// Writes the bytecode that runs kernels. In a CUDA function, the application's operators run on the host, between
+/// copies.
 class LaunchEmitter {
  public:
   using Buffers = std::vector<Assembler::Buffer>;

@@ -152,12 +152,18 @@ struct Scan {
 /// - With one they are unsigned, and stand for (code - zero point) * scale. The third operand holds the scales,
 ///   [n / 64, k / block, 64], and a fourth the uint8 zero points, or else these are half the codes' range. With
 ///   `roundsLeft`, the first operand may be rounded to 8 bits, block by block.
+///
+/// When `transposed`, as for CUDA, the second operand is [n, k], and both may be floats of 16 bits. So may a Conv's.
 struct MatMul {
   bool packed = false;
   int bits = 0;
   int64_t block = 0;
   bool roundsLeft = false;
-  VMX_PRIMITIVE("matmul", packed, bits, block, roundsLeft)
+  bool transposed = false;
+  VMX_PRIMITIVE("matmul", packed, bits, block, roundsLeft, transposed)
+
+  /// Whether the second operand is weights that are laid out for a back end.
+  bool isArranged() const { return packed || transposed; }
 };
 
 /// The columns in one panel of a packed matrix, on every CPU.

@@ -83,7 +83,8 @@ class TypeRules {
   }
 
   bool operator()(const op::MatMul& product) const {
-    if (result().dtype() != DType::F32 || !keepsDType() || x_[1].dtype() != DType::F32) return false;
+    if (result().dtype() != DType::F32 || x_[0].dtype() != x_[1].dtype()) return false;
+    if (product.transposed) return provablyEqual(x_[1].shape(), {result().size(1), x_[0].size(1)});
     const Dim depth = x_[0].size(-1);
     const Dim columns = result().size(-1);
     const Shape right = product.packed ? Shape{ceilDiv(columns, op::kPanelWidth), depth, op::kPanelWidth}
@@ -94,7 +95,7 @@ class TypeRules {
 
   bool operator()(const op::Conv& conv) const {
     const Value weights = x_[1];
-    if (result().dtype() != DType::F32 || !keepsDType() || weights.dtype() != DType::F32) return false;
+    if (result().dtype() != DType::F32 || weights.dtype() != x_[0].dtype()) return false;
     return x_[0].rank() == std::ssize(conv.taps) + 2 && result().rank() == x_[0].rank() && weights.rank() == 4 &&
            weights.size(0).isConstant() && weights.size(3).isConstant() &&
            provablyEqual(x_[0].size(0), result().size(0));

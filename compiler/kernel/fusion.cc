@@ -155,7 +155,7 @@ void Fusion::decideGrouped(const Op& op, const Group& group) {
     } else if (&operand == op.operands.data()) {
       readStrided(operand, axesOf(operand), IndexSet{3} << (operand.rank() - 2), axesOf(operand).back());
     } else {
-      read(op, operand, {.inMemory = product->packed, .reader = &operand});
+      read(op, operand, {.inMemory = product->isArranged(), .reader = &operand});
     }
   }
 }

@@ -112,7 +112,7 @@ class GroupFinder {
 
   std::optional<Group> attentionFrom(const Chain& scores) const {
     auto isPlainProduct = [](const Op* op) {
-      return op != nullptr && op->is<op::MatMul>() && !op->as<op::MatMul>()->packed;
+      return op != nullptr && op->is<op::MatMul>() && !op->as<op::MatMul>()->isArranged();
     };
     const Op* softmax = onlyUser<op::Softmax>(scores);
     if (!isPlainProduct(scores.head) || softmax == nullptr || !endsLike(scores, scores, 1)) return std::nullopt;

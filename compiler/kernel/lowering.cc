@@ -115,7 +115,7 @@ class GroupLowering {
     if (product.packed) {
       spec.packedBuffer = reader_.bufferOf(right);
     } else {
-      spec.right = reader_.read(right, replaced(at_, spec.rowPosition(), depth));
+      spec.right = reader_.read(right, product.transposed ? Index{at_.back(), depth} : replaced(at_, spec.rowPosition(), depth));
     }
     spec.store = storeOf(pool_.result(DType::F32));
     return spec;

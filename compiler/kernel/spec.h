@@ -61,7 +61,7 @@ struct MatMulSpec {
   Dim rows;
   Dim columns;
   Dim depth;
-  /// The left matrix lies in memory, contiguous along the depth.
+  /// The left matrix lies in memory, contiguous along the depth. It has the dtype of `right`, if there is that.
   int leftBuffer = 0;
   Dim leftOffset;  // of its first element, for each batch index
   Dim leftStride;
@@ -98,9 +98,10 @@ struct ConvSpec {
   Shape imageStrides;
   int weightsBuffer = 0;
   int64_t panelWidth = 0;
+  DType operandType = DType::F32;
   Store store;
   VMX_KERNEL_FAMILY("conv", batch, sizes, stops, taps, strides, dilations, before, groups, channels, features,
-                    imageBuffer, imageOffset, imageStrides, weightsBuffer, panelWidth, store)
+                    imageBuffer, imageOffset, imageStrides, weightsBuffer, panelWidth, operandType, store)
 
   int rank() const { return static_cast<int>(stops.size()); }
   int groupPosition() const { return rank() + 1; }

@@ -16,7 +16,7 @@ std::vector<Value> valuesToFold(const Graph& graph, int64_t maxElements) {
   std::unordered_set<Value> packed;  // products read these from memory, whatever they are made from
   forEachOp(graph.body(), [&](const Op& op) {
     if (op.isStatic) return;
-    if (op.is<op::Conv>() || (op.is<op::MatMul>() && op.as<op::MatMul>()->packed)) packed.insert(op.operands[1]);
+    if (op.is<op::Conv>() || (op.is<op::MatMul>() && op.as<op::MatMul>()->isArranged())) packed.insert(op.operands[1]);
     pending.insert(pending.end(), op.operands.begin(), op.operands.end());
     for (const Region& region : op.regions) pending.insert(pending.end(), region.results.begin(), region.results.end());
   });

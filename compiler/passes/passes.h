@@ -23,5 +23,6 @@ void findComposites(Graph& graph);
 void foldAffineSteps(Graph& graph);
 void mergeProjections(Graph& graph);
 void packWeights(Graph& graph);
+void arrangeCudaOperands(Graph& graph);
 
 }  // namespace vmx::compiler

@@ -21,7 +21,7 @@ void optimize(Graph& graph, const std::function<void(std::string_view)>& afterPa
   run("find-composites", findComposites);
   run("fold-affine-steps", foldAffineSteps);
   run("merge-projections", mergeProjections);
-  run("pack-weights", packWeights);
+  run("pack-weights", graph.backend == Backend::Cuda ? arrangeCudaOperands : packWeights);
   run("fold-constants", [](Graph& g) { foldConstants(g, kMaxElements); });
 }
 

@@ -6,15 +6,10 @@
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/views.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/projection.h"
 
 namespace vmx::compiler {
 namespace {
-
-bool isProjection(const Op& op) {
-  const auto* product = op.as<op::MatMul>();
-  return product != nullptr && !product->packed && !op.isStatic && op.result().rank() == 2 &&
-         op.operands[1].op().isStatic;
-}
 
 /// Whether the value reaches a product of two activations through a few light ops, as a query, key or value does.
 bool feedsAttention(Value value, const Users& users, int depth = 0) {

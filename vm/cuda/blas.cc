@@ -45,14 +45,6 @@ bool isWithinReach(const Gemm& gemm) {
          alignmentOf(gemm.bias) >= 16;
 }
 
-uint32_t epilogueOf(const Gemm& gemm) {
-  const auto activation = static_cast<GemmActivation>(gemm.shape.activation);
-  const uint32_t steps = (gemm.bias != nullptr ? blas::kBias : 0) |
-                         (activation == GemmActivation::Relu ? blas::kRelu : 0) |
-                         (activation == GemmActivation::TanhGelu ? blas::kGelu : 0);
-  return steps == 0 ? blas::kPlain : steps;
-}
-
 }  // namespace
 
 int64_t flopsOf(const GemmShape& shape) {
@@ -103,7 +95,6 @@ Blas::Owned<blas::Layout> Blas::makeLayout(int64_t dtype, int64_t rows, int64_t 
 
 std::unique_ptr<Blas::Plan> Blas::makePlan(const Gemm& gemm) const {
   const GemmShape& s = gemm.shape;
-  const bool flipsA = s.transposesA != 0;
   const bool flipsB = s.transposesB != 0;
   auto plan = std::make_unique<Plan>();
   blas::Operation operation = nullptr;
@@ -111,11 +102,10 @@ std::unique_ptr<Blas::Plan> Blas::makePlan(const Gemm& gemm) const {
   lt().createOperation(&operation, rounds ? blas::kComputeTf32 : blas::kComputeF32, blas::kF32);
   plan->operation.reset(operation);
   set(lt().setOperation, operation, blas::kTransposeA, int32_t{flipsB});
-  set(lt().setOperation, operation, blas::kTransposeB, int32_t{flipsA});
-  set(lt().setOperation, operation, blas::kEpilogue, epilogueOf(gemm));
+  set(lt().setOperation, operation, blas::kEpilogue, gemm.bias != nullptr ? blas::kBias : blas::kPlain);
   if (gemm.bias != nullptr) set(lt().setOperation, operation, blas::kBiasPointer, gemm.bias);
   plan->left = makeLayout(s.operandType, flipsB ? s.k : s.n, flipsB ? s.n : s.k, s.pitchB, s.batch, s.strideB);
-  plan->right = makeLayout(s.operandType, flipsA ? s.m : s.k, flipsA ? s.k : s.m, s.pitchA, s.batch, s.strideA);
+  plan->right = makeLayout(s.operandType, s.k, s.m, s.pitchA, s.batch, s.strideA);
   plan->result = makeLayout(s.resultType, s.n, s.m, s.pitchC, s.batch, s.strideC);
   return chooseAlgorithm(gemm, *plan) ? std::move(plan) : nullptr;
 }

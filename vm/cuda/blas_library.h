@@ -31,12 +31,12 @@ inline constexpr int kAllocationFailed = 3;
 inline constexpr int kF32 = 0, kF16 = 2, kBf16 = 14;
 inline constexpr int kComputeF32 = 68, kComputeTf32 = 77;
 // Attributes of an operation, a layout and a preference.
-inline constexpr int kTransposeA = 3, kTransposeB = 4, kEpilogue = 7, kBiasPointer = 8;
+inline constexpr int kTransposeA = 3, kEpilogue = 7, kBiasPointer = 8;
 inline constexpr int kBatchCount = 5, kBatchStride = 6;
 inline constexpr int kMaxWorkspace = 1, kReductionSchemes = 3;
 inline constexpr int kAlignmentA = 5, kAlignmentB = 6, kAlignmentC = 7, kAlignmentD = 8;
 // Their values.
-inline constexpr uint32_t kPlain = 1, kRelu = 2, kBias = 4, kGelu = 32;
+inline constexpr uint32_t kPlain = 1, kBias = 4;
 inline constexpr uint32_t kReduceInComputeType = 2;
 
 // clang-format off

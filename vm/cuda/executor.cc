@@ -30,7 +30,7 @@ Executor::Executor(Machine& machine)
       regions_(outputRegion(machine.function.outputs.size()) + 1),
       mirrors_(machine.function.inputs.size()),
       outputs_(std::make_shared<DevicePool>(device())),
-      control_(device(), sizeof(CudaControl)) {}
+      control_(device(), sizeof(CudaFault)) {}
 
 Executor::~Executor() {
   try {
@@ -55,7 +55,7 @@ void Executor::trim() {
 void Executor::beginRun() {
   outputs_->hold(true);
   std::ranges::fill(mirrors_, Mirror());
-  if (!isControlClear_) driver().fill(addressOf(control_.data()), 0, sizeof(CudaControl), stream_.handle());
+  if (!isControlClear_) driver().fill(addressOf(control_.data()), 0, sizeof(CudaFault), stream_.handle());
   isControlClear_ = true;
 }
 

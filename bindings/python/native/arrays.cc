@@ -149,8 +149,14 @@ nb::object numpyDtype(DLDataType dtype) {
 
 nb::object toNumpy(Tensor tensor) {
   const DLTensor& elements = tensor.get();
+  const bool isShared = elements.strides != nullptr;
+  std::array<npy_intp, VMX_MAX_RANK> strides = {};
+  for (int axis = 0; isShared && axis < elements.ndim; ++axis) {
+    strides[axis] = elements.strides[axis] * ((elements.dtype.bits + 7) / 8);
+  }
   nb::object array = checked(PyArray_NewFromDescr(&PyArray_Type, giveAway(numpyDtype(elements.dtype)), elements.ndim,
-                                                  elements.shape, nullptr, elements.data, NPY_ARRAY_CARRAY, nullptr));
+                                                  elements.shape, isShared ? strides.data() : nullptr, elements.data,
+                                                  isShared ? NPY_ARRAY_ALIGNED : NPY_ARRAY_CARRAY, nullptr));
   const auto release = [](PyObject* capsule) {
     Tensor(static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule, nullptr)));
   };

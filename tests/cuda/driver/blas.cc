@@ -15,11 +15,11 @@ using namespace standin;
 namespace {
 
 enum : int { kFloat = 0, kHalf = 2, kBrain = 14, kComputeFloat = 68, kComputeTf32 = 77 };
-enum : int { kRelu = 2, kBias = 4, kGelu = 32 };
+constexpr int kBias = 4;
 // Attributes: of a layout, a product and a preference. Those below 0 can only be given at the start.
 enum : int { kType = -1, kRows = -2, kColumns = -3, kPitch = -4, kBatch = 5, kStride = 6 };
 enum : int { kCompute = -5, kTransposesA = 3, kTransposesB = 4, kEpilogue = 7, kBiasAddress = 8, kBiasType = 26 };
-enum : int { kWorkspace = 1, kAlignmentA = 5, kAlignmentB = 6, kAlignmentC = 7, kAlignmentD = 8 };
+enum : int { kWorkspace = 1, kReductions = 3, kAlignmentA = 5, kAlignmentB = 6, kAlignmentC = 7, kAlignmentD = 8 };
 
 struct Attribute {
   int64_t value;
@@ -115,12 +115,6 @@ struct Matrix {
   }
 };
 
-float activated(float x, int64_t epilogue) {
-  if ((epilogue & kRelu) != 0) return std::fmax(x, 0.0f);
-  if ((epilogue & kGelu) == 0) return x;
-  return static_cast<float>(0.5 * x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))));
-}
-
 void multiply(Memory& memory, const Descriptor& product, const Matrix& a, const Matrix& b, const Matrix& d) {
   std::vector<float> bias(d.rows);
   if ((product[kEpilogue] & kBias) != 0) {
@@ -139,7 +133,7 @@ void multiply(Memory& memory, const Descriptor& product, const Matrix& a, const 
         for (int64_t j = 0; j < d.columns; ++j) sums[j] += left[row * a.columns + k] * right[k * d.columns + j];
       }
       for (int64_t j = 0; j < d.columns; ++j) {
-        d.write(memory, p, row, j, activated(sums[j] + bias[row], product[kEpilogue]));
+        d.write(memory, p, row, j, sums[j] + bias[row]);
       }
     }
   }
@@ -181,7 +175,7 @@ int cublasLtMatrixLayoutSetAttribute(CuHandle layout, int attribute, const void*
 int cublasLtMatmulPreferenceCreate(CuHandle* preference) {
   return create(
       __func__, tables().preferences, preference,
-      {{{kWorkspace, {0, 8}}, {kAlignmentA, {256}}, {kAlignmentB, {256}}, {kAlignmentC, {256}}, {kAlignmentD, {256}}}});
+      {{{kWorkspace, {0, 8}}, {kReductions, {0}}, {kAlignmentA, {256}}, {kAlignmentB, {256}}, {kAlignmentC, {256}}, {kAlignmentD, {256}}}});
 }
 int cublasLtMatmulPreferenceDestroy(CuHandle preference) { return destroy(__func__, tables().preferences, preference); }
 int cublasLtMatmulPreferenceSetAttribute(CuHandle preference, int attribute, const void* value, size_t size) {

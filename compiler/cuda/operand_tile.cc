@@ -1,0 +1,103 @@
+#include "compiler/cuda/operand_tile.h"
+
+#include "compiler/codegen/conversions.h"
+#include "compiler/cuda/rewriting.h"
+
+namespace vmx::compiler::cuda {
+namespace {
+
+std::optional<OperandTile::Vector> vectorAlong(const OperandTile& tile, int position, Dim extent, ShapeScope& scope) {
+  Expr load = tile.element;
+  Dim inside = 1;
+  if (load->kind == ExprKind::Guard && load->operands[1]->kind == ExprKind::Literal && load->operands[1]->bits == 0) {
+    inside = load->dims[0];
+    load = load->operands[0];
+  }
+  const int lanes = tile.lanes();
+  if (load->kind != ExprKind::Load || !load->operands.empty() || lanesDividing(extent, lanes) != lanes) return std::nullopt;
+  constexpr int kLane = position::kTemporary + 1;
+  const Dim place = scope.index(position::kTemporary, ceilDiv(extent, lanes)) * lanes + scope.index(kLane, lanes);
+  const std::optional<Linear> offset = linearIn(substituteIndex(load->dims[0], position, place), kLane);
+  inside = substituteIndex(inside, position, place);
+  if (!offset || offset->stride != 1 || inside.uses(kLane)) return std::nullopt;
+  return OperandTile::Vector{load->slot, offset->base, inside};
+}
+
+}  // namespace
+
+OperandTile OperandTile::ofLeft(const Product& product, int rows, ShapeScope& scope) {
+  OperandTile tile = {product.left, product.rowPosition(), product.rows, rows};
+  tile.vector = vectorAlong(tile, product.depthPosition(), product.depth, scope);
+  return tile;
+}
+
+OperandTile OperandTile::ofRight(const Product& product, int columns, ShapeScope& scope) {
+  OperandTile tile = {product.right, product.columnPosition(), {product.columns}, columns};
+  tile.isAlongDepth = contiguousLoads(tile.element, product.depthPosition()) > contiguousLoads(tile.element, tile.position);
+  tile.vector = tile.isAlongDepth ? vectorAlong(tile, product.depthPosition(), product.depth, scope)
+                                  : vectorAlong(tile, tile.position, product.columns, scope);
+  return tile;
+}
+
+TileFiller::TileFiller(Evaluator& e, const Product& product, const OperandTile& tile, Val first)
+    : e_(e), product_(product), tile_(tile) {
+  const int inLine = tile.lineBytes() / kVectorBytes;
+  VMX_ASSERT(tile.lines() * inLine % e.threads() == 0);
+  for (int before = 0; before < tile.lines() * inLine; before += e.threads()) {
+    const Val line = divideUnsigned(e.thread() + before, inLine);
+    const Val vector = (e.thread() + before) & (inLine - 1);
+    Slot slot = {line * tile.pitch() + vector * kVectorBytes, line, {first + vector * tile.lanes()}};
+    if (tile.isAlongDepth) {
+      slot.step = vector * tile.lanes();
+      slot.point = e.pointOf(min(first + line, e(elementCount(tile.extents)) - 1), tile.extents);
+    }
+    slots_.push_back(slot);
+  }
+}
+
+void TileFiller::fill(Val memory, Val firstStep) const {
+  auto byElements = [&] {
+    for (const Slot& slot : slots_) compute(slot, advance(memory, slot.byte, Kind::I8), firstStep + slot.step);
+  };
+  if (!tile_.vector) return byElements();
+  const OperandTile::Vector& vector = *tile_.vector;
+  auto byVectors = [&] {
+    if (!e_.requireAligned(e_.buffer(vector.buffer), vector.offset, memoryKindOf(tile_.element->dtype), tile_.lanes())) {
+      return byElements();
+    }
+    e_.requireMultiple(tile_.isAlongDepth ? product_.depth : product_.columns, tile_.lanes());
+    for (const Slot& slot : slots_) copy(vector, slot, advance(memory, slot.byte, Kind::I8), firstStep + slot.step);
+  };
+  e_.ifAligned(byVectors, byElements);
+}
+
+void TileFiller::copy(const OperandTile::Vector& vector, const Slot& slot, Val to, Val step) const {
+  const Val hasStep = step < e_(product_.depth);
+  step = select(hasStep, step, 0);
+  const Val along = tile_.isAlongDepth ? step : select(slot.point[0] < e_(product_.columns), slot.point[0], 0);
+  auto start = [&] {
+    const Val isInside = hasStep & e_.condition(vector.inside);
+    const Val offset = select(isInside, e_(vector.offset), 0);
+    startCopy(to, advance(e_.buffer(vector.buffer), offset, memoryKindOf(tile_.element->dtype)), isInside);
+  };
+  e_.at(tile_.position, slot.point, [&] {
+    e_.at(product_.depthPosition(), step, [&] { e_.at(position::kTemporary, divideUnsigned(along, tile_.lanes()), start); });
+  });
+}
+
+void TileFiller::compute(const Slot& slot, Val to, Val step) const {
+  std::vector<Val> elements;
+  for (int lane = 0; lane < tile_.lanes(); ++lane) {
+    const Val ownStep = tile_.isAlongDepth ? step + lane : step;
+    const Val hasStep = ownStep < e_(product_.depth);
+    const std::vector<Val> point =
+        tile_.isAlongDepth ? slot.point : std::vector{min(slot.point[0] + lane, e_(product_.columns) - 1)};
+    e_.at(tile_.position, point, [&] {
+      e_.at(product_.depthPosition(), select(hasStep, ownStep, 0),
+            [&] { elements.push_back(select(hasStep, encode(e_(tile_.element), tile_.element->dtype), 0)); });
+    });
+  }
+  storeVector(to, vectorOf(elements));
+}
+
+}  // namespace vmx::compiler::cuda

@@ -1,0 +1,68 @@
+#pragma once
+
+#include "compiler/cuda/evaluator.h"
+#include "compiler/cuda/product.h"
+
+namespace vmx::compiler::cuda {
+
+/// How much of the depth a tile holds.
+inline constexpr int kStepBytes = 64;
+
+/// How a tile of one operand of a product gets into shared memory, and how it lies there.
+struct OperandTile {
+  /// 16 bytes that lie together in a buffer, or else are 0. The loop variable at position::kTemporary counts such
+  /// vectors along the tile's lines.
+  struct Vector {
+    int buffer = 0;
+    Dim offset;
+    Dim inside;
+  };
+
+  static OperandTile ofLeft(const Product& product, int rows, ShapeScope& scope);
+  static OperandTile ofRight(const Product& product, int columns, ShapeScope& scope);
+
+  int elementBytes() const { return bytesOf(element->dtype); }
+  int lanes() const { return kVectorBytes / elementBytes(); }
+  int step() const { return kStepBytes / elementBytes(); }
+  int lines() const { return isAlongDepth ? size : step(); }
+  int lineBytes() const { return isAlongDepth ? kStepBytes : size * elementBytes(); }
+  /// The spare bytes put what a warp reads at once into different banks.
+  int pitch() const { return lineBytes() + (isAlongDepth ? kVectorBytes : 8 * elementBytes()); }
+  int bytes() const { return lines() * pitch(); }
+
+  Expr element = nullptr;
+  /// The loops of the operand's rows or columns, of which a tile has `size`.
+  int position = 0;
+  Shape extents;
+  int size = 0;
+  /// Otherwise a line holds one step of the depth for all the columns.
+  bool isAlongDepth = true;
+  std::optional<Vector> vector;
+};
+
+/// Writes a thread's share of filling the tiles of one block. Past the last row or column they repeat it, and past the
+/// depth they hold 0.
+class TileFiller {
+ public:
+  TileFiller(Evaluator& e, const Product& product, const OperandTile& tile, Val first);
+  /// Some of the copies may be asynchronous.
+  void fill(Val memory, Val firstStep) const;
+
+ private:
+  /// One vector of the tile.
+  struct Slot {
+    Val byte;
+    Val step;
+    std::vector<Val> point;
+  };
+
+  void copy(const OperandTile::Vector& vector, const Slot& slot, Val to, Val step) const;
+  void compute(const Slot& slot, Val to, Val step) const;
+
+  Evaluator& e_;
+  const Product& product_;
+  const OperandTile& tile_;
+  std::vector<Slot> slots_;
+};
+
+}  // namespace vmx::compiler::cuda
