@@ -40,4 +40,4 @@ if(TARGET vmx_compiler)
   add_subdirectory(compiler)
 endif()
 
-add_subdirectory(cuda/driver)
+add_subdirectory(cuda)

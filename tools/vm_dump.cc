@@ -39,7 +39,7 @@ const char* deviceOf(const fb::FunctionT& function) { return function.device == 
 
 /// What a CUDA function leaves to the host, with the copies before and after.
 struct HostStep {
-  std::string kind;  // "fetch", "send", "kernel" or "external"
+  std::string kind;  // "fetch", "send" or "external"
   std::string what;
 };
 
@@ -48,13 +48,9 @@ std::vector<HostStep> hostStepsOf(const fb::ExecutableT& executable, const fb::F
   for (size_t position = 0; function.device == fb::Device::Cuda && position < function.code.size();) {
     const Instruction at = decode(function.code, position);
     position = at.end;
-    const bool isCpuKernel =
-        at.opcode == Opcode::Launch && executable.kernels[at.word("kernel")]->device == fb::Device::Cpu;
-    if (isCpuKernel || at.opcode == Opcode::Fetch || at.opcode == Opcode::Send) {
+    if (at.opcode == Opcode::Fetch || at.opcode == Opcode::Send) {
       const fb::SiteT& site = *executable.sites[at.word("site")];
-      steps.push_back({isCpuKernel                  ? "kernel"
-                       : at.opcode == Opcode::Fetch ? "fetch"
-                                                    : "send",
+      steps.push_back({at.opcode == Opcode::Fetch ? "fetch" : "send",
                        describeSite(site.composites, site.nodes)});
     } else if (at.opcode == Opcode::Invoke) {
       steps.push_back({"external", executable.externals[at.word("operator")]->node});

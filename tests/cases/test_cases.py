@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 import pytest
 
-from support import assert_same, compile_model
+from support import DEVICES, assert_gives, compile_model
 
 CASES = sorted(Path(__file__).parent.glob("*.onnxtxt"))
 
@@ -21,9 +21,10 @@ def numbered(arrays, prefix):
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.stem)
-def test_case(case):
+@pytest.mark.parametrize("device", DEVICES)
+def test_case(case, device):
     flags = " ".join(re.findall(r"^# flags: (.*)", case.read_text(), re.MULTILINE)).split()
-    compiled = compile_model(case, *flags)
+    compiled = compile_model(case, *DEVICES[device], *flags)
     graph = onnx.load(compiled.source).graph
     weights = {tensor.name for tensor in graph.initializer}
     names = [each.name for each in graph.input if each.name not in weights]
@@ -32,4 +33,4 @@ def test_case(case):
         assert sets
         for name in sets:
             feeds = dict(zip(names, numbered(arrays, f"{name}_input"), strict=True))
-            assert_same(compiled.run(feeds), numbered(arrays, f"{name}_output"), context=name)
+            assert_gives(compiled, feeds, numbered(arrays, f"{name}_output"))

@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+from ..cuda import standin
 from .cases import load_cases
 from .runner import Outcome, run_cases
 from .table import write_table
@@ -17,7 +18,7 @@ def run(cases, engine, symbolic, width):
     for case, result in run_cases(cases, engine, symbolic):
         results[case.name] = result
         is_fault = result.outcome in (Outcome.WRONG, Outcome.CRASHED)
-        if engine == "vmx" and (is_fault or (result.outcome == Outcome.REFUSED and not case.out_of_scope)):
+        if engine != "onnxruntime" and (is_fault or (result.outcome == Outcome.REFUSED and not case.out_of_scope)):
             print(f"{result.outcome} {case.name} ({sizes}): {' '.join(result.detail.split())[:width]}", flush=True)
     counts = ", ".join(f"{n} {outcome}" for outcome, n in Counter(each.outcome for each in results.values()).items())
     in_scope = [results[case.name].outcome == Outcome.PASSED for case in cases if not case.out_of_scope]
@@ -31,6 +32,7 @@ def main():
         "parts", nargs="*", metavar="NAME_PART", help="run only the tests whose names hold one of these"
     )
     parser.add_argument("--symbolic", action="store_true", help="make every size of every input symbolic")
+    parser.add_argument("--cuda", action="store_true", help="run on CUDA, through the stand-in unless VMX_TEST_GPU is set")
     parser.add_argument("--verbose", action="store_true", help="print whole messages")
     parser.add_argument(
         "--table",
@@ -38,12 +40,13 @@ def main():
         help="run all tests, static, symbolic and on ONNX Runtime, and write the table in docs/operators.md",
     )
     arguments = parser.parse_args()
-    if arguments.table and (arguments.parts or arguments.symbolic):
+    if arguments.table and (arguments.parts or arguments.symbolic or arguments.cuda):
         parser.error("--table runs everything, and takes no choice of tests")
     cases = [case for case in load_cases() if any(part in case.name for part in arguments.parts or [""])]
     if not cases:
         parser.error("no test has such a name")
 
+    standin.install()
     width = None if arguments.verbose else 240
     if arguments.table:
         settings = [("vmx", False), ("vmx", True), ("onnxruntime", False)]
@@ -51,7 +54,7 @@ def main():
             *runs, theirs = pool.map(lambda setting: run(cases, *setting, width), settings)
         write_table(cases, *runs, theirs)
     else:
-        runs = [run(cases, "vmx", arguments.symbolic, width)]
+        runs = [run(cases, "cuda" if arguments.cuda else "vmx", arguments.symbolic, width)]
     return any(result.outcome in (Outcome.WRONG, Outcome.CRASHED) for each in runs for result in each.values())
 
 

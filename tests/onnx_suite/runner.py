@@ -31,7 +31,7 @@ class Result(NamedTuple):
 
 
 def run_cases(cases, engine="vmx", symbolic=False):
-    """Yields each case with its Result. `engine` is "vmx" or "onnxruntime"."""
+    """Yields each case with its Result. `engine` is "vmx", "cuda" or "onnxruntime"."""
     context = multiprocessing.get_context("spawn")
     pending = list(reversed(cases))
     while pending:
@@ -81,14 +81,14 @@ def compare(got, want, rtol, atol):
             np.testing.assert_array_equal(got, want)
 
 
-def _vmx():
+def _vmx(device):
     sys.path.insert(0, str(ROOT / os.environ.get("VMX_BUILD_DIR", "build") / "python"))
     import vmx
 
     def is_refusal(error):
         return isinstance(error, vmx.Error) and not isinstance(error, vmx.InternalError)
 
-    return (lambda model: vmx.load(model, threads=1).run), is_refusal
+    return (lambda model: vmx.load(model, device=device, precision="fp32", threads=1).run), is_refusal
 
 
 def _onnxruntime():
@@ -139,7 +139,7 @@ def _judge(case, load, is_refusal, symbolic):
 
 
 def _serve(connection, engine, symbolic):
-    load, is_refusal = {"vmx": _vmx, "onnxruntime": _onnxruntime}[engine]()
+    load, is_refusal = _onnxruntime() if engine == "onnxruntime" else _vmx("cuda" if engine == "cuda" else "cpu")
     connection.send("ready")
     while True:
         connection.send(_judge(connection.recv(), load, is_refusal, symbolic))

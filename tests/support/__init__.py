@@ -5,16 +5,18 @@ compiled = assert_matches_onnxruntime(model, {"x": floats(1, 4)}, {"x": floats(3
 assert len(compiled.launches) == 1
 """
 
-from support.compare import assert_matches_onnxruntime, assert_same, run_onnxruntime
-from support.compiled import CompiledModel, compile_model
+from support.compare import assert_gives, assert_matches_onnxruntime, assert_same, run_onnxruntime
+from support.compiled import DEVICES, CompiledModel, compile_model
 from support.models import floats, integers, model_from_text
 from support.tools import BIN, ROOT, Refusal, run_tool
 
 __all__ = [
     "BIN",
+    "DEVICES",
     "ROOT",
     "CompiledModel",
     "Refusal",
+    "assert_gives",
     "assert_matches_onnxruntime",
     "assert_same",
     "compile_model",

@@ -4,6 +4,7 @@ import numpy as np
 import onnxruntime
 
 from support.compiled import compile_model
+from support.recording import record
 
 
 def run_onnxruntime(path, *all_feeds):
@@ -27,11 +28,16 @@ def assert_same(got, want, rtol=1e-4, atol=1e-5, context=""):
             np.testing.assert_array_equal(ours, theirs, err_msg=where)
 
 
+def assert_gives(compiled, feeds, want, run_flags=(), rtol=1e-4, atol=1e-5):
+    shapes = {name: np.shape(array) for name, array in feeds.items()}
+    assert_same(compiled.run(feeds, *run_flags), want, rtol, atol, f"at {shapes}")
+    record(compiled, feeds, want, run_flags, rtol, atol)
+
+
 def assert_matches_onnxruntime(model, *all_feeds, flags=(), run_flags=(), rtol=1e-4, atol=1e-5):
     """Compiles `model` once, checks it on each of the feeds and returns the CompiledModel."""
     assert all_feeds, "give at least one set of inputs"
     compiled = compile_model(model, *flags)
     for feeds, want in zip(all_feeds, run_onnxruntime(compiled.source, *all_feeds), strict=True):
-        shapes = {name: np.shape(array) for name, array in feeds.items()}
-        assert_same(compiled.run(feeds, *run_flags), want, rtol, atol, f"at {shapes}")
+        assert_gives(compiled, feeds, want, run_flags, rtol, atol)
     return compiled

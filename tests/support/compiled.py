@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import shutil
 import tempfile
 import weakref
@@ -12,6 +13,10 @@ import numpy as np
 from support.models import as_file
 from support.tools import run_tool
 
+DEVICES = {"cpu": ("--target", "native"), "cuda": ("--target", "cuda", "--precision", "fp32")}
+"""The flags of vm-compile for each."""
+DEVICE = os.environ.get("VMX_TEST_DEVICE", "cpu")
+
 
 class CompiledModel:
     """Owns a temporary folder that holds `path`, the .vmx file. `source` is the binary ONNX file."""
@@ -21,8 +26,9 @@ class CompiledModel:
         weakref.finalize(self, shutil.rmtree, self._folder)
         self.source = as_file(model, self._folder)
         self.path = self._folder / "model.vmx"
-        target = () if "--target" in flags else ("--target", "native")
-        run_tool("vm-compile", self.source, "-o", self.path, *target, *flags)
+        self.flags = tuple(flags) if "--target" in flags else (*DEVICES[DEVICE], *flags)
+        self.device = "cuda" if self.flags[self.flags.index("--target") + 1] == "cuda" else "cpu"
+        run_tool("vm-compile", self.source, "-o", self.path, *self.flags)
 
     def run(self, feeds, *flags):
         """Returns the outputs in order. `feeds` maps input names to arrays; `flags` go to vm-run."""
@@ -32,9 +38,14 @@ class CompiledModel:
             for index, (input_name, array) in enumerate(feeds.items()):
                 np.save(folder / f"input_{index}.npy", np.asarray(array, order="C"))
                 inputs += ["--input", f"{input_name}={folder}/input_{index}.npy"]
-            run_tool("vm-run", self.path, *inputs, "--output-dir", folder, *flags)
+            run_tool("vm-run", self.path, *inputs, "--device", self.device, "--output-dir", folder, *flags)
             count = len(list(folder.glob("output_*.npy")))
             return [np.load(folder / f"output_{index}.npy") for index in range(count)]
+
+    def report(self, *flags):
+        """What `vm-run --json` prints, on generated inputs."""
+        device = () if "--device" in flags else ("--device", self.device)
+        return json.loads(run_tool("vm-run", self.path, "--json", *device, *flags))
 
     @functools.cached_property
     def dump(self):
@@ -53,5 +64,5 @@ class CompiledModel:
 
 
 def compile_model(model, *flags):
-    """Compiles a ModelProto, ONNX text or a Path, for this CPU unless `flags` hold a --target."""
+    """Compiles a ModelProto, ONNX text or a Path, for $VMX_TEST_DEVICE or else this CPU, unless `flags` hold a --target."""
     return CompiledModel(model, flags)

@@ -29,7 +29,7 @@ void Device::reset() {
   }
   plannedFailure.reset();
   if (const char* text = std::getenv("STANDIN_FAIL")) {
-    PlannedFailure& planned = plannedFailure.emplace();
+    PlannedFailure& planned = plannedFailure.emplace(PlannedFailure());
     std::istringstream(text) >> planned.name >> planned.successes >> planned.result;
   }
   traces_ = std::getenv("STANDIN_TRACE") != nullptr;

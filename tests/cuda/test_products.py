@@ -1,0 +1,124 @@
+"""Products, convolutions and attention, at sizes that reach each of their kernels."""
+
+import numpy as np
+import pytest
+
+from support import assert_gives, assert_matches_onnxruntime, compile_model, floats, model_from_text
+
+PRECISIONS = ["fp32", "tf32", "f16", "bf16"]
+
+
+def flags(precision):
+    return ("--target", "cuda", "--precision", precision)
+
+
+def eighths(*shape, seed=0):
+    """Every precision holds these exactly, and float32 their sums of products: so a result may not differ at all."""
+    return np.round(floats(*shape, seed=seed) * 8) / 8
+
+
+def assert_exact(model, precision, *all_feeds):
+    return assert_matches_onnxruntime(model, *all_feeds, flags=flags(precision), rtol=0, atol=0)
+
+
+def projection(depth, columns, tail="y = Relu(b)", dtype="float"):
+    text = f"main ({dtype}[m, {depth}] x) => ({dtype}[m, {columns}] y) {{ a = MatMul(x, w) b = Add(a, bias) {tail} }}"
+    kind = np.float16 if dtype == "float16" else np.float32
+    return model_from_text(text, weights={"w": eighths(depth, columns).astype(kind), "bias": eighths(columns).astype(kind)})
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize(("depth", "columns"), [(64, 96), (1100, 40), (77, 131), (5, 70), (2100, 2)])
+def test_weights(precision, depth, columns):
+    assert_exact(projection(depth, columns), precision, *({"x": eighths(m, depth)} for m in (0, 1, 3, 5, 67)))
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize(("rows", "columns"), [(1450, 1380), (16900, 24)])
+def test_large_tiles(precision, rows, columns):
+    assert_exact(projection(40, columns), precision, {"x": eighths(rows, 40)})
+
+
+@pytest.mark.parametrize("precision", ["fp32", "tf32"])
+@pytest.mark.parametrize("transposes", [False, True])
+def test_two_inputs(precision, transposes):
+    right = "float[b, n, k] z" if transposes else "float[b, k, n] z"
+    step = "Transpose<perm=[0, 2, 1]>" if transposes else "Identity"
+    model = f"main (float[b, m, k] x, {right}) => (float[b, m, n] y) {{ t = {step}(z) y = MatMul(x, t) }}"
+    shapes = [(2, 70, 48, 72), (3, 9, 17, 5), (1, 2, 1500, 33), (1, 6, 600, 8), (2, 7, 0, 4)]
+    feeds = [{"x": eighths(b, m, k), "z": eighths(b, *((n, k) if transposes else (k, n)), seed=1)} for b, m, k, n in shapes]
+    assert_exact(model, precision, *feeds)
+
+
+@pytest.mark.parametrize(("precision", "bits"), [("fp32", 24), ("tf32", 11), ("f16", 11), ("bf16", 8)])
+def test_operands_are_rounded_to_nearest(precision, bits):
+    model = model_from_text("main (float[m, 64] x) => (float[m, 64] y) { y = MatMul(x, w) }", weights={"w": np.eye(64, dtype="f")})
+    x = np.random.default_rng(0).uniform(1, 2, (9, 64)).astype("f")
+    unit = np.float32(2.0 ** (1 - bits))
+    assert_gives(compile_model(model, *flags(precision)), {"x": x}, [np.round(x / unit) * unit], rtol=0, atol=0)
+
+
+def test_a_model_in_16_bits_keeps_its_weights_so():
+    compiled = assert_matches_onnxruntime(
+        projection(256, 512, dtype="float16"), {"x": eighths(20, 256).astype("e")}, flags=flags("tf32"), rtol=1e-3, atol=0.04
+    )
+    assert compiled.dump["weight_bytes"] < 256 * 512 * 2.1
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize(
+    ("attributes", "weights", "images"),
+    [
+        ("pads=[1, 1, 1, 1]", (24, 16, 3, 3), [(2, 16, 9, 11), (1, 16, 1, 1)]),
+        ("pads=[3, 3, 3, 3], strides=[2, 2]", (70, 3, 7, 7), [(1, 3, 21, 17)]),
+        ("pads=[2, 0, 1, 3], dilations=[2, 3], group=2", (40, 8, 2, 3), [(3, 16, 7, 8)]),
+        ("strides=[2, 2]", (32, 600, 1, 1), [(1, 600, 5, 6)]),
+        ("pads=[2, 2]", (20, 12, 5), [(2, 12, 75)]),
+    ],
+)
+def test_convolution(precision, attributes, weights, images):
+    sizes = ", ".join(["h", "w"][: len(weights) - 2])
+    text = f"""main (float[n, {images[0][1]}, {sizes}] x) => (float[] y) {{
+        r = Relu(x) c = Conv<{attributes}>(r, weights, bias) y = Relu(c) }}"""
+    model = model_from_text(text, weights={"weights": eighths(*weights), "bias": eighths(weights[0])})
+    assert_exact(model, precision, *({"x": eighths(*shape)} for shape in images))
+
+
+def attention(depth):
+    return f"""main (float[b, 2, q, {depth}] query, float[b, 2, {depth}, k] key, float[b, 2, k, {depth}] value,
+                    float[b, 1, q, k] mask) => (float[b, 2, q, {depth}] y) <float scale = {{0.125}}> {{
+        a = MatMul(query, key) c = Mul(a, scale) d = Add(c, mask) p = Softmax(d) y = MatMul(p, value) }}"""
+
+
+# The weights of the values are rounded, each by at most half a unit in its last place.
+@pytest.mark.parametrize(("precision", "bits"), [("fp32", 19), ("tf32", 11), ("f16", 11), ("bf16", 8)])
+@pytest.mark.parametrize("depth", [64, 26, 128])
+def test_attention(precision, bits, depth):
+    all_feeds = [
+        {
+            "query": eighths(b, 2, q, depth),
+            "key": eighths(b, 2, depth, k, seed=1),
+            "value": eighths(b, 2, k, depth, seed=2),
+            "mask": np.where(np.tri(q, k, k - q), 0, -np.inf).astype("f") + np.zeros((b, 1, 1, 1), "f"),
+        }
+        for b, q, k in [(1, 1, 700), (2, 3, 5), (1, 70, 135)]
+    ]
+    largest = max(np.abs(feeds["value"]).max() for feeds in all_feeds)
+    compiled = assert_matches_onnxruntime(attention(depth), *all_feeds, flags=flags(precision), rtol=0, atol=largest * 2.0**-bits)
+    assert compiled.composites.count("attention") == len(compiled.launches)
+
+
+@pytest.mark.parametrize("precision", ["tf32", "f16"])
+def test_a_large_product_goes_to_the_library(precision, monkeypatch):
+    model = projection(1024, 1024, tail="y = Identity(b)")
+    compiled = assert_exact(model, precision, {"x": eighths(1030, 1024)})
+
+    def kernels(rows):
+        report = compiled.report("--dim", f"m={rows}", "--profile")
+        return [entry["kernel"] for entry in report["profile"]]
+
+    assert "cublasLt" in kernels(1030)
+    assert "cublasLt" not in kernels(8)
+    if precision == "f16":
+        monkeypatch.setenv("VMX_CUBLASLT", "")
+        assert "cublasLt" not in kernels(1030)
