@@ -26,10 +26,11 @@ struct Flags {
 
 using Tensors = std::vector<std::unique_ptr<fb::TensorT>>;
 
-/// How many sites hold each composite.
+/// How many fused groups hold each composite.
 std::map<std::string, int> countComposites(const fb::ExecutableT& executable) {
   std::map<std::string, int> counts;
   for (const auto& site : executable.sites) {
+    if (site->continues) continue;
     for (const std::string& name : site->composites) ++counts[name];
   }
   return counts;
@@ -153,7 +154,7 @@ Json describeFile(const ExecutableFile& file, const Flags& flags) {
   const fb::ExecutableT& executable = file.executable();
   const auto image = [](const fb::ImageT& it) { return Json{{"target", it.target}, {"bytes", it.segment->size()}}; };
   const auto kernel = [](const fb::KernelT& it) { return it.name; };
-  const auto site = [](const fb::SiteT& it) { return Json{{"nodes", it.nodes}, {"composites", it.composites}}; };
+  const auto site = [](const fb::SiteT& it) { return Json{{"nodes", it.nodes}, {"composites", it.composites}, {"continues", it.continues}}; };
   const auto use = [](const fb::ExternalT& it) {
     return Json{{"domain", it.domain}, {"name", it.name}, {"node", it.node}};
   };

@@ -16,27 +16,30 @@ void LaunchEmitter::emitStages(const Launch& launch, const std::vector<Stage>& s
   for (const Stage& stage : stages) {
     sharedScratch = max(sharedScratch, select(isLess(0, stage.plan.items), stage.plan.scratchBytes, 0));
   }
+  bool continues = false;
   for (const Stage& stage : stages) {
     const LaunchPlan& plan = stage.plan;
+    if (plan.items == 0) continue;
+    const uint32_t site = module_.addSite(launch, std::exchange(continues, true));
     if (std::holds_alternative<GemmCall>(stage.code)) {
-      emitGemm(launch, stage, buffers);
-    } else if (plan.items != 0) {
+      emitGemm(site, stage, buffers);
+    } else {
       const Dim scratch = std::holds_alternative<CpuCode>(stage.code) ? plan.scratchBytes : sharedScratch;
-      assembler_.emit(Opcode::Launch, {module_.addKernel(launch, stage, graph_.scope()), module_.addSite(launch),
+      assembler_.emit(Opcode::Launch, {module_.addKernel(launch, stage, graph_.scope()), site,
                                        sizes_(plan.items), sizes_(scratch), sizes_(plan.flops), sizes_(plan.bytes),
                                        buffers, sizes_(integersOf(launch.spec, stage))});
     }
   }
 }
 
-void LaunchEmitter::emitGemm(const Launch& launch, const Stage& stage, const Buffers& buffers) {
+void LaunchEmitter::emitGemm(uint32_t site, const Stage& stage, const Buffers& buffers) {
   const auto& call = std::get<GemmCall>(stage.code);
   Buffers operands;
   for (const auto& [buffer, byteOffset] : call.operands) {
     operands.push_back(byteOffset == 0 ? buffers[buffer] : assembler_.newBuffer());
     if (byteOffset != 0) assembler_.emit(Opcode::View, {operands.back(), buffers[buffer], sizes_(byteOffset)});
   }
-  assembler_.emit(Opcode::Gemm, {sizes_.bind(call.done), module_.addSite(launch), sizes_(stage.plan.items), operands,
+  assembler_.emit(Opcode::Gemm, {sizes_.bind(call.done), site, sizes_(stage.plan.items), operands,
                                  sizes_(call.shape)});
 }
 
@@ -65,11 +68,11 @@ void LaunchEmitter::onHost(const Launch& site, const Buffers& buffers, const std
   for (size_t k = 0; k < buffers.size(); ++k) {
     host.push_back(assembler_.newBuffer());
     assembler_.emit(Opcode::Host, {host[k], assembler_.newRegion(), bytes(k)});
-    if (!isResult(k)) assembler_.emit(Opcode::Fetch, {module_.addSite(site), host[k], buffers[k], bytes(k)});
+    if (!isResult(k)) assembler_.emit(Opcode::Fetch, {module_.addSite(site, false), host[k], buffers[k], bytes(k)});
   }
   work(host);
   for (size_t k = 0; k < buffers.size(); ++k) {
-    if (isResult(k)) assembler_.emit(Opcode::Send, {module_.addSite(site), buffers[k], host[k], bytes(k)});
+    if (isResult(k)) assembler_.emit(Opcode::Send, {module_.addSite(site, false), buffers[k], host[k], bytes(k)});
   }
 }
 

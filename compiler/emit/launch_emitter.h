@@ -21,7 +21,7 @@ class LaunchEmitter {
 
  private:
   void emitStages(const Launch& launch, const std::vector<Stage>& stages, const Buffers& buffers);
-  void emitGemm(const Launch& launch, const Stage& stage, const Buffers& buffers);
+  void emitGemm(uint32_t site, const Stage& stage, const Buffers& buffers);
   /// Runs `work` on buffers of the host. It fills those that `isResult` picks, and reads the others.
   void onHost(const Launch& site, const Buffers& buffers, const std::function<bool(size_t)>& isResult,
               const std::function<void(const Buffers&)>& work);

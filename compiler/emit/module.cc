@@ -40,13 +40,14 @@ std::vector<Kernel> Module::kernels(Backend backend) const {
   return chosen;
 }
 
-uint32_t Module::addSite(const Launch& launch) {
+uint32_t Module::addSite(const Launch& launch, bool continues) {
   fb::SiteT& site = *executable.sites.emplace_back(std::make_unique<fb::SiteT>());
   std::vector<const Origin*> origins = launch.origins;
   std::ranges::stable_sort(origins, {}, &Origin::number);
   for (const Origin* origin : origins) site.nodes.push_back(origin->name);
   site.nodes.erase(std::ranges::unique(site.nodes).begin(), site.nodes.end());  // a node may have several origins
   site.composites = launch.composites;
+  site.continues = continues;
   for (const std::vector<std::string>& parts : launch.faults) site.faults.push_back(addMessage(parts));
   return executable.sites.size() - 1;
 }

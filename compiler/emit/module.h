@@ -21,7 +21,7 @@ class Module {
   ExprPool pool;
 
   uint32_t addKernel(const Launch& launch, const Stage& stage, ShapeScope& scope);
-  uint32_t addSite(const Launch& launch);
+  uint32_t addSite(const Launch& launch, bool continues);
   uint32_t addMessage(const std::vector<std::string>& parts);
   uint32_t addExternal(const std::shared_ptr<const fb::ExternalT>& use);
   uint32_t addWeight(const Blob& data);

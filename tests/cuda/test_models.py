@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import ROOT, assert_matches_onnxruntime, compile_model, floats, integers, networks, run_onnxruntime
+from support import ROOT, assert_gives, assert_matches_onnxruntime, compile_model, floats, integers, networks, run_onnxruntime
 from tests.cuda.assembler import assemble
 
 
@@ -40,14 +40,16 @@ def test_in_fp32(make):
 def test_on_tensor_cores(make, precision, bits):
     """The error may be that of 16 roundings of the largest output."""
     model, all_feeds = make()
-    all_outputs = run_onnxruntime(compile_model(model).source, *all_feeds)
+    compiled = compile_model(model, "--target", "cuda", "--precision", precision)
+    all_outputs = run_onnxruntime(compiled.source, *all_feeds)
     largest = max(float(np.abs(output).max()) for outputs in all_outputs for output in outputs)
-    flags = ("--target", "cuda", "--precision", precision)
-    assert_matches_onnxruntime(model, *all_feeds, flags=flags, rtol=0, atol=16 * largest * 2.0**-bits)
+    for feeds, want in zip(all_feeds, all_outputs, strict=True):
+        assert_gives(compiled, feeds, want, rtol=0, atol=16 * largest * 2.0**-bits)
 
 
 @pytest.mark.parametrize(
     ("make", "precision"), [(bert, "tf32"), (bert, "fp32"), (resnet, "f16"), (detector, "tf32"), (decoder, "bf16")]
 )
 def test_kernels_assemble_without_spills(make, precision):
-    assemble(compile_model(make()[0], "--target", "cuda", "--precision", precision).path)
+    compiled = compile_model(make()[0], "--target", "cuda", "--precision", precision)
+    assemble(compiled.path)

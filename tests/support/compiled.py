@@ -54,8 +54,8 @@ class CompiledModel:
 
     @property
     def launches(self):
-        """The launch sites, each with the ONNX "nodes" and the "composites" that were fused into it."""
-        return self.dump["sites"]
+        """The first launch site of each fused group, with the ONNX "nodes" and the "composites" that were fused into it."""
+        return [site for site in self.dump["sites"] if not site["continues"]]
 
     @property
     def composites(self):
