@@ -38,7 +38,7 @@ struct Machine {
   std::vector<TensorView> operands;  // of the external call in progress
   std::optional<uint64_t> randomState;
   int64_t lanes = int64_t{1} << hostCpuLevel();
-  int64_t dotWidth = hostHasVnni() ? 4 : 2;
+  int64_t dotWidth = hostHasVnni(program->target()) ? 4 : 2;
   int64_t cacheBytes = coreCacheBytes();
   Workspace workspace;
   ThreadPool pool;

@@ -18,7 +18,7 @@ std::vector<Val> digitsOf(Evaluator& e, Val number, const Shape& extents) {
 
 std::vector<Stage> planCpuStages(const ConvSpec& conv, const StageContext& context) {
   std::vector<Stage> stages = {directStage(conv, context)};
-  if (auto winograd = context.winograd ? winogradStage(conv, context) : std::nullopt) {
+  if (auto winograd = context.winograd && isFloat(conv.operandType) ? winogradStage(conv, context) : std::nullopt) {
     stages[0].plan.items = select(winograd->pays, 0, stages[0].plan.items);
     winograd->stage.plan.items = select(winograd->pays, winograd->stage.plan.items, 0);
     stages.push_back(std::move(winograd->stage));
@@ -26,7 +26,7 @@ std::vector<Stage> planCpuStages(const ConvSpec& conv, const StageContext& conte
   const Dim elements =
       conv.batch * elementCount(conv.sizes) * conv.channels + (conv.depth() + conv.pixels()) * conv.features;
   for (Stage& stage : stages) {
-    stage.plan.flops = conv.groups * conv.pixels() * conv.features * conv.depth() * 2;
+    stage.plan.flops = conv.groups * conv.pixels() * conv.features * conv.depth() * (isFloat(conv.operandType) ? 2 : 8);
     stage.plan.bytes = conv.groups * elements * sizeof(float);
   }
   return stages;

@@ -206,7 +206,8 @@ class DirectSchedule {
       tile.result = advance(e_.scratch(), place, Kind::F32);
       tile.fetch = advance(tile.weights, depth * (number * tile.fetchStep + rowBytes), Kind::I8);
       listFetches(tile, rows, panel, isLast);
-      multiply(tile, firstRun, rows, panel);
+      auto by = [&](Factors factors) { multiply(factors, tile, firstRun, rows, panel); };
+      conv_.operandType == DType::U8 ? withByteFactors(e_, Factors::Bytes, by) : by(Factors::F32);
       code_.when(isLast, [&] { emitTail(tile.result, rows, panel); });
     });
   }
@@ -221,37 +222,37 @@ class DirectSchedule {
       });
       listed = listed + lines * tileRows_;
     };
-    if (runs_ == 1 && !getenv("D_NOA")) {
+    if (runs_ == 1) {
       const Val next = min(rows.first + rows.count, block_.count - 1);
       list(advanceFloats(tile.image, load(windowOffset(next), Kind::I64, kMostWindowRows)), tile.length);
     }
-    if (!flatStore_ || getenv("D_NOT")) return;
+    if (!flatStore_) return;
     const Val firstFeature = panel * conv_.panelWidth;
     size_t operands = 0;
-    auto listRowsOf = [&](int buffer, Dim offset) {
+    auto listRowsOf = [&](int buffer, Dim offset, DType dtype) {
       const std::optional<Linear> along = linearIn(offset, conv_.featurePosition());
       if (!along || along->stride != 1 || !offset.uses(0) || ++operands > kMostFetchedOperands) return;
       const Evaluator::Span pixels = {.position = 0, .extent = conv_.pixels(), .lanes = kMostWindowRows};
       e_.atLanes(pixels, block_.first + rows.first, {}, [&] {
-        list(advanceFloats(e_.buffer(buffer), e_(along->base) + firstFeature),
-             min(e_(conv_.features) - firstFeature, conv_.panelWidth));
+        list(advance(e_.buffer(buffer), (e_(along->base) + firstFeature) * bytesOf(dtype), Kind::I8),
+             min(e_(conv_.features) - firstFeature, conv_.panelWidth * bytesOf(dtype) / sizeof(float)));
       });
     };
     code_.when(isLast, [&] {
       forEachNode(flatStore_->value, [&](Expr node) {
-        if (node->kind == ExprKind::Load && node->dtype == DType::F32 && node->operands.empty()) {
-          listRowsOf(node->slot, node->dims[0]);
+        if (node->kind == ExprKind::Load && bitsOf(node->dtype) <= 32 && node->operands.empty()) {
+          listRowsOf(node->slot, node->dims[0], node->dtype);
         }
       });
-      if (flatStore_->value->dtype == DType::F32) listRowsOf(flatStore_->buffer, flatStore_->offset);
+      if (bitsOf(flatStore_->value->dtype) <= 32) listRowsOf(flatStore_->buffer, flatStore_->offset, flatStore_->value->dtype);
     });
   }
 
-  void multiply(WindowTile tile, Val firstRun, const Share& rows, Val panel) {
+  void multiply(Factors factors, WindowTile tile, Val firstRun, const Share& rows, Val panel) {
     auto inForm = [&](bool masked) {
       auto ofColumns = [&](int64_t columns) {
         multiplyWindowTile(e_, tile,
-                           {conv_.panelWidth, columns, hasSingleElements(conv_), floorMod(runLength_, 2) == 0, masked},
+                           {conv_.panelWidth, columns, hasSingleElements(conv_), floorMod(runLength_, 2) == 0, masked, factors},
                            rows.count, tileRows_);
       };
       const Dim rest = conv_.features - (conv_.panels() - 1) * conv_.panelWidth;
@@ -294,7 +295,7 @@ class DirectSchedule {
     columns.end = min(columns.begin + conv_.panelWidth, e_(conv_.features));
     auto finish = [&](const Store& store, Val row, Val column) {
       const Val sum = advanceFloats(sums, row * conv_.panelWidth + (column - columns.begin));
-      e_.withResult(load(sum, Kind::F32, e_.target().lanes), [&] { e_.store(store); });
+      e_.withResult(load(sum, conv_.operandType == DType::U8 ? Kind::I32 : Kind::F32, e_.target().lanes), [&] { e_.store(store); });
     };
     if (flatStore_) {
       return e_.forLanes(columns, {}, [&](Val column) {
@@ -332,7 +333,7 @@ Stage directStage(const ConvSpec& conv, const StageContext& context) {
   const Dim blocks = blocksOf(conv, MachineSizes(context.scope).threads);
   return {.plan = {.items = conv.groups * blocks * conv.panels(), .scratchBytes = Scratch(conv).end},
           .code = CpuCode{[conv, blocks](Evaluator& e) { DirectSchedule(e, conv, blocks).emit(); }},
-          .sizes = {blocks}};
+          .sizes = {blocks, conv.operandType == DType::U8 ? context.scope.machineSize(MachineSize::DotWidth) : 0}};
 }
 
 }  // namespace vmx::compiler

@@ -2,6 +2,7 @@
 // cache while the block's tiles pass over them, and meanwhile the tiles fetch the next piece, so that with few rows the
 // weights stream in without a pause. The tail of fused work is applied to each tile as soon as it is complete.
 
+#include "compiler/cpu/block_panels.h"
 #include "compiler/cpu/schedules.h"
 #include "compiler/cpu/tile.h"
 
@@ -11,6 +12,11 @@ namespace {
 constexpr int64_t kBlockRows = 32 * kTileRows;
 constexpr int64_t kPieceDepth = 384;
 constexpr int64_t kPanelRowBytes = kPanelWidth * sizeof(float);
+
+/// With more tiles than this, 16-bit weights are widened once into the scratch, and not by each tile in registers.
+constexpr int64_t kMostTilesThatWiden = 2;
+
+bool isNarrow(const MatMulSpec& product) { return factorsOf(product.panels.dtype) != Factors::F32; }
 
 Shape itemsOf(const MatMulSpec& product) {
   return join(product.batch, Shape{ceilDiv(product.rows, kBlockRows), ceilDiv(product.columns, kPanelWidth)});
@@ -40,41 +46,53 @@ class MatMulSchedule {
  private:
   void emitPiece(Val panel, const Evaluator::Span& depth, Val isLast) {
     Tile tile = {.leftStride = e_(product_.leftStride),
+                 .panel = advance(e_.scratch(), kBlockRows * kPanelWidth, Kind::F32),
                  .depth = depth.end - depth.begin,
                  .resultStride = kPanelWidth,
                  .columns = columns_.end - columns_.begin,
                  .accumulate = depth.begin};
+    const Val tiles = tileCount(rows_);
+    Val weights = tile.panel;
+    Val nextWeights = tile.panel;
     if (product_.right != nullptr) {
-      tile.panel = advance(e_.scratch(), kBlockRows * kPanelWidth, Kind::F32);
       packPanel(e_, product_.right, depth, columns_, tile.panel);
+    } else if (product_.panels.block != 0) {
+      dequantize(e_, BlockPanel::of(e_, product_, panel), depth, tile.panel);
     } else {
-      const Val panelRow = panel * e_(product_.depth) + depth.begin;
-      tile.panel = advance(e_.buffer(product_.packedBuffer), panelRow * kPanelWidth, Kind::F32);
-      // A single tile streams through the weights itself, and the hardware follows it.
-      const Val tiles = tileCount(rows_);
-      tile.fetchStep = select(tiles > 1, (divideUnsigned(tiles + (kPanelRowBytes - 1), tiles) + 3) & -4, 0);
+      const int64_t rowBytes = isNarrow(product_) ? kPanelRowBytes / 2 : kPanelRowBytes;
+      weights = advance(e_.buffer(product_.packedBuffer), (panel * e_(product_.depth) + depth.begin) * rowBytes, Kind::I8);
+      nextWeights = advance(weights, select(tiles > 1, tile.depth * rowBytes, kStreamAhead), Kind::I8);
+      tile.fetchStep = (divideUnsigned(tiles + (rowBytes - 1), tiles) + 3) & -4;
     }
+    const Val widensFirst = tiles > kMostTilesThatWiden;
+    if (isNarrow(product_)) code_.when(widensFirst, [&] { widen(weights, tile); });
+
     const Val left = advance(e_.buffer(product_.leftBuffer), e_(product_.leftOffset) + depth.begin, Kind::F32);
     forTiles(code_, rows_, [&](Val number, Val row, Val rows) {
       tile.left = advance(left, (firstRow_ + row) * tile.leftStride, Kind::F32);
       // Sums that are complete after one piece need no place of their own.
       tile.result = advance(e_.scratch(), select(isLast & equal(depth.begin, 0), 0, row * kPanelWidth), Kind::F32);
       tile.rows = rows;
-      tile.fetch = advance(tile.panel, tile.depth * (number * tile.fetchStep + kPanelRowBytes), Kind::I8);
-      multiplyTile(e_, tile);
-      code_.when(isLast, [&] { emitTail(tile, firstRow_ + row); });
+      tile.fetch = advance(nextWeights, tile.depth * number * tile.fetchStep, Kind::I8);
+      multiply(tile, weights, widensFirst);
+      code_.when(isLast, [&] { storeTile(e_, product_, tile.result, firstRow_ + row, rows, panel); });
     });
   }
 
-  void emitTail(const Tile& tile, Val firstRow) {
-    code_.loop(tile.rows, [&](Val row) {
-      e_.at(product_.rowPosition(), firstRow + row, [&] {
-        e_.forLanes(columns_, {product_.store.value}, [&](Val column) {
-          const Val sums = advance(tile.result, row * kPanelWidth + (column - columns_.begin), Kind::F32);
-          e_.withResult(load(sums, Kind::F32, e_.target().lanes), [&] { e_.store(product_.store); });
-        });
-      });
+  void widen(Val weights, const Tile& tile) {
+    const int lanes = e_.target().lanes;
+    code_.loop(0, tile.depth * kPanelWidth, lanes, [&](Val at) {
+      store(advance(tile.panel, at, Kind::F32), loadFactors(factorsOf(product_.panels.dtype), weights, at, lanes));
     });
+  }
+
+  void multiply(const Tile& inScratch, Val weights, Val isWidened) {
+    Tile tile = inScratch;
+    tile.panel = weights;
+    auto by = [&](Factors factors) { multiplyTile(e_, tile, factors); };
+    if (product_.panels.isExact()) return withByteFactors(e_, Factors::Bytes, by);
+    if (!isNarrow(product_)) return by(Factors::F32);
+    code_.when(isWidened, [&] { multiplyTile(e_, inScratch); }, [&] { by(factorsOf(product_.panels.dtype)); });
   }
 
   Evaluator& e_;
@@ -85,22 +103,29 @@ class MatMulSchedule {
   Evaluator::Span columns_;
 };
 
-}  // namespace
-
-LaunchPlan planLaunch(const MatMulSpec& product) {
-  const Dim batch = elementCount(product.batch);
-  const Dim elements = product.rows * product.columns + (product.rows + product.columns) * product.depth;
-  return {.items = elementCount(itemsOf(product)),
-          .scratchBytes = (kBlockRows + (product.right != nullptr ? kPieceDepth : 0)) * kPanelRowBytes,
-          .flops = batch * product.rows * product.columns * product.depth * 2,
-          .bytes = batch * elements * sizeof(float)};
+Stage tiledStage(const MatMulSpec& product) {
+  const bool fillsPanel = product.right != nullptr || product.panels.block != 0 || isNarrow(product);
+  auto emit = [product](Evaluator& e) {
+    e.forItems(itemsOf(product), [&](std::span<const Val> item) {
+      const size_t batch = product.batch.size();
+      e.at(0, item.first(batch), [&] { MatMulSchedule(e, product).emitItem(item[batch], item[batch + 1]); });
+    });
+  };
+  return {"", {elementCount(itemsOf(product)), (kBlockRows + (fillsPanel ? kPieceDepth : 0)) * kPanelRowBytes}, CpuCode{emit}};
 }
 
-void emitSchedule(Evaluator& e, const MatMulSpec& product) {
-  e.forItems(itemsOf(product), [&](std::span<const Val> item) {
-    const size_t batch = product.batch.size();
-    e.at(0, item.first(batch), [&] { MatMulSchedule(e, product).emitItem(item[batch], item[batch + 1]); });
-  });
+}  // namespace
+
+std::vector<Stage> planCpuStages(const MatMulSpec& product, const StageContext& context) {
+  const Panels& panels = product.panels;
+  Stage stage = panels.roundsLeft ? roundingStage(product, context) : tiledStage(product);
+  if (panels.isExact()) stage.sizes = {context.scope.machineSize(MachineSize::DotWidth)};
+  const Dim batch = elementCount(product.batch);
+  const int weightBits = panels.block != 0 ? panels.bits + 1 : isNarrow(product) ? 16 : 32;
+  stage.plan.flops = batch * product.rows * product.columns * product.depth * (panels.isExact() ? 8 : 2);
+  stage.plan.bytes = batch * (product.rows * (product.columns + product.depth) * sizeof(float) +
+                              floorDiv(product.columns * product.depth * weightBits, 8));
+  return {stage};
 }
 
 }  // namespace vmx::compiler

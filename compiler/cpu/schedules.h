@@ -9,7 +9,6 @@ namespace vmx::compiler {
 
 LaunchPlan planLaunch(const NestSpec& nest);
 LaunchPlan planLaunch(const ScanSpec& scan);
-LaunchPlan planLaunch(const MatMulSpec& product);
 LaunchPlan planLaunch(const ScatterSpec& scatter);
 LaunchPlan planLaunch(const SortSpec& sort);
 LaunchPlan planLaunch(const CompactSpec& compact);
@@ -17,12 +16,12 @@ LaunchPlan planLaunch(const SuppressSpec& suppress);
 
 void emitSchedule(Evaluator& e, const NestSpec& nest);
 void emitSchedule(Evaluator& e, const ScanSpec& scan);
-void emitSchedule(Evaluator& e, const MatMulSpec& product);
 void emitSchedule(Evaluator& e, const ScatterSpec& scatter);
 void emitSchedule(Evaluator& e, const SortSpec& sort);
 void emitSchedule(Evaluator& e, const CompactSpec& compact);
 void emitSchedule(Evaluator& e, const SuppressSpec& suppress);
 
+std::vector<Stage> planCpuStages(const MatMulSpec& product, const StageContext& context);
 std::vector<Stage> planCpuStages(const AttentionSpec& attention, const StageContext& context);
 std::vector<Stage> planCpuStages(const ConvSpec& conv, const StageContext& context);
 

@@ -3,13 +3,15 @@
 #include <array>
 #include <bit>
 
+#include "compiler/cpu/shared_function.h"
+
 namespace vmx::compiler {
 namespace {
 
 Val floats(Val pointer, Val count) { return advance(pointer, count, Kind::F32); }
 
 /// Keeps `rows` by `vectors` sums in registers over the whole depth.
-void emitStrip(Code& code, const Tile& tile, int lanes, int rows, int vectors, Val column, Val fetch, int fetches) {
+void emitStrip(Code& code, Factors factors, const Tile& tile, int lanes, int rows, int vectors, Val column, Val fetch, int fetches) {
   auto place = [&](int row, int vector) {
     return floats(tile.result, tile.resultStride * row + column + vector * lanes);
   };
@@ -24,42 +26,43 @@ void emitStrip(Code& code, const Tile& tile, int lanes, int rows, int vectors, V
 
   std::vector<Val> leftRows;
   for (int row = 0; row < rows; ++row) leftRows.push_back(floats(tile.left, tile.leftStride * row));
-  const Val panel = floats(tile.panel, column);
   code.loop(tile.depth, [&](Val k) {
     std::vector<Val> right;
     for (int vector = 0; vector < vectors; ++vector) {
-      right.push_back(load(floats(panel, k * kPanelWidth + vector * lanes), Kind::F32, lanes));
+      right.push_back(loadFactors(factors, tile.panel, k * kPanelWidth + (column + vector * lanes), lanes));
     }
     for (int i = 0; i < fetches; ++i) prefetch(advance(fetch, (k * fetches + i) * tile.fetchStep, Kind::I8), true);
     for (int row = 0; row < rows; ++row) {
       const Val left = splat(load(floats(leftRows[row], k), Kind::F32), lanes);
       for (int vector = 0; vector < vectors; ++vector) {
         const Variable& sum = sums[row * vectors + vector];
-        sum.set(fma(left, right[vector], sum.get()));
+        sum.set(multiplyAdd(factors, left, right[vector], sum.get()));
       }
     }
   });
   forEachSum([&](int i, int row, int vector) { store(place(row, vector), sums[i].get()); });
 }
 
-void emitTileOfRows(Code& code, const CpuTarget& target, Tile tile, int rows) {
+void emitTileOfRows(Code& code, const CpuTarget& target, Factors factors, Tile tile, int rows) {
   const int lanes = target.lanes;
-  const int vectors = std::min<int>(kPanelWidth / lanes, std::bit_floor<unsigned>(target.accumulators / rows));
+  const int vectors = std::min<int>(kPanelWidth / lanes, std::bit_floor<unsigned>(accumulatorsFor(factors, target) / rows));
   const int strips = kPanelWidth / (vectors * lanes);
   // With two tiles to a panel, each must fetch two of the four cache lines in a row of the next one.
-  const int fetches = strips == 1 ? 2 : 1;
+  // One or two rows are bound by memory, and may have to fetch all of them.
+  const int lines = factors == Factors::F16 || factors == Factors::Bf16 ? 2 : 4;
+  const int fetches = rows <= 2 ? std::max(lines / strips, 1) : strips == 1 ? 2 : 1;
   const Val perStrip = divideUnsigned(tile.fetchStep, strips);
   tile.fetchStep = divideUnsigned(perStrip, fetches);
   if (strips == 1 && lanes == kWidestVector) {
     code.choose(divideUnsigned(tile.columns + (lanes - 1), lanes), 1, vectors, [&](int used) {
-      emitStrip(code, tile, lanes, rows, used, code.integer(0), tile.fetch, used == vectors ? fetches : 0);
+      emitStrip(code, factors, tile, lanes, rows, used, code.integer(0), tile.fetch, used == vectors ? fetches : 0);
     });
     return;
   }
   const int width = vectors * lanes;
   code.loop(0, tile.columns, width, [&](Val column) {
     const Val fetch = advance(tile.fetch, divideUnsigned(column, width) * tile.depth * perStrip, Kind::I8);
-    emitStrip(code, tile, lanes, rows, vectors, column, fetch, fetches);
+    emitStrip(code, factors, tile, lanes, rows, vectors, column, fetch, fetches);
   });
 }
 
@@ -92,23 +95,29 @@ void transposeVectors(std::vector<Val>& vectors) {
   }
 }
 
-void multiplyTile(Evaluator& e, const Tile& tile) {
-  Code& code = e.code();
-  const std::string name = "multiply_tile";
-  llvm::Function* function = code.find(name);
-  if (function == nullptr) {
-    constexpr Kind kPointer = Kind::Pointer;
-    constexpr Kind kInteger = Kind::I64;
-    static constexpr std::array kKinds = {kPointer, kInteger, kPointer, kInteger, kPointer, kInteger,
-                                          kInteger, kInteger, kInteger, kPointer, kInteger};
-    function = code.define(name, kKinds, false, [&](std::span<const Val> p) {
-      const Tile given = {p[0], p[1], p[2], p[3], p[4], p[5], p[6], p[7], p[8], p[9], p[10]};
-      code.choose(given.rows, 1, kTileRows, [&](int rows) { emitTileOfRows(code, e.target(), given, rows); });
+void multiplyTile(Evaluator& e, const Tile& tile, Factors factors) {
+  callShared(e.code(), fmt::format("multiply_tile_{}", static_cast<int>(factors)),
+             {tile.left, tile.leftStride, tile.panel, tile.depth, tile.result, tile.resultStride, tile.rows, tile.columns,
+              tile.accumulate, tile.fetch.exists() ? tile.fetch : tile.panel, tile.fetchStep},
+             [&](std::span<const Val> p) {
+               const Tile given = {p[0], p[1], p[2], p[3], p[4], p[5], p[6], p[7], p[8], p[9], p[10]};
+               e.code().choose(given.rows, 1, kTileRows,
+                               [&](int rows) { emitTileOfRows(e.code(), e.target(), factors, given, rows); });
+             });
+}
+
+void storeTile(Evaluator& e, const MatMulSpec& product, Val sums, Val firstRow, Val rows, Val panel) {
+  const Val first = panel * kPanelWidth;
+  const Evaluator::Span columns = {product.columnPosition(), product.columns, first, min(first + kPanelWidth, e(product.columns))};
+  const Kind kind = product.panels.isExact() ? Kind::I32 : Kind::F32;
+  e.code().loop(rows, [&](Val row) {
+    e.at(product.rowPosition(), firstRow + row, [&] {
+      e.forLanes(columns, {product.store.value}, [&](Val column) {
+        const Val place = advance(sums, row * kPanelWidth + (column - first), kind);
+        e.withResult(load(place, kind, e.target().lanes), [&] { e.store(product.store); });
+      });
     });
-  }
-  code.call(function,
-            std::array{tile.left, tile.leftStride, tile.panel, tile.depth, tile.result, tile.resultStride, tile.rows,
-                       tile.columns, tile.accumulate, tile.fetch.exists() ? tile.fetch : tile.panel, tile.fetchStep});
+  });
 }
 
 void forTiles(Code& code, Val rows, const std::function<void(Val, Val, Val)>& body) {

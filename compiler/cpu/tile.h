@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "compiler/cpu/evaluator.h"
+#include "compiler/cpu/factors.h"
 #include "compiler/ir/ops.h"
 
 // The parts that every matrix product on the CPU is made of. A panel is a float32 matrix of kPanelWidth columns.
@@ -12,6 +12,8 @@ using op::kPanelWidth;
 inline constexpr int64_t kTileRows = 6;
 /// The most lanes of any target. Panels in scratch have room for a multiple of this many rows.
 inline constexpr int64_t kWidestVector = 16;
+/// How many bytes ahead of their use weights are fetched, where they are used once.
+inline constexpr int64_t kStreamAhead = 4096;
 
 /// result[rows, columns] (+)= left[rows, depth] * panel[depth, columns]. Strides are in elements. It may write all
 /// kPanelWidth columns of the result.
@@ -31,7 +33,9 @@ struct Tile {
 };
 
 /// Calls the function that multiplies tiles, which all kernels of a module share.
-void multiplyTile(Evaluator& e, const Tile& tile);
+void multiplyTile(Evaluator& e, const Tile& tile, Factors factors = Factors::F32);
+/// Passes some rows of a panel of sums through the product's tail.
+void storeTile(Evaluator& e, const MatMulSpec& product, Val sums, Val firstRow, Val rows, Val panel);
 
 /// Shares out `rows` evenly over the fewest tiles, and runs `body(number, firstRow, rows)` for each.
 void forTiles(Code& code, Val rows, const std::function<void(Val, Val, Val)>& body);

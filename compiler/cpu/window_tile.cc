@@ -33,7 +33,7 @@ void emitStrip(Code& code, const WindowTile& tile, const WindowTileForm& form, i
       const Val left = splat(load(advanceFloats(starts[row], element), Kind::F32), lanes);
       for (int i = 0; i < vectors; ++i) {
         const Variable& sum = sums[row * vectors + i];
-        sum.set(fma(left, right[i], sum.get()));
+        sum.set(multiplyAdd(form.factors, left, right[i], sum.get()));
       }
     }
   };
@@ -63,7 +63,7 @@ void emitStrip(Code& code, const WindowTile& tile, const WindowTileForm& form, i
 void callStrip(Evaluator& e, const WindowTile& tile, const WindowTileForm& form, int rows, int vectors) {
   Code& code = e.code();
   const std::string name =
-      fmt::format("windows_{}x{}_of_{}{}{}", rows, vectors, form.width, form.masked ? "_masked" : "",
+      fmt::format("windows_{}_{}x{}_of_{}{}{}", static_cast<int>(form.factors), rows, vectors, form.width, form.masked ? "_masked" : "",
                   form.singleElements ? "_single"
                   : form.evenLength   ? "_even"
                                       : "");
@@ -89,7 +89,7 @@ void multiplyWindowTile(Evaluator& e, const WindowTile& tile, const WindowTileFo
   Code& code = e.code();
   const int lanes = e.target().lanes;
   const int vectors = static_cast<int>((form.columns + lanes - 1) / lanes);
-  const int stripVectors = e.target().accumulators / mostRows;
+  const int stripVectors = accumulatorsFor(form.factors, e.target()) / mostRows;
   const int strips = (vectors + stripVectors - 1) / stripVectors;
   auto strip = [&](Val number, int width) {
     WindowTile part = tile;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/cpu/evaluator.h"
+#include "compiler/cpu/factors.h"
 
 // The product at the heart of a convolution on the CPU. Its left rows are windows that it reads where they lie.
 namespace vmx::compiler {
@@ -36,6 +36,7 @@ struct WindowTileForm {
   bool singleElements = false;  // `length` is 1
   bool evenLength = false;
   bool masked = true;  // else `runMasks` is ignored
+  Factors factors = Factors::F32;
 };
 
 /// The most rows of a tile in a panel of that width.

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "compiler/ir/constants.h"
+#include "compiler/ir/quantized.h"
 #include "compiler/ir/views.h"
 #include "format/kernel_abi.h"
 
@@ -131,6 +132,9 @@ Value matmul(Value a, Value b) {
   graph.require(isEqual(a.size(-1), b.size(-2)), failure);
   b = conform(b, replaced(b.shape(), b.rank() - 2, a.size(-1)), "the second operand");
   if (b.rank() == 2) {
+    const std::optional<Quantized> weights = asQuantized(b);
+    const std::optional<Quantized> left = weights ? asQuantized(a) : std::nullopt;
+    if (left && suitIntegerKernels(*left, *weights, 1)) return integerProduct(*left, *weights);
     const Shape rows = slice(a.shape(), 0, -1);
     return reshape(batchedProduct(reshape(a, {elementCount(rows), a.size(-1)}), b), join(rows, Shape{b.size(1)}));
   }

@@ -15,7 +15,7 @@ Dim panelWidthFor(Dim features, int64_t widest) {
 }
 
 /// Of a matrix [groups * features, depth].
-Value panelsOf(Value matrix, int64_t groups, int64_t widest) {
+Value groupPanelsOf(Value matrix, int64_t groups, int64_t widest) {
   const Dim features = floorDiv(matrix.size(0), groups);
   const Dim width = panelWidthFor(features, widest);
   return pad(
@@ -29,11 +29,14 @@ Value panelsOf(Value matrix, int64_t groups, int64_t widest) {
 Value convolution(Value image, Value weights, op::Conv window, const Shape& stops, int64_t groups) {
   Graph& graph = image.graph();
   // Transformed weights and sums take four times the room, so narrower panels keep them in the cache.
-  const bool isNarrow = graph.backend == Backend::Cpu && graph.winograd && suitsWinograd(window);
+  const bool isNarrow = graph.backend == Backend::Cpu && graph.winograd && isFloat(image.dtype()) && suitsWinograd(window);
   const Value matrix = reshape(weights, {weights.size(0), elementCount(slice(weights.shape(), 1))});
-  const Value panels = panelsOf(matrix, groups, isNarrow ? op::kPanelWidth / 2 : op::kPanelWidth);
+  Value panels = groupPanelsOf(matrix, groups, isNarrow ? op::kPanelWidth / 2 : op::kPanelWidth);
   const Shape shape = join(join(Shape{image.size(0)}, stops), Shape{weights.size(0)});
-  return graph.add(std::move(window), {image, panels}, {DType::F32, shape});
+  if (isFloat(image.dtype())) return graph.add(std::move(window), {image, panels}, {DType::F32, shape});
+  panels = reindex(panels, join(replaced(panels.shape(), 2, floorDiv(panels.size(2), 4)), Shape{4}),
+                   [](const Index& at) { return Index{at[0], at[1], at[2] * 4 + at[4], at[3]}; });
+  return graph.add(std::move(window), {image, panels}, {DType::I32, shape});
 }
 
 bool suitsWinograd(const op::Conv& window) {

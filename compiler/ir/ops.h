@@ -172,6 +172,8 @@ inline constexpr int64_t kPanelWidth = 64;
 /// float32 images [batch, sizes..., groups * channels], zero outside, and weights [groups, panels, depth, width] give
 /// [batch, stops..., groups * features]. The depth runs over (taps..., channels). A group's feature f lies in column
 /// f % width of panel f / width, and the width is a constant multiple of 16 up to kPanelWidth.
+///
+/// A uint8 image gives int32. The weights are then the bits of int8, as [groups, panels, depth / 4, width, 4].
 struct Conv {
   Shape taps;
   Shape strides;

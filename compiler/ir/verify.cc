@@ -83,24 +83,21 @@ class TypeRules {
   }
 
   bool operator()(const op::MatMul& product) const {
-    if (result().dtype() != DType::F32 || x_[0].dtype() != x_[1].dtype()) return false;
-    if (product.transposed) return provablyEqual(x_[1].shape(), {result().size(1), x_[0].size(1)});
     const Dim depth = x_[0].size(-1);
     const Dim columns = result().size(-1);
-    const Shape right = product.packed ? Shape{ceilDiv(columns, op::kPanelWidth), depth, op::kPanelWidth}
-                                       : join(slice(result().shape(), 0, -2), Shape{depth, columns});
-    return provablyEqual(slice(x_[0].shape(), 0, -1), slice(result().shape(), 0, -1)) &&
-           provablyEqual(x_[1].shape(), right);
+    Shape right = join(slice(result().shape(), 0, -2), Shape{depth, columns});
+    if (product.transposed) right = {columns, depth};
+    if (product.packed) right = {ceilDiv(columns, op::kPanelWidth), depth, op::kPanelWidth};
+    if (product.bits != 0) right = {right[0], floorDiv(depth * product.bits, 32), op::kPanelWidth, 4};
+    return givesSums() && (product.packed || x_[0].dtype() == x_[1].dtype()) && provablyEqual(x_[1].shape(), right) &&
+           provablyEqual(slice(x_[0].shape(), 0, -1), slice(result().shape(), 0, -1));
   }
-
   bool operator()(const op::Conv& conv) const {
     const Value weights = x_[1];
-    if (result().dtype() != DType::F32 || weights.dtype() != x_[0].dtype()) return false;
-    return x_[0].rank() == std::ssize(conv.taps) + 2 && result().rank() == x_[0].rank() && weights.rank() == 4 &&
-           weights.size(0).isConstant() && weights.size(3).isConstant() &&
-           provablyEqual(x_[0].size(0), result().size(0));
+    if (!givesSums() || weights.dtype() != x_[0].dtype()) return false;
+    return x_[0].rank() == std::ssize(conv.taps) + 2 && result().rank() == x_[0].rank() && weights.rank() >= 4 &&
+           weights.size(0).isConstant() && weights.size(3).isConstant() && provablyEqual(x_[0].size(0), result().size(0));
   }
-
   bool operator()(const op::Scan&) const { return worksOnRows(); }
   bool operator()(const op::Softmax&) const { return worksOnRows(); }
   bool operator()(const op::Normalize&) const { return worksOnRows(); }
@@ -137,6 +134,7 @@ class TypeRules {
   bool yieldsResults(const Region& region) const {
     return std::ranges::equal(region.results, op_.types, {}, &Value::dtype, &Type::dtype);
   }
+  bool givesSums() const { return result().dtype() == (x_[0].dtype() == DType::U8 ? DType::I32 : DType::F32); }
   bool keepsDType() const { return x_.at(0).dtype() == result().dtype(); }
   bool usesAxes(const Index& index) const { return indicesOf(index) < indexBit(result().rank()); }
   bool indexes(const Index& index) const {

@@ -28,6 +28,10 @@ ConvSpec lowerConv(const Op& op, const op::Conv& conv, Store store, ElementReade
     spec.imageStrides.push_back(offset.stride);
   }
 
+  if (spec.operandType == DType::U8) {
+    spec.channels = floorDiv(spec.channels, 4);
+    for (Dim& stride : std::span(spec.imageStrides).first(image.rank() - 1)) stride = floorDiv(stride, 4);
+  }
   const Dim feature =
       scope.index(spec.groupPosition(), groups) * spec.features + scope.index(spec.featurePosition(), spec.features);
   auto splitFeatures = [&](Dim dim) { return substituteIndex(dim, image.rank() - 1, feature); };

@@ -145,6 +145,8 @@ void Fusion::decideGrouped(const Op& op, const Group& group) {
     if (groups_.of(operand.op()) == &group) continue;
     if (chain->head != &op) {
       read(op, operand, {.reader = &*chain});
+    } else if (op.is<op::Conv, op::MatMul>() && operand.dtype() == DType::U8) {
+      readInMemory(operand);  // its rows must be whole words
     } else if (op.is<op::Conv>() && &operand == op.operands.data()) {
       const Index at = axesOf(operand);
       readStrided(operand, at, indicesOf(at), provablyAtMost(operand.size(-1), kFewChannels) ? 0 : at.back());

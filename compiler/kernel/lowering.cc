@@ -114,14 +114,28 @@ class GroupLowering {
     spec.leftStride = rows.stride;
     if (product.packed) {
       spec.packedBuffer = reader_.bufferOf(right);
+      spec.panels = panelsOf(product);
     } else {
       spec.right = reader_.read(right, product.transposed ? Index{at_.back(), depth} : replaced(at_, spec.rowPosition(), depth));
     }
-    spec.store = storeOf(pool_.result(DType::F32));
+    if (spec.panels.isExact()) {
+      for (Dim* bytes : {&spec.depth, &spec.leftStride}) *bytes = floorDiv(*bytes, 4);
+    }
+    spec.store = storeOf(pool_.result(head_.result().dtype()));
     return spec;
   }
 
-  KernelSpec lower(const op::Conv& conv) { return lowerConv(head_, conv, storeOf(pool_.result(DType::F32)), reader_); }
+  Panels panelsOf(const op::MatMul& product) {
+    const std::vector<Value>& operands = head_.operands;
+    Panels panels = {operands[1].dtype(), product.bits, product.block, product.roundsLeft};
+    if (product.block == 0) return panels;
+    panels.scaleBuffer = reader_.bufferOf(operands[2]);
+    panels.scaleType = operands[2].dtype();
+    if (operands.size() > 3) panels.zeroBuffer = reader_.bufferOf(operands[3]);
+    return panels;
+  }
+
+  KernelSpec lower(const op::Conv& conv) { return lowerConv(head_, conv, storeOf(pool_.result(head_.result().dtype())), reader_); }
 
   KernelSpec attention() {
     reader_.noteComposite("attention");

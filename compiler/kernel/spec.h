@@ -51,7 +51,7 @@ struct Panels {
   DType scaleType = DType::F32;
   int zeroBuffer = -1;
 
-  /// Whether the product is one of uint8 and int8, with an int32 Result.
+  /// Whether the product is one of uint8 and int8, with an int32 Result. Its depth then counts words of four.
   bool isExact() const { return bits != 0 && block == 0; }
 };
 
@@ -98,6 +98,7 @@ struct ConvSpec {
   Shape imageStrides;
   int weightsBuffer = 0;
   int64_t panelWidth = 0;
+  /// With uint8, an element of the image or the weights is a word of four channels.
   DType operandType = DType::F32;
   Store store;
   VMX_KERNEL_FAMILY("conv", batch, sizes, stops, taps, strides, dilations, before, groups, channels, features,

@@ -8,7 +8,7 @@ const Operator* findOperator(std::string_view domain, std::string_view name) {
   static const auto kTable = [] {
     std::map<std::pair<std::string_view, std::string_view>, Operator> table;
     for (const auto family : {
-             activationOperators,   attentionOperators, castOperators,          convolutionOperators,
+             activationOperators,   attentionOperators, blockProductOperators, castOperators,          convolutionOperators,
              elementwiseOperators,  fusedOperators,     generatorOperators,     indexingOperators,
              layoutOperators,       linearOperators,    normalizationOperators, poolingOperators,
              quantizationOperators, randomOperators,    recurrentOperators,     reductionOperators,

@@ -32,6 +32,7 @@ const Operator* findOperator(std::string_view domain, std::string_view name);
 // The families, each from the file of its name in ops/.
 std::vector<Operator> activationOperators();
 std::vector<Operator> attentionOperators();
+std::vector<Operator> blockProductOperators();
 std::vector<Operator> castOperators();
 std::vector<Operator> convolutionOperators();
 std::vector<Operator> elementwiseOperators();

@@ -73,6 +73,7 @@ std::vector<Declaration> declarations() {
       {"SkipSimplifiedLayerNormalization", "FFFf", 4, {{"epsilon", kSkipEpsilon}}},
       {"LayerNormalization", "FFf", 3, norm, ""},
       {"SimplifiedLayerNormalization", "FF", 2, norm, ""},
+      {"MatMulNBits", "FAFaif", 1, {{"K", kInteger}, {"N", kInteger}, {"bits", 4}, {"block_size", kInteger}, {"accuracy_level", 0}}},
       {"Gelu", "F", 1, {}},
       {"BiasGelu", "FF", 1, {}},
       {"FastGelu", "Ff", 1, {}},

@@ -6,6 +6,7 @@
 
 #include "compiler/ir/arithmetic.h"
 #include "compiler/ir/constants.h"
+#include "compiler/ir/quantized.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/views.h"
 #include "compiler/passes/passes.h"
@@ -24,12 +25,8 @@ struct Affine {
 /// The static vector that `value` repeats along all axes but the last, if there is one.
 Value perChannel(Value value) {
   if (!value.size(-1).isConstant()) return {};
-  const auto* view = value.madeBy<op::Reindex>();
-  const IndexSet varying = indicesOf(view != nullptr ? view->index : value.graph().scope().indices(value.shape()));
-  if ((varying & ~indexBit(value.rank() - 1)) != 0) return {};
-  const Value vector =
-      reindex(value, {value.size(-1)}, [&](const Index& at) { return join(Index(value.rank() - 1), at); });
-  return vector.op().isStatic ? vector : Value();
+  const Value vector = repeatedPart(value, value.rank() - 1);
+  return vector && vector.op().isStatic ? vector : Value();
 }
 
 /// The windows times the weights, if `sums` adds up such products with the channels innermost.
@@ -49,7 +46,7 @@ Value depthwiseTerms(Value sums) {
 }
 
 bool hasConstantWeights(Value sums) {
-  return sums.madeBy<op::Conv>() != nullptr ? sums.operand(1).op().isStatic : static_cast<bool>(depthwiseTerms(sums));
+  return sums.madeBy<op::Conv>() != nullptr ? isFloat(sums.dtype()) && sums.operand(1).op().isStatic : static_cast<bool>(depthwiseTerms(sums));
 }
 
 Value scaled(Value sums, Value scale) {

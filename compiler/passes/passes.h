@@ -23,6 +23,8 @@ void findComposites(Graph& graph);
 void foldAffineSteps(Graph& graph);
 void mergeProjections(Graph& graph);
 void packWeights(Graph& graph);
+void shareTables(Graph& graph);
+void narrowWeights(Graph& graph);
 void arrangeCudaOperands(Graph& graph);
 
 }  // namespace vmx::compiler

@@ -23,6 +23,9 @@ void optimize(Graph& graph, const std::function<void(std::string_view)>& afterPa
   run("merge-projections", mergeProjections);
   run("pack-weights", graph.backend == Backend::Cuda ? arrangeCudaOperands : packWeights);
   run("fold-constants", [](Graph& g) { foldConstants(g, kMaxElements); });
+  if (graph.backend == Backend::Cuda) return;
+  run("share-tables", shareTables);
+  run("narrow-weights", narrowWeights);
 }
 
 }  // namespace vmx::compiler

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "compiler/ir/arithmetic.h"
 #include "compiler/ir/constants.h"
+#include "compiler/ir/quantized.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/views.h"
 #include "compiler/passes/passes.h"
@@ -15,10 +17,28 @@ namespace {
 bool feedsAttention(Value value, const Users& users, int depth = 0) {
   constexpr int kDeepestSearch = 10;
   return std::ranges::any_of(users.of(value), [&](const Op* user) {
-    if (user->is<op::MatMul>()) return !isProjection(*user);
+    if (user->is<op::MatMul>()) return !user->operands[1].op().isStatic;
     return depth < kDeepestSearch && user->is<op::Map, op::Reshape, op::Reindex, op::Concat>() &&
            feedsAttention(user->result(), users, depth + 1);
   });
+}
+
+/// With 8 bits the codes lie evenly around 0. With 4 they span just a block's own range, which holds 0.
+BlockWeights inBlocks(Value weights, int bits) {
+  constexpr int64_t kBlock = 32;
+  const Dim blocks = ceilDiv(weights.size(0), kBlock);
+  auto source = [](const Index& at) { return Index{at[0] * kBlock + at[1], at[2]}; };
+  const Value x = pad(weights, {blocks, kBlock, weights.size(1)}, source, scalar(weights.graph(), DType::F32, 0));
+  const Value low = min(reduce(ScalarOp::Min, x, {1}, true), 0);
+  const Value high = max(reduce(ScalarOp::Max, x, {1}, true), 0);
+  const int top = (1 << bits) - 1;
+  // The margin keeps a scale from being rounded down.
+  const Value scales = cast((bits == 8 ? max(high, -low) / 127 : (high - low) / top) * (1 + 0x1p-8), DType::BF16);
+  const Value steps = max(cast(scales, DType::F32), std::numeric_limits<float>::min());
+  const Value zeros = bits == 8 ? fullLike(low, 128) : map(ScalarOp::Round, {-low / steps});
+  const Value codes = cast(min(max(map(ScalarOp::Round, {x / steps}) + zeros, 0), top), DType::U8);
+  return {bits, kBlock, reshape(codes, {blocks * kBlock, weights.size(1)}), pick(scales, 1, 0),
+          bits == 8 ? Value() : cast(pick(zeros, 1, 0), DType::U8)};
 }
 
 }  // namespace
@@ -66,10 +86,10 @@ void packWeights(Graph& graph) {
   Rewriter::run(graph, [&](const Op&, Value product, const Rewriter&) {
     if (!isProjection(product.op())) return Value();
     const Value weights = product.operand(1);
-    const Value panels = pad(
-        weights, {ceilDiv(weights.size(1), op::kPanelWidth), weights.size(0), op::kPanelWidth},
-        [](const Index& at) { return Index{at[1], at[0] * op::kPanelWidth + at[2]}; }, scalar(graph, DType::F32, 0));
-    return graph.add(op::MatMul{.packed = true}, {product.operand(0), panels}, product.type());
+    if (graph.weights == WeightFormat::Int8 || graph.weights == WeightFormat::Int4) {
+      return blockProduct(product.operand(0), inBlocks(weights, graph.weights == WeightFormat::Int8 ? 8 : 4), true);
+    }
+    return graph.add(op::MatMul{.packed = true}, {product.operand(0), panelsOf(weights)}, product.type());
   });
 }
 

@@ -88,7 +88,7 @@ TEST(PassesTest, PacksWeights) {
             "assume n == 2\n"
             "%0 = constant : float32[1, 2, 64]\n"
             "%1 = parameter 0 : float32[m, 2]\n"
-            "%2 = matmul true (%1, %0) : float32[m, 3]\n"
+            "%2 = matmul true 0 0 false false (%1, %0) : float32[m, 3]\n"
             "output 0 2 (%2)\n");
 }
 

@@ -62,7 +62,7 @@ def test_a_model_in_16_bits_keeps_its_weights_so():
     compiled = assert_matches_onnxruntime(
         projection(256, 512, dtype="float16"), {"x": eighths(20, 256).astype("e")}, flags=flags("tf32"), rtol=1e-3, atol=0.04
     )
-    assert compiled.dump["weight_bytes"] < 256 * 512 * 2.1
+    assert compiled.dump["weights"]["bytes"] < 256 * 512 * 2.1
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
@@ -109,12 +109,12 @@ def test_attention(precision, bits, depth):
 
 
 @pytest.mark.parametrize("precision", ["tf32", "f16"])
-def test_a_large_product_goes_to_the_library(precision, monkeypatch):
+def test_a_large_product_goes_to_the_library(precision, tmp_path, monkeypatch):
     model = projection(1024, 1024, tail="y = Identity(b)")
     compiled = assert_exact(model, precision, {"x": eighths(1030, 1024)})
 
     def kernels(rows):
-        report = compiled.report("--dim", f"m={rows}", "--profile")
+        report = compiled.report("--dim", f"m={rows}", "--profile", "--trace", tmp_path / "trace.json")
         return [entry["kernel"] for entry in report["profile"]]
 
     assert "cublasLt" in kernels(1030)

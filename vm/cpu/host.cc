@@ -75,8 +75,8 @@ int hostCpuLevel() {
   return std::min(detectCpuLevel(), cpuLevelOf(cap));
 }
 
-bool hostHasVnni() {
-  const int level = hostCpuLevel();
+bool hostHasVnni(std::string_view target) {
+  const int level = cpuLevelOf(target) != 0 ? cpuLevelOf(target) : hostCpuLevel();
   if (level == 4) return __builtin_cpu_supports("avx512vnni");
   return level == 3 && __builtin_cpu_supports("avxvnni");
 }

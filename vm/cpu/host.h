@@ -11,8 +11,8 @@ int cpuLevelOf(std::string_view target);
 /// The highest x86-64 level, from 1 to 4, that this machine runs and the environment variable VMX_CPU_LEVEL allows.
 int hostCpuLevel();
 
-/// Whether it sums products of bytes in one step, in vectors of hostCpuLevel().
-bool hostHasVnni();
+/// Whether it sums products of bytes in one step, in the vectors of a target's code.
+bool hostHasVnni(std::string_view target);
 
 /// The size of one core's second-level cache, or a common one if the system does not tell.
 int64_t coreCacheBytes();

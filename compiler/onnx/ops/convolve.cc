@@ -4,6 +4,7 @@
 #include "compiler/onnx/ops/convolve.h"
 
 #include "compiler/ir/convolution.h"
+#include "compiler/ir/quantized.h"
 #include "compiler/shape/proof.h"
 
 namespace vmx::compiler {
@@ -43,22 +44,40 @@ Value sumWindows(Value image, Value weights, const Slides& slides, Dim groupFeat
   return reduceTrailing(ScalarOp::Add, windows * factors, rank);
 }
 
-}  // namespace
-
-Value convolve(Value image, Value weights, Value bias, const Slides& slides, int64_t groups) {
-  const Dim groupFeatures = floorDiv(weights.size(0), groups);
-  const bool isThin = groups > 1 && provablyLess(groupFeatures, kFewestFeaturesForProduct);
-  const CompositeLabel label(image.graph(), "conv");
-  if (isThin || image.dtype() != DType::F32) return addBias(sumWindows(image, weights, slides, groupFeatures), bias);
-
+op::Conv windowOf(const Slides& slides) {
   op::Conv window = {.taps = each(slides, &Slide::taps), .before = each(slides, &Slide::before)};
   for (const Slide& slide : slides) {
     window.strides.emplace_back(slide.stride);
     window.dilations.emplace_back(slide.dilation);
   }
+  return window;
+}
+
+bool isThin(Value weights, int64_t groups) {
+  return groups > 1 && provablyLess(floorDiv(weights.size(0), groups), kFewestFeaturesForProduct);
+}
+
+/// The same sums by an integer kernel, if both operands were dequantised or centred. Channels are last.
+Value convolveCodes(Value image, Value weights, const Slides& slides, int64_t groups) {
+  const std::optional<Quantized> a = asQuantized(image);
+  const std::optional<Quantized> b = asQuantized(weights);
+  if (!a || !b || !suitIntegerKernels(*a, *b, 0) || (groups > 1 && floorMod(weights.size(-1), 4) != 0)) return {};
+  return integerConvolution(*a, *b, windowOf(slides), each(slides, &Slide::stops), groups);
+}
+
+}  // namespace
+
+Value convolve(Value image, Value weights, Value bias, const Slides& slides, int64_t groups) {
+  const Dim groupFeatures = floorDiv(weights.size(0), groups);
+  const CompositeLabel label(image.graph(), "conv");
   const int last = image.rank() - 1;
-  const Value sums =
-      convolution(moveAxis(image, 1, last), moveAxis(weights, 1, last), window, each(slides, &Slide::stops), groups);
+  const Value pixels = moveAxis(image, 1, last);
+  const Value filters = moveAxis(weights, 1, last);
+  Value sums = isThin(weights, groups) ? Value() : convolveCodes(pixels, filters, slides, groups);
+  if (!sums && (isThin(weights, groups) || image.dtype() != DType::F32)) {
+    return addBias(sumWindows(image, weights, slides, groupFeatures), bias);
+  }
+  if (!sums) sums = convolution(pixels, filters, windowOf(slides), each(slides, &Slide::stops), groups);
   return moveAxis(bias ? sums + bias : sums, last, 1);
 }
 

@@ -31,10 +31,18 @@ DType dtypeOr(const Node& node, std::string_view attribute, DType otherwise) {
 /// From a number that is scaled already. `zero` may be empty.
 Value quantized(const Node& node, Value scaled, Value zero, DType dtype) {
   Value y = isFloat(dtype) ? widened(scaled) : roundToEven(widened(scaled));
-  if (zero) y = y + cast(zero, y.dtype());
+  if (zero && uniformValueOf(zero) != 0) y = y + cast(zero, y.dtype());
   if (isFloat(dtype)) return castAsAsked(node, y, dtype);
   const Interval range = rangeOf(dtype);
   return cast(min(where(y > range.min, y, static_cast<double>(range.min)), range.max), dtype);
+}
+
+bool followsIntegerProduct(Value value, int depth = 0) {
+  constexpr int kDeepestSearch = 24;
+  const Op& op = value.op();
+  if (op.is<op::MatMul, op::Conv>()) return value.dtype() == DType::I32;
+  if (op.isStatic || depth == kDeepestSearch || !op.is<op::Map, op::Reindex, op::Reshape>()) return false;
+  return followsIntegerProduct(op.operands[op.operands.size() == 3 ? 1 : 0], depth + 1);
 }
 
 Value quantizeLinear(const Node& node) {
@@ -48,6 +56,10 @@ Value quantizeLinear(const Node& node) {
   const DType ofScale = scale.dtype() == DType::F8E8M0 ? DType::F32 : scale.dtype();
   const DType precision = dtypeOr(node, "precision", isFloat(ofScale) ? ofScale : DType::F64);
   if (!isFloat(precision)) node.fail({"'precision' is {}, but must be a float type", nameOf(precision)});
+  // After an integer product, a division would take longer than the sums. Runtimes merge the scales there too.
+  if (precision == DType::F32 && followsIntegerProduct(x)) {
+    return quantized(node, cast(x, precision) * (1 / cast(scale, precision)), zero, dtype);
+  }
   return quantized(node, cast(x, precision) / cast(scale, precision), zero, dtype);
 }
 

@@ -47,9 +47,12 @@ def test_stands_in_for_onnxruntime(tmp_path):
 
 
 def test_other_providers_fall_back_with_a_warning():
-    with pytest.warns(UserWarning, match="no CUDAExecutionProvider"):
-        session = vmx.InferenceSession(MODEL, providers=["CUDAExecutionProvider", "CPUExecutionProvider"])
-    assert session.get_providers() == vmx.get_available_providers()
+    with pytest.warns(UserWarning, match="no CoreMLExecutionProvider"):
+        session = vmx.InferenceSession(MODEL, providers=["CoreMLExecutionProvider", "CPUExecutionProvider"])
+    assert session.get_providers() == ["CPUExecutionProvider"]
+    with pytest.warns(UserWarning, match="runs on the CPU, because there is no CUDA device 99"):
+        session = vmx.InferenceSession(MODEL, providers=[("CUDAExecutionProvider", {"device_id": 99}), "CPUExecutionProvider"])
+    assert session.get_providers() == ["CPUExecutionProvider"]
 
 
 def test_pickles_with_its_options(tmp_path, monkeypatch):
@@ -69,5 +72,5 @@ def test_backend():
     node = onnx.helper.make_node("Clip", ["x", "", "high"], ["y"])
     assert vmx.backend.run_node(node, [np.float32([1, 5]), np.float32(2)])[0].tolist() == [1, 2]
     assert vmx.backend.supports_device("CPU")
-    with pytest.raises(vmx.UnsupportedError, match="CUDA"):
-        vmx.backend.prepare(MODEL, "CUDA")
+    with pytest.raises(vmx.UnsupportedError, match="NPU"):
+        vmx.backend.prepare(MODEL, "NPU")
