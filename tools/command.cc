@@ -39,7 +39,7 @@ void Command::addModels(std::vector<std::string>& paths, const std::string& help
     return true;
   };
   constexpr int kMostModels = 256;
-  app_->add_option("MODEL", keep, help)->expected(1, kMostModels)->required()->option_text(" ");
+  app_->add_option("MODEL", keep, help)->expected(1, kMostModels)->allow_extra_args()->required()->option_text(" ");
 }
 
 void Command::add(const std::string& name, bool& flag, const std::string& help) { app_->add_flag(name, flag, help); }

@@ -121,6 +121,8 @@ Val countLeadingZeros(Val a);
 
 /// `count` elements of `kind` further on. With a vector of counts it gives a vector of pointers.
 Val advance(Val pointer, Val count, Kind kind);
+/// As an int64.
+Val addressOf(Val pointer);
 /// Through a vector of pointers these gather and scatter. Memory is not touched in lanes that `mask` excludes, which
 /// read as 0. The CPU assumes no alignment, and CUDA that of one element.
 Val load(Val pointer, Kind kind, int lanes = 1, Val mask = {});

@@ -249,6 +249,11 @@ void store(Val pointer, Val value, Val mask) {
   }
 }
 
+Val addressOf(Val pointer) {
+  llvm::IRBuilder<>& builder = pointer.code().state().builder;
+  return {pointer.code(), builder.CreatePtrToInt(pointer.raw(), builder.getInt64Ty())};
+}
+
 void prefetch(Val pointer, bool far) {
   llvm::IRBuilder<>& builder = builderOf(pointer);
   llvm::Value* forReading = builder.getInt32(0);

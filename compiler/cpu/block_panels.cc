@@ -30,12 +30,13 @@ Val BlockPanel::zerosAt(Val block, Val column, int lanes) const {
 }
 
 void dequantize(Evaluator& e, const BlockPanel& panel, const Evaluator::Span& rows, Val floats) {
+  constexpr int64_t kWordsAhead = 1024;
   const int lanes = e.target().lanes;
   e.code().loop(rows.begin, rows.end, panel.rowsInWord(), [&](Val first) {
     const Val block = divideUnsigned(first, panel.form.block);
     const Val word = divideUnsigned(first, panel.rowsInWord());
     e.code().loop(0, kPanelWidth, lanes, [&](Val column) {
-      prefetch(advance(panel.codes, word * kPanelWidth + column + kStreamAhead / sizeof(int32_t), Kind::I32), true);
+      prefetch(advance(panel.codes, word * kPanelWidth + column + kWordsAhead, Kind::I32), true);
       const Val scales = panel.scalesAt(block, column, lanes);
       const Val zeros = panel.zerosAt(block, column, lanes);
       Val place = advance(floats, (first - rows.begin) * kPanelWidth + column, Kind::F32);

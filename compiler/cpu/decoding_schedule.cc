@@ -7,14 +7,11 @@
 #include <bit>
 
 #include "compiler/cpu/score_rows.h"
+#include "compiler/cpu/streaming.h"
 #include "compiler/cpu/tile.h"
 
 namespace vmx::compiler {
 namespace {
-
-/// How many keys ahead of their use keys and values are fetched.
-constexpr int64_t kFetchDistance = 12;
-constexpr int64_t kCacheLineBytes = 64;
 
 Shape itemsOf(const AttentionSpec& a, int heads) {
   const Shape batch = heads == 1 ? a.batch : replaced(a.batch, a.queryPosition() - 1, floorDiv(a.batch.back(), heads));
@@ -81,7 +78,7 @@ class DecodingSchedule {
     forEachNode(element, [&](Expr node) {
       if (node->kind != ExprKind::Load || !node->operands.empty() || !node->uses(a_.keyPosition())) return;
       const int64_t bytes = bytesOf(node->dtype);
-      e_.at(a_.keyPosition(), key + kFetchDistance, [&] {
+      e_.at(a_.keyPosition(), min(itemAhead(key), e_(a_.keys) - 1), [&] {
         code_.loop(part.begin, part.end, kCacheLineBytes / bytes, [&](Val k) {
           e_.at(part.position, k,
                 [&] { prefetch(advance(e_.buffer(node->slot), e_(node->dims[0]) * bytes, Kind::I8), false); });
@@ -90,10 +87,16 @@ class DecodingSchedule {
     });
   }
 
+  void startFetching(Expr element, const ScoreRows& scores, const Evaluator::Span& part) {
+    const Val first = scores.keys().begin;
+    code_.loop((first & -kItemsAhead) - kItemsAhead, first, 1, [&](Val key) { fetchAhead(element, key, part); });
+  }
+
   void computeProducts(const ScoreRows& scores) {
     forHeads([&](Val head) { e_.forLanes(depth_, {a_.query}, [&](Val k) { store(queryAt(head, k), vectorOf(a_.query)); }); });
     const Val partial = code_.stack(int64_t{heads_} * lanes_ * lanes_ * sizeof(float));
     auto partialAt = [&](Val head, Val key) { return advance(partial, (head * lanes_ + key) * lanes_, Kind::F32); };
+    startFetching(a_.key, scores, depth_);
     code_.loop(scores.keys().begin, scores.keys().end, lanes_, [&](Val first) {
       code_.loop(min(scores.keys().end - first, lanes_), [&](Val i) {
         fetchAhead(a_.key, first + i, depth_);
@@ -138,6 +141,7 @@ class DecodingSchedule {
   void sumStrip(const ScoreRows& scores, const Evaluator::Span& columns, int vectors, Val results) {
     const bool isWhole = floorMod(a_.width, int64_t{vectors} * lanes_) == 0;
     const std::vector<Variable> sums = zeros(heads_ * vectors);
+    startFetching(a_.value, scores, columns);
     code_.loop(scores.keys().begin, scores.keys().end, 1, [&](Val key) {
       fetchAhead(a_.value, key, columns);
       e_.at(a_.keyPosition(), key, [&] {

@@ -13,6 +13,9 @@ class Evaluator : public ExprEvaluator {
 
   const CpuTarget& target() const { return target_; }
 
+  /// The call's first work item, and the one after its last.
+  Val firstItem() const { return begin_; }
+  Val endOfItems() const { return end_; }
   /// Loops over the call's work items, which are the points of `extents` in row-major order.
   void forItems(const Shape& extents, const std::function<void(std::span<const Val>)>& body);
 

@@ -13,10 +13,15 @@ constexpr int64_t kBlockRows = 32 * kTileRows;
 constexpr int64_t kPieceDepth = 384;
 constexpr int64_t kPanelRowBytes = kPanelWidth * sizeof(float);
 
-/// With more tiles than this, 16-bit weights are widened once into the scratch, and not by each tile in registers.
-constexpr int64_t kMostTilesThatWiden = 2;
+/// A product of so few rows is bound by reading its weights. With more, 16-bit weights are widened once into the
+/// scratch, and not by each tile in registers.
+constexpr int64_t kFewRows = 2 * kTileRows;
 
 bool isNarrow(const MatMulSpec& product) { return factorsOf(product.panels.dtype) != Factors::F32; }
+
+int64_t rowBytesOf(const MatMulSpec& product) {
+  return isNarrow(product) ? kPanelRowBytes / 2 : kPanelRowBytes;
+}
 
 Shape itemsOf(const MatMulSpec& product) {
   return join(product.batch, Shape{ceilDiv(product.rows, kBlockRows), ceilDiv(product.columns, kPanelWidth)});
@@ -24,7 +29,8 @@ Shape itemsOf(const MatMulSpec& product) {
 
 class MatMulSchedule {
  public:
-  MatMulSchedule(Evaluator& e, const MatMulSpec& product) : e_(e), code_(e.code()), product_(product) {}
+  MatMulSchedule(Evaluator& e, const MatMulSpec& product, Val streamEnd)
+ : e_(e), code_(e.code()), product_(product), streamEnd_(streamEnd) {}
 
   void emitItem(Val block, Val panel) {
     const Dim blockRows = roundUp(ceilDiv(product_.rows, max(ceilDiv(product_.rows, kBlockRows), 1)), kTileRows);
@@ -59,13 +65,12 @@ class MatMulSchedule {
     } else if (product_.panels.block != 0) {
       dequantize(e_, BlockPanel::of(e_, product_, panel), depth, tile.panel);
     } else {
-      const int64_t rowBytes = isNarrow(product_) ? kPanelRowBytes / 2 : kPanelRowBytes;
+      const int64_t rowBytes = rowBytesOf(product_);
       weights = advance(e_.buffer(product_.packedBuffer), (panel * e_(product_.depth) + depth.begin) * rowBytes, Kind::I8);
-      nextWeights = advance(weights, select(tiles > 1, tile.depth * rowBytes, kStreamAhead), Kind::I8);
+      nextWeights = advance(weights, select(hasManyTiles(), tile.depth * rowBytes, 0), Kind::I8);
       tile.fetchStep = (divideUnsigned(tiles + (rowBytes - 1), tiles) + 3) & -4;
     }
-    const Val widensFirst = tiles > kMostTilesThatWiden;
-    if (isNarrow(product_)) code_.when(widensFirst, [&] { widen(weights, tile); });
+    if (isNarrow(product_)) code_.when(hasManyTiles(), [&] { widen(weights, tile); });
 
     const Val left = advance(e_.buffer(product_.leftBuffer), e_(product_.leftOffset) + depth.begin, Kind::F32);
     forTiles(code_, rows_, [&](Val number, Val row, Val rows) {
@@ -74,7 +79,7 @@ class MatMulSchedule {
       tile.result = advance(e_.scratch(), select(isLast & equal(depth.begin, 0), 0, row * kPanelWidth), Kind::F32);
       tile.rows = rows;
       tile.fetch = advance(nextWeights, tile.depth * number * tile.fetchStep, Kind::I8);
-      multiply(tile, weights, widensFirst);
+      multiply(tile, weights);
       code_.when(isLast, [&] { storeTile(e_, product_, tile.result, firstRow_ + row, rows, panel); });
     });
   }
@@ -86,29 +91,43 @@ class MatMulSchedule {
     });
   }
 
-  void multiply(const Tile& inScratch, Val weights, Val isWidened) {
+  Val hasManyTiles() const { return rows_ > kFewRows; }
+
+  void multiply(const Tile& inScratch, Val weights) {
     Tile tile = inScratch;
     tile.panel = weights;
-    auto by = [&](Factors factors) { multiplyTile(e_, tile, factors); };
-    if (product_.panels.isExact()) return withByteFactors(e_, Factors::Bytes, by);
-    if (!isNarrow(product_)) return by(Factors::F32);
-    code_.when(isWidened, [&] { multiplyTile(e_, inScratch); }, [&] { by(factorsOf(product_.panels.dtype)); });
+    auto inPlace = [&] {
+      auto by = [&](Factors factors) { multiplyTile(e_, tile, factors); };
+      product_.panels.isExact() ? withByteFactors(e_, Factors::Bytes, by) : by(factorsOf(product_.panels.dtype));
+    };
+    if (!isNarrow(product_) && !streamEnd_.exists()) return inPlace();
+    code_.when(
+        hasManyTiles(), [&] { isNarrow(product_) ? multiplyTile(e_, inScratch) : inPlace(); },
+        [&] {
+          tile.streamEnd = streamEnd_;
+          inPlace();
+        });
   }
 
   Evaluator& e_;
   Code& code_;
   const MatMulSpec& product_;
+  Val streamEnd_;  // none if the weights stay in the cache
   Val firstRow_;
   Val rows_;
   Evaluator::Span columns_;
 };
 
-Stage tiledStage(const MatMulSpec& product) {
+Stage tiledStage(const MatMulSpec& product, bool streamsWeights) {
   const bool fillsPanel = product.right != nullptr || product.panels.block != 0 || isNarrow(product);
-  auto emit = [product](Evaluator& e) {
+  auto emit = [product, streamsWeights](Evaluator& e) {
+    Val streamEnd;
+    if (streamsWeights && product.right == nullptr && product.panels.block == 0) {
+      streamEnd = streamPanels(e, product, product.depth * rowBytesOf(product), kFewRows);
+    }
     e.forItems(itemsOf(product), [&](std::span<const Val> item) {
       const size_t batch = product.batch.size();
-      e.at(0, item.first(batch), [&] { MatMulSchedule(e, product).emitItem(item[batch], item[batch + 1]); });
+      e.at(0, item.first(batch), [&] { MatMulSchedule(e, product, streamEnd).emitItem(item[batch], item[batch + 1]); });
     });
   };
   return {"", {elementCount(itemsOf(product)), (kBlockRows + (fillsPanel ? kPieceDepth : 0)) * kPanelRowBytes}, CpuCode{emit}};
@@ -118,7 +137,7 @@ Stage tiledStage(const MatMulSpec& product) {
 
 std::vector<Stage> planCpuStages(const MatMulSpec& product, const StageContext& context) {
   const Panels& panels = product.panels;
-  Stage stage = panels.roundsLeft ? roundingStage(product, context) : tiledStage(product);
+  Stage stage = panels.roundsLeft ? roundingStage(product, context) : tiledStage(product, context.streamsWeights);
   if (panels.isExact()) stage.sizes = {context.scope.machineSize(MachineSize::DotWidth)};
   const Dim batch = elementCount(product.batch);
   const int weightBits = panels.block != 0 ? panels.bits + 1 : isNarrow(product) ? 16 : 32;

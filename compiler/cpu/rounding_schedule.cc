@@ -4,8 +4,10 @@
 
 #include <bit>
 
+#include "compiler/codegen/conversions.h"
 #include "compiler/cpu/block_panels.h"
 #include "compiler/cpu/shared_function.h"
+#include "compiler/cpu/streaming.h"
 #include "compiler/cpu/tile.h"
 
 namespace vmx::compiler {
@@ -13,6 +15,7 @@ namespace {
 
 constexpr int kRowsAtOnce = 4;
 constexpr int64_t kItemRows = 24 * kRowsAtOnce;
+constexpr int64_t kBlocksAhead = 8;
 /// After its bytes, a rounded block has its scale, and its sum times that.
 constexpr int64_t kNoteBytes = 2 * sizeof(float);
 
@@ -51,7 +54,7 @@ void roundRow(Code& code, int lanes, Val floats, const RoundedRows& to, Val row)
 }
 
 /// Adds one block's share to `rows` by `vectors` of the results.
-void addBlock(Factors factors, const BlockPanel& panel, const RoundedRows& left, Val results, Val block, Val column,
+void addBlock(Factors factors, const BlockPanel& panel, const RoundedRows& left, Val results, Val streamEnd, Val block, Val column,
               int lanes, int rows, int vectors) {
   Code& code = block.code();
   std::vector<Variable> sums;
@@ -63,8 +66,9 @@ void addBlock(Factors factors, const BlockPanel& panel, const RoundedRows& left,
       const Val word = firstWord + step / vectors;
       const int vector = static_cast<int>(step % vectors);
       const Val place = column + vector * lanes;
-      if (vector * lanes % kWidestVector == 0) {
-        prefetch(advance(panel.codes, (block * words + word) * kPanelWidth + place + kStreamAhead / 4, Kind::I32), true);
+      if (vector == 0 && rows < kRowsAtOnce) {
+        const Val codes = advance(panel.codes, (block * words + word) * kPanelWidth + column, Kind::I32);
+        fetchAhead(codes, std::max<int64_t>(vectors * lanes * sizeof(int32_t), kCacheLineBytes), streamEnd);
       }
       Val byte = word * panel.rowsInWord();
       for (const Val codes : panel.codesAt(block * words + word, place, lanes)) {
@@ -78,6 +82,7 @@ void addBlock(Factors factors, const BlockPanel& panel, const RoundedRows& left,
     }
   });
   for (int vector = 0; vector < vectors; ++vector) {
+    prefetch(advance(panel.scales, (block + kBlocksAhead) * kPanelWidth + column + vector * lanes, memoryKindOf(panel.form.scaleType)), false);
     const Val scales = panel.scalesAt(block, column + vector * lanes, lanes);
     const Val zeros = panel.zerosAt(block, column + vector * lanes, lanes);
     for (int row = 0; row < rows; ++row) {
@@ -89,7 +94,7 @@ void addBlock(Factors factors, const BlockPanel& panel, const RoundedRows& left,
   }
 }
 
-void multiplyRows(Evaluator& e, Factors factors, const BlockPanel& panel, const RoundedRows& left, Val results, Val rows) {
+void multiplyRows(Evaluator& e, Factors factors, const BlockPanel& panel, const RoundedRows& left, Val results, Val rows, Val streamEnd) {
   Code& code = e.code();
   const Panels& form = panel.form;
   const int lanes = e.target().lanes;
@@ -102,13 +107,13 @@ void multiplyRows(Evaluator& e, Factors factors, const BlockPanel& panel, const 
       const int vectors = std::min<int>(4, std::bit_floor<unsigned>(room));
       code.loop(rounded.blocks, [&](Val block) {
         code.loop(0, kPanelWidth, vectors * lanes,
-                  [&](Val column) { addBlock(factors, given, rounded, p[5], block, column, lanes, count, vectors); });
+                  [&](Val column) { addBlock(factors, given, rounded, p[5], p[7], block, column, lanes, count, vectors); });
       });
     });
   };
   const std::string name = fmt::format("blocks_{}_{}x{}_{}{}", static_cast<int>(factors), form.block, form.bits,
                                        nameOf(form.scaleType), form.zeroBuffer < 0 ? "" : "_zeros");
-  callShared(code, name, {panel.codes, panel.scales, panel.zeros, left.first, left.blocks, results, rows}, body);
+  callShared(code, name, {panel.codes, panel.scales, panel.zeros, left.first, left.blocks, results, rows, streamEnd}, body);
 }
 
 Shape itemsOf(const MatMulSpec& product) { return {ceilDiv(product.rows, kItemRows), ceilDiv(product.columns, kPanelWidth)}; }
@@ -118,6 +123,7 @@ void emitRounding(Evaluator& e, const MatMulSpec& product) {
   const int64_t block = product.panels.block;
   const RoundedRows left = {e.scratch(), e(floorDiv(product.depth, block)), block};
   const Val results = code.stack(kRowsAtOnce * kPanelWidth * sizeof(float));
+  const Val streamEnd = streamPanels(e, product, product.depth * (kPanelWidth * product.panels.bits / 8), kRowsAtOnce - 1);
   const Variable rounded(code.integer(-1));
   e.forItems(itemsOf(product), [&](std::span<const Val> item) {
     const Val firstRow = item[0] * kItemRows;
@@ -130,7 +136,7 @@ void emitRounding(Evaluator& e, const MatMulSpec& product) {
     code.loop(0, rows, kRowsAtOnce, [&](Val row) {
       const Val count = min(rows - row, kRowsAtOnce);
       withByteFactors(e, product.panels.bits == 4 ? Factors::SmallBytes : Factors::Bytes, [&](Factors factors) {
-        multiplyRows(e, factors, BlockPanel::of(e, product, item[1]), {left.at(row, 0), left.blocks, block}, results, count);
+        multiplyRows(e, factors, BlockPanel::of(e, product, item[1]), {left.at(row, 0), left.blocks, block}, results, count, streamEnd);
       });
       storeTile(e, product, results, firstRow + row, count, item[1]);
     });

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "compiler/cpu/shared_function.h"
+#include "compiler/cpu/streaming.h"
 
 namespace vmx::compiler {
 namespace {
@@ -31,7 +32,10 @@ void emitStrip(Code& code, Factors factors, const Tile& tile, int lanes, int row
     for (int vector = 0; vector < vectors; ++vector) {
       right.push_back(loadFactors(factors, tile.panel, k * kPanelWidth + (column + vector * lanes), lanes));
     }
-    for (int i = 0; i < fetches; ++i) prefetch(advance(fetch, (k * fetches + i) * tile.fetchStep, Kind::I8), true);
+    for (int i = 0; i < fetches; ++i) {
+      const Val line = advance(fetch, (k * fetches + i) * tile.fetchStep, Kind::I8);
+      tile.streamEnd.exists() ? fetchAhead(line, kCacheLineBytes, tile.streamEnd) : prefetch(line, true);
+    }
     for (int row = 0; row < rows; ++row) {
       const Val left = splat(load(floats(leftRows[row], k), Kind::F32), lanes);
       for (int vector = 0; vector < vectors; ++vector) {
@@ -48,9 +52,8 @@ void emitTileOfRows(Code& code, const CpuTarget& target, Factors factors, Tile t
   const int vectors = std::min<int>(kPanelWidth / lanes, std::bit_floor<unsigned>(accumulatorsFor(factors, target) / rows));
   const int strips = kPanelWidth / (vectors * lanes);
   // With two tiles to a panel, each must fetch two of the four cache lines in a row of the next one.
-  // One or two rows are bound by memory, and may have to fetch all of them.
   const int lines = factors == Factors::F16 || factors == Factors::Bf16 ? 2 : 4;
-  const int fetches = rows <= 2 ? std::max(lines / strips, 1) : strips == 1 ? 2 : 1;
+  const int fetches = tile.streamEnd.exists() ? std::max(lines / strips, 1) : strips == 1 ? 2 : 1;
   const Val perStrip = divideUnsigned(tile.fetchStep, strips);
   tile.fetchStep = divideUnsigned(perStrip, fetches);
   if (strips == 1 && lanes == kWidestVector) {
@@ -96,14 +99,22 @@ void transposeVectors(std::vector<Val>& vectors) {
 }
 
 void multiplyTile(Evaluator& e, const Tile& tile, Factors factors) {
-  callShared(e.code(), fmt::format("multiply_tile_{}", static_cast<int>(factors)),
+  const bool streams = tile.streamEnd.exists();
+  callShared(e.code(), fmt::format("multiply_tile_{}{}", static_cast<int>(factors), streams ? "_streaming" : ""),
              {tile.left, tile.leftStride, tile.panel, tile.depth, tile.result, tile.resultStride, tile.rows, tile.columns,
-              tile.accumulate, tile.fetch.exists() ? tile.fetch : tile.panel, tile.fetchStep},
+              tile.accumulate, tile.fetch.exists() ? tile.fetch : tile.panel, tile.fetchStep, streams ? tile.streamEnd : 0},
              [&](std::span<const Val> p) {
-               const Tile given = {p[0], p[1], p[2], p[3], p[4], p[5], p[6], p[7], p[8], p[9], p[10]};
+               const Tile given = {p[0], p[1], p[2], p[3], p[4], p[5], p[6], p[7], p[8], p[9], p[10], streams ? p[11] : Val()};
                e.code().choose(given.rows, 1, kTileRows,
                                [&](int rows) { emitTileOfRows(e.code(), e.target(), factors, given, rows); });
              });
+}
+
+Val streamPanels(Evaluator& e, const MatMulSpec& product, Dim panelBytes, int64_t fewRows) {
+  auto panelAt = [&](Val item) { return advance(e.buffer(product.packedBuffer), item * e(panelBytes), Kind::I8); };
+  const Val end = panelAt(e.endOfItems());
+  e.code().when(e(product.rows) <= fewRows, [&] { startStream(panelAt(e.firstItem()), end); });
+  return end;
 }
 
 void storeTile(Evaluator& e, const MatMulSpec& product, Val sums, Val firstRow, Val rows, Val panel) {

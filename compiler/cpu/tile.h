@@ -12,8 +12,6 @@ using op::kPanelWidth;
 inline constexpr int64_t kTileRows = 6;
 /// The most lanes of any target. Panels in scratch have room for a multiple of this many rows.
 inline constexpr int64_t kWidestVector = 16;
-/// How many bytes ahead of their use weights are fetched, where they are used once.
-inline constexpr int64_t kStreamAhead = 4096;
 
 /// result[rows, columns] (+)= left[rows, depth] * panel[depth, columns]. Strides are in elements. It may write all
 /// kPanelWidth columns of the result.
@@ -30,10 +28,15 @@ struct Tile {
   /// While it works it fetches `depth * fetchStep` bytes from `fetch` on into the second-level cache.
   Val fetch;
   Val fetchStep = 0;
+  /// With this, those bytes are instead a stream that ends here, and it fetches ahead of them. The step is then a whole
+  /// row of the panel or half of one.
+  Val streamEnd;
 };
 
 /// Calls the function that multiplies tiles, which all kernels of a module share.
 void multiplyTile(Evaluator& e, const Tile& tile, Factors factors = Factors::F32);
+/// Starts to fetch the panels of the call's items, if the product has few rows, and gives their end.
+Val streamPanels(Evaluator& e, const MatMulSpec& product, Dim panelBytes, int64_t fewRows);
 /// Passes some rows of a panel of sums through the product's tail.
 void storeTile(Evaluator& e, const MatMulSpec& product, Val sums, Val firstRow, Val rows, Val panel);
 

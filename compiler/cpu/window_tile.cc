@@ -81,7 +81,7 @@ void callStrip(Evaluator& e, const WindowTile& tile, const WindowTileForm& form,
 
 int tileRowsOf(const CpuTarget& target, int64_t panelWidth) {
   constexpr int kFewestRows = 6;
-  return panelWidth / target.lanes * kMostWindowRows <= target.accumulators && target.lanes > 8 ? kMostWindowRows
+  return panelWidth <= 2 * target.lanes && target.lanes > 8 ? kMostWindowRows
                                                                                                 : kFewestRows;
 }
 

@@ -5,10 +5,18 @@
 
 namespace vmx::compiler {
 
+LaunchEmitter::LaunchEmitter(Graph& graph, Module& module, Assembler& assembler, SizeEmitter& sizes)
+    : graph_(graph), module_(module), assembler_(assembler), sizes_(sizes),
+      context_{graph.scope(), module.pool, graph.precision, graph.winograd} {
+  constexpr size_t kMostCachedBytes = 4 << 20;
+  size_t bytes = 0;
+  forEachOp(graph.body(), [&](const Op& op) { bytes += op.is<op::Constant>() ? op.as<op::Constant>()->data.bytes.size() : 0; });
+  context_.streamsWeights = bytes > kMostCachedBytes;
+}
+
 void LaunchEmitter::emit(const Launch& launch, const Buffers& buffers) {
-  const StageContext context = {graph_.scope(), module_.pool, graph_.precision, graph_.winograd};
   const bool isCuda = graph_.backend == Backend::Cuda;
-  emitStages(launch, isCuda ? cuda::stagesOf(launch.spec, context) : cpuStagesOf(launch.spec, context), buffers);
+  emitStages(launch, isCuda ? cuda::stagesOf(launch.spec, context_) : cpuStagesOf(launch.spec, context_), buffers);
 }
 
 void LaunchEmitter::emitStages(const Launch& launch, const std::vector<Stage>& stages, const Buffers& buffers) {

@@ -11,8 +11,7 @@ class LaunchEmitter {
  public:
   using Buffers = std::vector<Assembler::Buffer>;
 
-  LaunchEmitter(Graph& graph, Module& module, Assembler& assembler, SizeEmitter& sizes)
-      : graph_(graph), module_(module), assembler_(assembler), sizes_(sizes) {}
+  LaunchEmitter(Graph& graph, Module& module, Assembler& assembler, SizeEmitter& sizes);
 
   /// `buffers` runs parallel to the launch's.
   void emit(const Launch& launch, const Buffers& buffers);
@@ -30,6 +29,7 @@ class LaunchEmitter {
   Module& module_;
   Assembler& assembler_;
   SizeEmitter& sizes_;
+  StageContext context_;
 };
 
 }  // namespace vmx::compiler

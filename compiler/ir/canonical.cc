@@ -3,6 +3,7 @@
 #include "compiler/ir/canonical.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "compiler/ir/constants.h"
 #include "compiler/ir/symbolic.h"
@@ -18,13 +19,6 @@ bool hasDivision(const Index& index) {
     forEachAtom(part, [&](const DimNode& atom) { found = found || (atom.kind == DimKind::Div && atom.indices != 0); });
     return found;
   });
-}
-
-/// The axes along which the elements may differ.
-IndexSet varyingAxes(Value value) {
-  if (const auto* view = value.madeBy<op::Reindex>()) return indicesOf(view->index);
-  if (const auto* formula = value.madeBy<op::Formula>()) return formula->element.indices();
-  return indicesOf(value.graph().scope().indices(value.shape()));
 }
 
 Shape withoutOnes(Shape shape) {
@@ -71,6 +65,9 @@ class Canonicalizer {
   Value operator()(const op::Reindex& view) const {
     const Value x = operands_[0];
     if (x.shape() == type_.shape && view.index == axes()) return x;
+    if (Index index = withoutIdleBroadcasts(view.index); index != view.index) {
+      return graph_.add(op::Reindex{std::move(index)}, {x}, type_);
+    }
     if (const auto* inner = x.madeBy<op::Reindex>()) {
       return graph_.add(op::Reindex{substituteIndices(inner->index, view.index)}, {x.operand(0)}, type_);
     }
@@ -132,6 +129,17 @@ class Canonicalizer {
 
  private:
   Index axes() const { return graph_.scope().indices(type_.shape); }
+
+  /// A size that was broadcast in case it is 1 may have turned out to be that of the result.
+  Index withoutIdleBroadcasts(Index index) const {
+    for (Dim& part : index) {
+      if (part.kind() != DimKind::Sum || !std::has_single_bit(part.indices())) continue;
+      const int axis = std::countr_zero(part.indices());
+      const Dim at = graph_.scope().index(axis, type_.shape[axis]);
+      if (part == at * isNot(isEqual(type_.shape[axis], 1))) part = at;
+    }
+    return index;
+  }
 
   /// The other operand, if one is `neutral` everywhere.
   Value without(double neutral) const {

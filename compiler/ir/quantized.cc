@@ -93,9 +93,7 @@ std::optional<Quantized> asQuantized(Value value) {
 }
 
 Value repeatedPart(Value value, std::optional<int> axis) {
-  const auto* view = value.madeBy<op::Reindex>();
-  const IndexSet varying = indicesOf(view != nullptr ? view->index : value.graph().scope().indices(value.shape()));
-  if ((varying & ~(axis ? indexBit(*axis) : 0)) != 0) return {};
+  if ((varyingAxes(value) & ~(axis ? indexBit(*axis) : 0)) != 0) return {};
   const Index corner(value.rank());
   if (!axis) return reindex(value, {}, corner);
   return reindex(value, {value.size(*axis)}, [&](const Index& at) { return replaced(corner, *axis, at[0]); });

@@ -98,17 +98,24 @@ void Rewriter::rebuild(const Op& old) {
     }));
   }
 
+  Attributes attributes = old.attributes;
+  std::vector<Type> types;
+  types.reserve(results.size());
+  for (const Value result : results) types.push_back(result.type());
+  if (edits_.changeDim) {
+    const auto change = [&](Dim& dim) { dim = edits_.changeDim(old, dim); };
+    forEachDim(attributes, change);
+    for (Type& type : types) std::ranges::for_each(type.shape, change);
+  }
+
   graph_.setOrigins(old.origins);
   if (old.types.size() == 1 && regions.empty() && boundSymbols(old.attributes).empty()) {
-    const Value rebuilt = graph_.add(old.attributes, std::move(operands), old.types[0]);
+    const Value rebuilt = graph_.add(std::move(attributes), std::move(operands), std::move(types[0]));
     const Value replacement = edits_.rule ? edits_.rule(old, rebuilt, *this) : Value();
     values_[old.result()] = replacement ? replacement : rebuilt;
     return;
   }
-  std::vector<Type> types;
-  types.reserve(results.size());
-  for (const Value result : results) types.push_back(result.type());
-  const Op& rebuilt = graph_.addOp(old.attributes, std::move(operands), std::move(types), std::move(regions));
+  const Op& rebuilt = graph_.addOp(std::move(attributes), std::move(operands), std::move(types), std::move(regions));
   for (int i = 0; i < std::ssize(results); ++i) values_[results[i]] = rebuilt.result(i);
 }
 

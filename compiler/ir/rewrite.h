@@ -23,6 +23,8 @@ class Rewriter {
     std::function<bool(const Op& old)> drops;
     /// May add ops at the end of the region that replaces an old inner one.
     std::function<void(const Region& old, const Rewriter& rewriter)> atEnd;
+    /// Gives what to use for an expression in an old op's attributes and types.
+    std::function<Dim(const Op& old, Dim)> changeDim;
   };
 
   /// Applies the edits to every op, and then removes dead code.

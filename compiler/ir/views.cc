@@ -45,6 +45,12 @@ Dim broadcastPosition(Dim at, Dim size, Dim extent) {
 
 }  // namespace
 
+IndexSet varyingAxes(Value value) {
+  if (const auto* view = value.madeBy<op::Reindex>()) return indicesOf(view->index);
+  if (const auto* formula = value.madeBy<op::Formula>()) return formula->element.indices();
+  return indicesOf(value.graph().scope().indices(value.shape()));
+}
+
 Value reshape(Value x, Shape shape) { return x.graph().add(op::Reshape{}, {x}, {x.dtype(), std::move(shape)}); }
 
 Value reindex(Value x, Shape shape, const std::function<Index(const Index&)>& source) {

@@ -9,6 +9,9 @@
 // Builders of the ops that move elements without changing them. Axes here are never negative.
 namespace vmx::compiler {
 
+/// The axes along which the elements may differ.
+IndexSet varyingAxes(Value value);
+
 /// The caller has made sure that the element counts agree.
 Value reshape(Value x, Shape shape);
 

@@ -46,7 +46,8 @@ Expr ElementReader::read(Value value, const Index& at) {
 
 Expr ElementReader::compute(Value value, const Index& at) {
   const Op& op = value.op();
-  note(op);
+  // All nodes that broadcast equal constants share one op for it.
+  if (!op.is<op::Reindex>() || !op.operands[0].op().isStatic) note(op);
   if (op.is<op::Reshape, op::Reindex>()) return read(op.operands[0], sourceIndex(op, at));
   if (op.is<op::Gather>()) return gather(op, at);
   if (const auto* formula = op.as<op::Formula>()) {

@@ -42,9 +42,13 @@ class GroupLowering {
 
   KernelSpec lower(const op::Reduce& reduce) {
     const Value x = head_.operands[0];
-    const Shape reduced = slice(x.shape(), static_cast<int>(loops_.size()));
-    Expr element = reader_.read(x, join(at_, scope_.indices(reduced, position::kReduction)));
-    return nest(pool_.reduce(reduce.combine, reduced, element));
+    Shape reduced;
+    Index at = at_;
+    for (const Dim size : slice(x.shape(), static_cast<int>(loops_.size()))) {
+      at.push_back(scope_.index(position::kReduction + static_cast<int>(reduced.size()), size));
+      if (size != 1) reduced.push_back(size);
+    }
+    return nest(pool_.reduce(reduce.combine, reduced, reader_.read(x, at)));
   }
 
   KernelSpec lower(const op::Scan& scan) {
@@ -188,7 +192,7 @@ std::vector<Launch> lowerConcat(const Op& op, const Fusion& fusion, ExprPool& po
   const int axis = op.as<op::Concat>()->axis;
   std::vector<Launch> launches;
   Dim start = 0;
-  for (const Value part : op.operands) {
+  for (const Value& part : op.operands) {
     if (!fusion.isInPlace(part)) launches.push_back(lowerPart(op, part, axis, start, fusion, pool));
     start = start + part.size(axis);
   }

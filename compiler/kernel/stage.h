@@ -73,6 +73,8 @@ struct StageContext {
   ExprPool& pool;
   Precision precision = Precision::Tf32;
   bool winograd = true;
+  /// Whether the function has more weights than stay near a core from one run to the next.
+  bool streamsWeights = false;
 };
 
 /// One stage of a spec. Its arguments are its buffers and then its integers: the spec's symbols and the stage's sizes.

@@ -32,11 +32,6 @@ Shape permuted(const Shape& shape, const Order& order) {
   return result;
 }
 
-IndexSet varyingAxes(Value value) {
-  const auto* view = value.madeBy<op::Reindex>();
-  return indicesOf(view != nullptr ? view->index : axesOf(value));
-}
-
 /// Whether the op shows [batch, spatial axes..., channels] as [batch, channels, spatial axes...].
 bool movesChannelsFirst(const Op& op) {
   if (!op.is<op::Reindex>() || op.isStatic || op.result().rank() < 4) return false;

@@ -14,6 +14,7 @@ void optimize(Graph& graph, const std::function<void(std::string_view pass)>& af
 void simplifyGraph(Graph& graph);
 /// Replaces the static values that the rest of the graph uses by constants, if they have at most `maxElements`.
 void foldConstants(Graph& graph, int64_t maxElements);
+void pinBroadcasts(Graph& graph);
 void growCaches(Graph& graph);
 void viewRotations(Graph& graph);
 /// Makes the ops between convolutions work channels-last, as those do.
@@ -21,6 +22,7 @@ void carryLayouts(Graph& graph);
 void findComposites(Graph& graph);
 /// Moves the constant scales and shifts after a convolution into its weights and one bias.
 void foldAffineSteps(Graph& graph);
+void flushSubnormalWeights(Graph& graph);
 void mergeProjections(Graph& graph);
 void packWeights(Graph& graph);
 void shareTables(Graph& graph);

@@ -15,11 +15,13 @@ void optimize(Graph& graph, const std::function<void(std::string_view)>& afterPa
   run("simplify", simplifyGraph);
   // Patterns look for plain numbers. Weights wait, so that they are transposed, merged and packed in one go.
   run("fold-scalars", [](Graph& g) { foldConstants(g, 1); });
+  run("pin-broadcasts", pinBroadcasts);
   run("grow-caches", growCaches);
   run("view-rotations", viewRotations);
   run("carry-layouts", carryLayouts);
   run("find-composites", findComposites);
   run("fold-affine-steps", foldAffineSteps);
+  run("flush-subnormal-weights", flushSubnormalWeights);
   run("merge-projections", mergeProjections);
   run("pack-weights", graph.backend == Backend::Cuda ? arrangeCudaOperands : packWeights);
   run("fold-constants", [](Graph& g) { foldConstants(g, kMaxElements); });

@@ -82,6 +82,19 @@ void mergeProjections(Graph& graph) {
   });
 }
 
+/// Training leaves such numbers in the dead channels of convolutions, and they slow some CPUs a hundredfold.
+void flushSubnormalWeights(Graph& graph) {
+  bool hasWork = false;
+  forEachOp(graph.body(), [&](const Op& op) { hasWork = hasWork || op.is<op::Conv>(); });
+  if (!hasWork) return;
+  Rewriter::run(graph, [&](const Op&, Value sums, const Rewriter&) {
+    if (!sums.op().is<op::Conv>() || sums.dtype() != DType::F32 || !sums.operand(1).op().isStatic) return Value();
+    const Value weights = sums.operand(1);
+    const Value flushed = where(abs(weights) < std::numeric_limits<float>::min(), 0, weights);
+    return graph.add(sums.op().attributes, {sums.operand(0), flushed}, sums.type());
+  });
+}
+
 void packWeights(Graph& graph) {
   Rewriter::run(graph, [&](const Op&, Value product, const Rewriter&) {
     if (!isProjection(product.op())) return Value();

@@ -133,6 +133,7 @@ Dim sumOf(std::vector<Term> terms);
 
 /// Rebuilds `dim` from the bottom up, with what `replace` gives in place of a symbol or a loop variable.
 Dim substitute(Dim dim, const std::function<std::optional<Dim>(const DimNode& leaf)>& replace);
+Dim replaceAtom(Dim dim, Dim atom, Dim replacement);
 /// Replaces the loop variables at positions 0, 1, ... all at once.
 Dim substituteIndices(Dim dim, std::span<const Dim> indices);
 Dim substituteIndex(Dim dim, int position, Dim index);

@@ -17,6 +17,8 @@ class Substitution {
   /// With `only` not 0, parts that use none of those loop variables are left as they are.
   Substitution(const Replace& replace, IndexSet only) : replace_(replace), only_(only) {}
 
+  void fix(Dim dim, Dim result) { done_[dim] = result; }
+
   Dim operator()(Dim dim) {
     if (dim.isConstant() || (only_ != 0 && (dim.indices() & only_) == 0)) return dim;
     if (auto known = done_.find(dim); known != done_.end()) return known->second;
@@ -141,6 +143,13 @@ class Printer {
 }  // namespace
 
 Dim substitute(Dim dim, const Replace& replace) { return Substitution(replace, 0)(dim); }
+
+Dim replaceAtom(Dim dim, Dim atom, Dim replacement) {
+  const Replace keep = [](const DimNode&) { return std::nullopt; };
+  Substitution substitution(keep, 0);
+  substitution.fix(atom, replacement);
+  return substitution(dim);
+}
 
 Dim substituteIndices(Dim dim, std::span<const Dim> indices) {
   if (indices.empty()) return dim;

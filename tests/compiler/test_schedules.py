@@ -6,10 +6,8 @@ import pytest
 from support import assert_matches_onnxruntime, floats, model_from_text
 
 
-@pytest.fixture(params=["x86-64-v2", "x86-64-v3", "x86-64-v4"])
-def flags(request, monkeypatch):
-    """Caps the level that counts as native."""
-    monkeypatch.setenv("VMX_CPU_LEVEL", request.param)
+@pytest.fixture
+def flags(every_level):
     return ("--target", "native")
 
 

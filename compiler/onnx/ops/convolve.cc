@@ -69,12 +69,12 @@ Value convolveCodes(Value image, Value weights, const Slides& slides, int64_t gr
 
 Value convolve(Value image, Value weights, Value bias, const Slides& slides, int64_t groups) {
   const Dim groupFeatures = floorDiv(weights.size(0), groups);
-  const CompositeLabel label(image.graph(), "conv");
   const int last = image.rank() - 1;
   const Value pixels = moveAxis(image, 1, last);
   const Value filters = moveAxis(weights, 1, last);
   Value sums = isThin(weights, groups) ? Value() : convolveCodes(pixels, filters, slides, groups);
   if (!sums && (isThin(weights, groups) || image.dtype() != DType::F32)) {
+    const CompositeLabel label(image.graph(), "conv");
     return addBias(sumWindows(image, weights, slides, groupFeatures), bias);
   }
   if (!sums) sums = convolution(pixels, filters, windowOf(slides), each(slides, &Slide::stops), groups);

@@ -1,0 +1,181 @@
+"""Outputs that are inputs with rows appended. They grow in place, and are values all the same."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import vmx
+from support import Refusal, assert_same, compile_model, floats, model_from_text, networks, run_onnxruntime, run_tool
+
+APPEND = """main (float[b, 2, p, 3] past, float[b, 2, n, 3] rows) => (float[b, 2, t, 3] present, float[b, 2, 1, 3] sums)
+    <int64[1] axis = {2}> { present = Concat<axis=2>(past, rows) sums = ReduceSum(present, axis) }"""
+MERGED = """main (float[b, 2, p, 3] past, float[b, 2, n, 3] rows) => (float[b, 2, t, 3] present, float[b, 2, 1, 3] sums)
+    <int64[1] axis = {2}, int64 none = {0}> {
+  size = Size(past)
+  has_past = Greater(size, none)
+  present, sums = If(has_past) <
+    then_branch = later () => (float[] a, float[] c) { a = Concat<axis=2>(past, rows) c = ReduceSum(a, axis) },
+    else_branch = first () => (float[] d, float[] e) { d = Identity(rows) e = ReduceSum(rows, axis) }>
+}"""
+
+
+def on_host(tensor):
+    return tensor if isinstance(tensor, np.ndarray) else tensor.numpy()
+
+
+class Appender:
+    """Appends new rows, and checks that every result so far still has its value."""
+
+    def __init__(self, text, device):
+        self.model = vmx.load(model_from_text(text).SerializeToString(), device=device)
+        self.stays, self.results = device == "cuda", []
+
+    def __call__(self, past, count=1):
+        rows = np.round(floats(past.shape[0], 2, count, 3, seed=len(self.results)) * 8)
+        want = np.concatenate([on_host(past), rows], 2)
+        present, sums = self.model.run([past, rows], keep_on_device=self.stays)
+        assert_same([on_host(sums)], [want.sum(2, keepdims=True)])
+        self.results.append((present, want))
+        return present
+
+    def check(self):
+        assert_same([on_host(got) for got, _ in self.results], [want for _, want in self.results], rtol=0, atol=0)
+
+
+@pytest.fixture(params=[(APPEND, "cpu"), (MERGED, "cpu"), (APPEND, "cuda")], ids=["plain", "merged", "cuda"])
+def append(request):
+    appender = Appender(*request.param)
+    yield appender
+    appender.check()
+
+
+EMPTY = np.zeros((2, 2, 0, 3), "f")
+
+
+def test_a_long_loop(append):
+    past = append(EMPTY, 5)
+    for step in range(200):
+        past = append(past, step % 3)
+
+
+def test_one_past_may_be_fed_twice(append):
+    root = append(append(append(EMPTY)))
+    left, right = append(root), append(root, 2)
+    append(append(left))
+    append(append(right))
+    append(root, 0)
+
+
+@pytest.mark.parametrize("text", [APPEND, MERGED])
+def test_a_past_may_be_shortened_or_reordered(text):
+    append = Appender(text, "cpu")
+    past = append(append(append(EMPTY, 4)))
+    for changed in (past[:, :, :-2], past[:, :, 1:], past[::-1], past[[1, 1, 0]], past[:1], past[:, ::-1], past):
+        append(append(changed))
+    append.check()
+
+
+@pytest.mark.parametrize("text", [APPEND, MERGED])
+def test_feeding_back_seldom_moves_the_cache(text):
+    append, past = Appender(text, "cpu"), EMPTY
+    for _ in range(500):
+        past = append(past)
+    assert len({got.ctypes.data for got, _ in append.results}) <= 9
+    assert append.results[0][0].flags.writeable
+    assert not past.flags.writeable
+
+
+def test_threads_may_race_for_one_past():
+    append = Appender(APPEND, "cpu")
+    with ThreadPoolExecutor(4) as pool:
+        past = append(append(EMPTY))
+        for _ in range(30):
+            past = next(pool.map(append, [past] * 4))
+    append.check()
+
+
+def test_a_cache_counts_against_the_memory_limit():
+    model = vmx.load(model_from_text(APPEND).SerializeToString(), memory_limit=10_000)
+    with pytest.raises(vmx.OutOfMemoryError):
+        model.run([floats(2, 2, 300, 3), floats(2, 2, 1, 3)])
+
+
+@pytest.fixture(scope="module")
+def decoder():
+    network = networks.Decoder()
+    return network, compile_model(network.model, "--target", "native,cuda", "--precision", "fp32")
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_a_decoder_in_a_loop(decoder, device):
+    network, compiled = decoder
+    model, past, calls = vmx.load(compiled.path, device=device), 0, []
+    for new in (7, 1, 1, 1, 3, 70, 1, 1):
+        feeds = network.feeds(2, new, past)
+        calls.append((feeds, model.run(feeds, keep_on_device=device == "cuda")))
+        past = calls[-1][1][1:]
+    all_feeds = [{name: on_host(tensor) for name, tensor in feeds.items()} for feeds, _ in calls]
+    for (_, got), want in zip(calls, run_onnxruntime(compiled.source, *all_feeds), strict=True):
+        assert_same(list(map(on_host, got)), want)
+
+
+def test_a_growing_length_needs_no_new_graph(decoder, driver):
+    network, compiled = decoder
+    model, past = vmx.load(compiled.path, device="cuda"), 20
+    for step in range(20):
+        if step == 8:
+            driver.reset()
+        past = model.run(network.feeds(1, 1, past), keep_on_device=True)[1:]
+    assert list(map(driver.count, ["cuGraphInstantiateWithFlags", "cuGraphLaunch", "cuLaunchKernel"])) == [0, 12, 0]
+
+
+def test_a_decoder_fuses_and_stores_its_tied_weights_once(decoder):
+    network, _ = decoder
+    compiled = compile_model(network.model, "--target", "native")
+    assert compiled.composites.count("attention") == network.LAYERS
+    assert compiled.composites.count("rms_norm") == 2 * network.LAYERS + 1
+    assert len(compiled.launches) <= 10 * network.LAYERS + 5
+    stored = sum(len(tensor.raw_data) for tensor in network.model.graph.initializer)
+    assert compiled.dump["weights"]["bytes"] < stored + 4 * network.HIDDEN * network.VOCABULARY / 2
+
+
+def test_what_does_not_fit_is_named(decoder):
+    network, compiled = decoder
+    feeds = network.feeds(1, 1, 4)
+    with pytest.raises(Refusal, match=r"'past.1.key' axis 2 is 3, but 'past' is 4"):
+        compiled.run(feeds | {"past.1.key": feeds["past.1.key"][:, :, 1:]})
+    with pytest.raises(Refusal, match=r"'past.0.key' axis 1 is 1, but must be 2"):
+        compiled.run(feeds | {"past.0.key": feeds["past.0.key"][:, 1:]})
+    with pytest.raises(Refusal, match=r"index 400 .* 400"):
+        compiled.run(feeds | {"positions": np.array([[400]])})
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_vm_run_feeds_back(decoder, device):
+    sizes = ["--dim", "past=5", "--dim", "new=1", "--device", device]
+    report = decoder[1].report(*sizes, "--feed-back", "present.*=past.*", "--steps", 9)
+    assert [output["shape"] for output in report["outputs"]] == [[1, 1, 100]] + [[1, 2, 14, 16]] * 4
+
+
+def test_vm_run_writes_a_shared_cache_in_order():
+    past, rows = floats(2, 2, 4, 3), floats(2, 2, 1, 3)
+    present, _ = compile_model(APPEND).run({"past": past, "rows": rows}, "--feed-back", "present=past", "--steps", 3)
+    assert_same([present], [np.concatenate([past, rows, rows, rows], 2)])
+
+
+def test_functions_in_one_file_share_their_weights(tmp_path):
+    weights, x = floats(128, 128), floats(3, 128)
+    for name, step in (("up", "Relu"), ("down", "Neg")):
+        text = f"main (float[n, 128] x) => (float[n, 128] y) {{ a = MatMul(x, w) y = {step}(a) }}"
+        (tmp_path / f"{name}.onnx").write_bytes(model_from_text(text, weights={"w": weights}).SerializeToString())
+    both = tmp_path / "both.vmx"
+    run_tool("vm-compile", f"up={tmp_path}/up.onnx", f"down={tmp_path}/down.onnx", "-o", both)
+    assert json.loads(run_tool("vm-dump", both, "--json"))["weights"]["count"] == 1
+    assert vmx.load(both).functions == ["up", "down"]
+    assert_same(vmx.load(both, function="down").run([x]), [-x @ weights], atol=1e-4)
+    np.savez(tmp_path / "up.npz", x=x, y=np.maximum(x @ weights, 0))
+    run_tool("vm-run", both, "--function", "up", "--input", tmp_path / "up.npz", "--expect", tmp_path / "up.npz", "--atol", 1e-4)
+    with pytest.raises(Refusal, match=r"sideways.*up.*down"):
+        run_tool("vm-run", both, "--function", "sideways")

@@ -1,0 +1,167 @@
+"""Weights in fewer than 32 bits, on every x86-64 level."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from support import assert_matches_onnxruntime, assert_same, compile_model, floats, integers, model_from_text
+
+pytestmark = pytest.mark.usefixtures("every_level")
+ROWS = (0, 1, 2, 3, 5, 13, 101, 200)
+NAMES = {np.uint8: "uint8", np.int8: "int8"}
+
+
+def codes(dtype, *shape, seed=0):
+    """Half of them are at the ends of the range, where a kernel that saturates would be wrong."""
+    limits = np.iinfo(dtype)
+    return integers(limits.min - 128, limits.max + 128, *shape, seed=seed).clip(limits.min, limits.max).astype(dtype)
+
+
+def projection(weights):
+    text = f"main (float[m, {len(weights)}] x) => (float[m, ?] y) {{ a = MatMul(x, w) y = Relu(a) }}"
+    return model_from_text(text, weights={"w": weights})
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_weights_that_fit_16_bits_give_the_same_results(dtype):
+    weights = (floats(401, 130) * 10.0 ** integers(-7, 1, 401, 130)).astype(dtype).astype("f")
+    wide = np.pad(weights, [(0, 0), (0, 1)], constant_values=np.float32(1 / 3))
+    narrow, whole = compile_model(projection(weights)), compile_model(projection(wide))
+    assert narrow.dump["weights"]["bytes"] < 0.51 * whole.dump["weights"]["bytes"]
+    for rows in ROWS:
+        feeds = {"x": floats(rows, 401)}
+        assert_same(narrow.run(feeds), [whole.run(feeds)[0][:, :-1]], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("misfit", [2.0**-25 * 1.5, 65536 + 64, 1 + 2.0**-11])
+def test_one_weight_that_does_not_fit_keeps_all_wide(misfit):
+    weights = floats(64, 64).astype("e").astype("f")
+    weights[-1, -1] = misfit * (1 + 2.0**-9)
+    assert_same(compile_model(projection(weights)).run({"x": np.eye(64, dtype="f")}), [weights.clip(0)], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16])
+def test_a_tied_table_is_stored_once(dtype):
+    table = floats(200, 70).astype(dtype).astype("f")
+    text = "main (int64[b, n] ids) => (float[b, n, 200] y) { x = Gather(table, ids) y = MatMul(x, head) }"
+    feeds = {"ids": integers(-200, 200, 3, 50)}
+    compiled = assert_matches_onnxruntime(model_from_text(text, weights={"table": table, "head": table.T}), feeds)
+    assert compiled.dump["weights"]["bytes"] == 256 * 70 * np.dtype(dtype).itemsize
+    other = table.T.copy()
+    other[-1, -1] += 1
+    assert_matches_onnxruntime(model_from_text(text, weights={"table": table, "head": other}), feeds)
+
+
+@pytest.mark.parametrize(("format", "bits", "error"), [("f16", 16, 3e-4), ("int8", 8.5, 9e-3), ("int4", 4.75, 9e-2)])
+def test_weights_are_rounded_when_asked(format, bits, error):
+    """The errors are those of rounding normally distributed numbers to the format, as root mean squares."""
+    weights = floats(500, 128)
+    weights[:64, :3] = 0
+    compiled = compile_model(projection(weights), "--weights", format)
+    assert compiled.dump["weights"]["bytes"] <= 512 * 128 * bits / 8
+    x = floats(150, 500)
+    (got,), want = compiled.run({"x": x}), (x @ weights).clip(0)
+    assert np.linalg.norm(got - want) < error * np.linalg.norm(want)
+    assert_same(compiled.run({"x": x[:1]}), [got[:1]])
+
+
+def in_blocks(bits, block, depth, columns, zeros, level):
+    blocks = -(-depth // block)
+    weights = {
+        "codes": codes(np.uint8, columns, blocks, block * bits // 8),
+        "scales": floats(columns * blocks) / np.float32(2**bits * depth**0.5),
+        "bias": floats(columns),
+    }
+    if zeros:
+        packed = codes(np.uint8, columns * -(-blocks * bits // 8), seed=1)
+        weights["zeros"] = packed if zeros == "packed" else floats(columns * blocks) + 7
+    text = f"""<ir_version: 9, opset_import: ["" : 18, "com.microsoft" : 1]>
+        main (float[b, m, {depth}] x) => (float[b, m, {columns}] y) {{
+          y = com.microsoft.MatMulNBits<K={depth}, N={columns}, bits={bits}, block_size={block}, accuracy_level={level}>(
+              x, codes, scales, {"zeros" if zeros else '""'}, "", bias) }}"""
+    return model_from_text(text, weights=weights)
+
+
+BLOCKS = [(4, 32, 576, 130, None), (4, 16, 72, 64, "packed"), (8, 128, 800, 17, "packed"), (8, 32, 64, 70, None)]
+
+
+@pytest.mark.parametrize("form", [*BLOCKS, (4, 256, 300, 20, "floats"), (2, 32, 96, 20, None)])
+def test_matmul_n_bits(form):
+    assert_matches_onnxruntime(in_blocks(*form, 0), *({"x": floats(1, rows, form[2])} for rows in ROWS[1:]))
+
+
+@pytest.mark.parametrize("form", BLOCKS)
+def test_matmul_n_bits_that_rounds_its_input(form):
+    """Rounding loses nothing of whole numbers, if the largest of each block is 127."""
+    exact, rounding = compile_model(in_blocks(*form, 0)), compile_model(in_blocks(*form, 4))
+    for rows in ROWS:
+        x = integers(-127, 128, 2, rows, form[2], dtype="f")
+        x[..., ::16] = 127
+        x[:, 1:2] = 0
+        x[:, 2:3, 5] = np.nan
+        assert_same(rounding.run({"x": x / 128}), exact.run({"x": x / 128}))
+
+
+@pytest.mark.parametrize("left", NAMES)
+@pytest.mark.parametrize("right", NAMES)
+@pytest.mark.parametrize(("depth", "columns", "has_zeros"), [(1600, 70, False), (37, 130, True)])
+def test_matmul_integer_is_exact(left, right, depth, columns, has_zeros):
+    weights, zeros = codes(right, depth, columns), codes(right, columns) * has_zeros
+    text = f"""main ({NAMES[left]}[m, {depth}] x, {NAMES[left]} zero) => (int32[m, {columns}] y) {{
+        y = MatMulInteger(x, w, zero, zeros) }}"""
+    compiled = compile_model(model_from_text(text, weights={"w": weights, "zeros": zeros}))
+    for rows in ROWS:
+        x = codes(left, rows, depth)
+        want = (x.astype("i") - 5) @ (weights.astype("i") - zeros)
+        assert_same(compiled.run({"x": x, "zero": left(5)}), [want])
+
+
+def convolved(image, weights, stride, groups):
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(image, [(0, 0)] * 2 + [(1, 1)] * 2), weights.shape[2:], (2, 3))
+    pairs = zip(np.split(windows[:, :, ::stride, ::stride], groups, 1), np.split(weights, groups), strict=True)
+    return np.concatenate([np.einsum("nchwij,fcij->nfhw", *pair) for pair in pairs], 1)
+
+
+@pytest.mark.parametrize(
+    ("left", "zero", "right", "weight_zero", "shape", "stride", "groups"),
+    [
+        (np.uint8, 0, np.int8, 0, (70, 32, 3, 3), 1, 1),
+        (np.uint8, 9, np.int8, 0, (16, 3, 3, 3), 2, 1),
+        (np.int8, -3, np.uint8, 100, (24, 8, 2, 3), 2, 2),
+        (np.uint8, 7, np.uint8, 128, (8, 2100, 1, 1), 1, 1),
+        (np.uint8, 7, np.int8, 1, (6, 1, 3, 3), 1, 6),
+    ],
+)
+def test_conv_integer_is_exact(left, zero, right, weight_zero, shape, stride, groups):
+    channels, weights = shape[1] * groups, codes(right, *shape)
+    text = f"""main ({NAMES[left]}[n, {channels}, h, w] x) => (int32[] y) {{
+        y = ConvInteger<pads=[1, 1, 1, 1], strides=[{stride}, {stride}], group={groups}>(x, weights, zero, weight_zero) }}"""
+    constants = {"weights": weights, "zero": left(zero), "weight_zero": right(weight_zero)}
+    compiled = compile_model(model_from_text(text, weights=constants))
+    for batch, *size in [(1, 1, 1), (2, 7, 23)]:
+        x = codes(left, batch, channels, *size)
+        want = convolved(x.astype("i") - zero, weights.astype("i") - weight_zero, stride, groups)
+        assert_same(compiled.run({"x": x}), [want])
+
+
+@pytest.mark.parametrize(
+    ("step", "inputs", "shape"),
+    [("Conv<pads=[1, 1, 1, 1]>", (2, 32, 5, 6), (64, 32, 3, 3)), ("Gemm<transB=1>", (9, 300), (64, 300))],
+)
+def test_dequantised_operands_stay_bytes(step, inputs, shape):
+    """With scales that are powers of two, nothing is rounded but the results."""
+    weights = {"codes": integers(-127, 128, *shape, dtype="b"), "scales": 2 ** integers(-12, -9, 64, dtype="f")}
+    weights |= {"zeros": np.zeros(64, "b"), "scale": np.float32(1 / 16), "zero": np.uint8(120), "bias": integers(-9, 9, 64, dtype="f")}
+    text = f"""main (float{list(inputs)} x) => (uint8[] y) {{
+        q = QuantizeLinear(x, scale, zero) a = DequantizeLinear(q, scale, zero)
+        w = DequantizeLinear<axis=0>(codes, scales, zeros) b = {step}(a, w, bias) y = QuantizeLinear(b, scale, zero) }}"""
+    compiled = assert_matches_onnxruntime(model_from_text(text, weights=weights), {"x": floats(*inputs)})
+    assert compiled.dump["weights"]["bytes"] < 1.2 * weights["codes"].size
+
+
+def test_dynamic_quantisation():
+    text = """main (float[b, m, 96] x) => (float[b, m, 80] y) {
+        q, scale, zero = DynamicQuantizeLinear(x) sums = MatMulInteger(q, w, zero)
+        floats = Cast<to=1>(sums) y = Mul(floats, scale) }"""
+    model = model_from_text(text, weights={"w": integers(-63, 64, 96, 80, dtype="b")})
+    assert_matches_onnxruntime(model, *({"x": floats(2, rows, 96)} for rows in (1, 9, 700)))

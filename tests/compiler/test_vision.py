@@ -1,0 +1,85 @@
+"""The tuned convolutions and the layout around them, on every x86-64 level."""
+
+import numpy as np
+import pytest
+
+from benchmarks.catalogue.detector import detector
+from support import assert_matches_onnxruntime, compile_model, floats, model_from_text, networks, run_onnxruntime
+
+pytestmark = pytest.mark.usefixtures("every_level")
+
+
+def layer(channels, features, size, attributes):
+    """The step before it gives the convolution an image whose channels come last."""
+    w = networks.Weights()
+    weights = w.new(features, channels, size, size, fan_in=channels * size * size)
+    text = f"""main (float[n, {channels}, h, w] x) => (float[] y) {{
+        a = Relu(x) b = Conv<{attributes}>(a, {weights}, {w.new(features)}) y = Relu(b) }}"""
+    return model_from_text(text, weights=w)
+
+
+def kernels_of(compiled, tmp_path, *sizes):
+    flags = [word for name, size in zip("nhw", sizes, strict=True) for word in ("--dim", f"{name}={size}")]
+    return " ".join(each["kernel"] for each in compiled.report(*flags, "--profile", "--trace", tmp_path / "t")["profile"])
+
+
+IMAGES = [(1, 1, 1), (1, 3, 2), (3, 7, 9), (1, 30, 41)]
+
+
+@pytest.mark.parametrize(
+    ("channels", "features", "size", "attributes"),
+    [
+        (3, 20, 7, "pads=[3, 3, 3, 3], strides=[2, 2]"),
+        (600, 70, 1, "strides=[1, 2]"),
+        (67, 130, 3, "pads=[2, 2, 2, 2], dilations=[2, 2]"),
+        (8, 8, 3, "pads=[1, 1, 1, 1]"),
+        (44, 81, 3, "pads=[2, 0, 1, 3]"),
+        (160, 96, 3, "pads=[1, 1, 1, 1]"),
+    ],
+)
+@pytest.mark.parametrize("threads", [1, 3])
+def test_dense(channels, features, size, attributes, threads):
+    all_feeds = [{"x": floats(n, channels, h, w)} for n, h, w in IMAGES]
+    assert_matches_onnxruntime(layer(channels, features, size, attributes), *all_feeds, run_flags=("--threads", threads))
+
+
+@pytest.mark.parametrize(("size", "stride"), [(3, 1), (3, 2), (5, 1)])
+def test_depthwise_between_pointwise(size, stride):
+    w = networks.Weights()
+    text = f"""main (float[n, 12, h, w] x) => (float[] y) <float low = {{0}}, float high = {{6}}> {{
+        {w.conv("x", "a", 12, 72, 1)} b = Clip(a, low, high)
+        c = Conv<group=72, pads={[size // 2] * 4}, strides={[stride] * 2}>(b, {w.new(72, 1, size, size, fan_in=size * size)})
+        d = Clip(c, low, high) {w.conv("d", "y", 72, 20, 1)} }}"""
+    all_feeds = [{"x": floats(n, 12, h, w)} for n, h, w in [*IMAGES, (2, 75, 130)]]
+    assert_matches_onnxruntime(model_from_text(text, weights=w), *all_feeds, run_flags=("--threads", 3))
+
+
+def test_winograd_is_chosen_by_size_and_its_error_is_bounded(tmp_path):
+    model, feeds = layer(128, 64, 3, "pads=[1, 1, 1, 1]"), {"x": floats(1, 128, 40, 40)}
+    fast, direct = compile_model(model, "--target", "native"), compile_model(model, "--target", "native", "--no-winograd")
+    assert "winograd" in kernels_of(fast, tmp_path, 1, 40, 40)
+    assert "winograd" not in kernels_of(fast, tmp_path, 1, 1, 1)
+    assert "winograd" not in " ".join(direct.dump["kernels"])
+    ((want,),) = run_onnxruntime(fast.source, feeds)
+    assert np.abs(fast.run(feeds)[0] - want).max() < 5e-6 * want.max()
+
+
+def test_batch_norm_bias_and_residual_join_the_convolution():
+    w = networks.Weights(spread=1 + floats(16) ** 2)
+    text = f"""main (float[n, 3, h, w] x) => (float[] y) {{
+        {w.conv("x", "a", 3, 16, 3)} {w.conv("a", "b", 16, 16, 3)}
+        c = BatchNormalization(b, {w.new(16)}, {w.new(16)}, {w.new(16)}, spread)
+        d = Add(c, a) e = Relu(d) y = GlobalAveragePool(e) }}"""
+    compiled = assert_matches_onnxruntime(model_from_text(text, weights=w), {"x": floats(2, 3, 9, 14)})
+    assert len(compiled.launches) == 3
+
+
+def test_a_residual_network_never_changes_its_layout():
+    compiled = assert_matches_onnxruntime(networks.resnet(), {"images": floats(2, 3, 45, 38)})
+    assert len(compiled.launches) == compiled.composites.count("conv") + 3  # two pools and the classifier
+
+
+def test_a_detector_writes_its_concats_in_place():
+    compiled = assert_matches_onnxruntime(detector(8, 5), {"images": floats(2, 3, 64, 96)}, atol=1e-3)
+    copies = [launch for launch in compiled.launches if all(node.startswith("Concat") for node in launch["nodes"])]
+    assert not copies
