@@ -19,9 +19,13 @@ struct MachineSizes {
   Dim cacheBytes;
 };
 
-// The plans of these stages leave the estimates to the caller.
+/// The plans of the stages below lack these estimates.
+void addCostOf(const ConvSpec& conv, LaunchPlan& plan);
+
 
 Stage directStage(const ConvSpec& conv, const StageContext& context);
+/// Its items are the groups, then `blocks` even shares of the pixels, of at most 240 each, and then the panels.
+Stage directStage(const ConvSpec& conv, Dim blocks, const StageContext& context);
 
 struct WinogradStage {
   Stage stage;
@@ -46,6 +50,11 @@ class EvenShares {
 
   Share operator[](Val number) const {
     return {number * least_ + min(number, longer_), least_ + convert(number < longer_, Kind::I64)};
+  }
+  /// The number of the share that holds a thing.
+  Val holding(Val thing) const {
+    const Val inLonger = longer_ * (least_ + 1);
+    return select(thing < inLonger, divideUnsigned(thing, least_ + 1), longer_ + divideUnsigned(thing - inLonger, max(least_, 1)));
   }
 
  private:

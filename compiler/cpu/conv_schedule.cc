@@ -16,6 +16,12 @@ std::vector<Val> digitsOf(Evaluator& e, Val number, const Shape& extents) {
   return digits;
 }
 
+void addCostOf(const ConvSpec& conv, LaunchPlan& plan) {
+  const Dim elements = conv.batch * elementCount(conv.sizes) * conv.channels + (conv.depth() + conv.pixels()) * conv.features;
+  plan.flops = conv.groups * conv.pixels() * conv.features * conv.depth() * (isFloat(conv.operandType) ? 2 : 8);
+  plan.bytes = conv.groups * elements * sizeof(float);
+}
+
 std::vector<Stage> planCpuStages(const ConvSpec& conv, const StageContext& context) {
   std::vector<Stage> stages = {directStage(conv, context)};
   if (auto winograd = context.winograd && isFloat(conv.operandType) ? winogradStage(conv, context) : std::nullopt) {
@@ -23,12 +29,7 @@ std::vector<Stage> planCpuStages(const ConvSpec& conv, const StageContext& conte
     winograd->stage.plan.items = select(winograd->pays, winograd->stage.plan.items, 0);
     stages.push_back(std::move(winograd->stage));
   }
-  const Dim elements =
-      conv.batch * elementCount(conv.sizes) * conv.channels + (conv.depth() + conv.pixels()) * conv.features;
-  for (Stage& stage : stages) {
-    stage.plan.flops = conv.groups * conv.pixels() * conv.features * conv.depth() * (isFloat(conv.operandType) ? 2 : 8);
-    stage.plan.bytes = conv.groups * elements * sizeof(float);
-  }
+  for (Stage& stage : stages) addCostOf(conv, stage.plan);
   return stages;
 }
 

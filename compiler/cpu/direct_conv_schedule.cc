@@ -330,7 +330,10 @@ class DirectSchedule {
 }  // namespace
 
 Stage directStage(const ConvSpec& conv, const StageContext& context) {
-  const Dim blocks = blocksOf(conv, MachineSizes(context.scope).threads);
+  return directStage(conv, blocksOf(conv, MachineSizes(context.scope).threads), context);
+}
+
+Stage directStage(const ConvSpec& conv, Dim blocks, const StageContext& context) {
   return {.plan = {.items = conv.groups * blocks * conv.panels(), .scratchBytes = Scratch(conv).end},
           .code = CpuCode{[conv, blocks](Evaluator& e) { DirectSchedule(e, conv, blocks).emit(); }},
           .sizes = {blocks, conv.operandType == DType::U8 ? context.scope.machineSize(MachineSize::DotWidth) : 0}};

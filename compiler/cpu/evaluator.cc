@@ -5,6 +5,7 @@ namespace vmx::compiler {
 Evaluator::Evaluator(Code& code, const CpuTarget& target, const Kernel& kernel, std::span<const Val> parameters)
     : ExprEvaluator(code, *kernel.scope, target.lanes),
       target_(target),
+      kernelName_(kernel.name),
       begin_(parameters[1]),
       end_(parameters[2]),
       faultValues_(parameters[4]) {

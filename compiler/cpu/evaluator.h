@@ -13,6 +13,7 @@ class Evaluator : public ExprEvaluator {
 
   const CpuTarget& target() const { return target_; }
 
+  const std::string& kernelName() const { return kernelName_; }
   /// The call's first work item, and the one after its last.
   Val firstItem() const { return begin_; }
   Val endOfItems() const { return end_; }
@@ -23,6 +24,7 @@ class Evaluator : public ExprEvaluator {
   Val computeAssert(Expr expr) override;
 
   const CpuTarget& target_;
+  std::string kernelName_;
   Val begin_;
   Val end_;
   Val faultValues_;

@@ -21,6 +21,10 @@ struct WindowNest {
   Dim tapStride;
 };
 std::optional<WindowNest> asWindowNest(const NestSpec& nest);
+/// The offset of the first sample of the row that the outer loop variables name. It may lie in the padding.
+Dim firstSampleOf(const NestSpec& nest, const WindowNest& window);
+/// How many elements from there on hold all of the row's samples. None unless they all lie further on.
+std::optional<Dim> reachOf(const NestSpec& nest, const WindowNest& window);
 Shape itemsOf(const NestSpec& nest, const WindowNest& window);
 void emitNest(Evaluator& e, const NestSpec& nest, const WindowNest& window);
 

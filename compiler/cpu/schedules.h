@@ -23,10 +23,11 @@ void emitSchedule(Evaluator& e, const SuppressSpec& suppress);
 
 std::vector<Stage> planCpuStages(const MatMulSpec& product, const StageContext& context);
 std::vector<Stage> planCpuStages(const AttentionSpec& attention, const StageContext& context);
+std::vector<Stage> planCpuStages(const PipelineSpec& pipeline, const StageContext& context);
 std::vector<Stage> planCpuStages(const ConvSpec& conv, const StageContext& context);
 
 std::vector<Stage> cpuStagesOf(const KernelSpec& spec, const StageContext& context);
 /// Defines the KernelFunction of that name.
-void emitKernel(Code& code, const CpuTarget& target, const Kernel& kernel);
+llvm::Function* emitKernel(Code& code, const CpuTarget& target, const Kernel& kernel);
 
 }  // namespace vmx::compiler

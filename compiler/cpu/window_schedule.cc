@@ -22,6 +22,15 @@ constexpr int64_t kMostTapsInRow = 32;
 int rowLoopOf(const NestSpec& nest) { return static_cast<int>(nest.loops.size()) - 2; }
 int lastTapOf(Expr reduction) { return position::kReduction + static_cast<int>(reduction->dims.size()) - 1; }
 
+/// The positions and extents of the loops that run within one row of stops.
+std::vector<std::pair<int, Dim>> loopsInRow(const NestSpec& nest, const WindowNest& window) {
+  const int row = rowLoopOf(nest);
+  std::vector<std::pair<int, Dim>> loops = {{row, nest.loops[row]}, {row + 1, nest.loops.back()}};
+  int tap = position::kReduction;
+  for (const Dim extent : window.reduction->dims) loops.emplace_back(tap++, extent);
+  return loops;
+}
+
 bool isNeutral(Expr fill, ScalarOp combine) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   const float neutral = combine == ScalarOp::Add ? 0 : combine == ScalarOp::Max ? -kInfinity : kInfinity;
@@ -194,6 +203,22 @@ std::optional<WindowNest> asWindowNest(const NestSpec& nest) {
   window.stopStride = strides[1];
   window.tapStride = strides[2];
   return strides[0] == 1 && window.stopStride != 0 ? std::optional(window) : std::nullopt;
+}
+
+Dim firstSampleOf(const NestSpec& nest, const WindowNest& window) {
+  Dim offset = window.sample->dims[0];
+  for (const auto& [position, extent] : loopsInRow(nest, window)) offset = substituteIndex(offset, position, 0);
+  return offset;
+}
+
+std::optional<Dim> reachOf(const NestSpec& nest, const WindowNest& window) {
+  Dim reach = 1;
+  for (const auto& [position, extent] : loopsInRow(nest, window)) {
+    const std::optional<Linear> offset = linearIn(window.sample->dims[0], position);
+    if (!offset || offset->stride.indices() != 0 || !provablyNonNegative(offset->stride)) return std::nullopt;
+    reach = reach + offset->stride * max(extent - 1, 0);
+  }
+  return reach;
 }
 
 Shape itemsOf(const NestSpec& nest, const WindowNest&) {

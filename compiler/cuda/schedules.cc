@@ -1,4 +1,5 @@
 #include "compiler/cuda/schedules.h"
+#include "compiler/ir/ops.h"
 
 #include "compiler/cuda/backend.h"
 
@@ -22,7 +23,8 @@ Stage threadStage(std::string name, const Shape& points, LaunchPlan plan, std::f
 }
 
 std::vector<Stage> stagesOf(const KernelSpec& spec, const StageContext& context) {
-  return std::visit([&](const auto& family) { return planStages(family, context); }, spec);
+  return std::visit(Overloaded{[&](const auto& family) { return planStages(family, context); },
+ [](const PipelineSpec&) -> std::vector<Stage> { throw InternalError("CUDA has no pipelines"); }}, spec);
 }
 
 }  // namespace vmx::compiler::cuda

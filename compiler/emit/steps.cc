@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "compiler/cpu/pipelines.h"
+
 namespace vmx::compiler {
 namespace {
 
@@ -29,6 +31,7 @@ class RegionPlanner {
       const Value owner = fusion_.ownerOf(region_.results[k]);
       if (phaseAtBirth_.contains(owner)) plan_.carried.emplace(owner, k);
     }
+    pipeSteps();
     placeValues();
     return std::move(plan_);
   }
@@ -113,6 +116,46 @@ class RegionPlanner {
       } else if (op.is<op::Loop>() && holder.number() < std::ssize(op.operands)) {
         pending.push_back(fusion_.ownerOf(holder.operand(holder.number())));
       }
+    }
+  }
+
+  /// The values that more than two launches touch, or anything else needs.
+  std::unordered_set<Value> valuesNeededWhole() const {
+    std::unordered_set<Value> needed;
+    std::unordered_map<Value, int> launches;
+    for (const Step& step : plan_.steps) {
+      for (const Launch& launch : step.launches) {
+        for (const Value buffer : launch.buffers) {
+          if (++launches[buffer] > 2) needed.insert(buffer);
+        }
+      }
+      if (step.launches.empty()) forEachStoredUse(*step.op, [&](Value value) { needed.insert(value); });
+    }
+    for (const Value result : region_.results) needed.insert(fusion_.ownerOf(result));
+    for (const auto& [value, output] : plan_.outputs) needed.insert(value);
+    return needed;
+  }
+
+  /// Makes one step of each window and the convolutions next to it, where those can be a pipeline.
+  void pipeSteps() {
+    const std::unordered_set<Value> needed = valuesNeededWhole();
+    std::vector<Step> steps = std::exchange(plan_.steps, {});
+    auto feedsNext = [&](size_t i) {
+      return i + 1 < steps.size() && steps[i].launches.size() == 1 && steps[i + 1].launches.size() == 1 &&
+             steps[i].op->graph->backend == Backend::Cpu && steps[i].born == std::vector{steps[i].launches[0].buffers[0]} &&
+             !needed.contains(steps[i].born[0]) && canBePiped(steps[i].launches[0], steps[i + 1].launches[0]);
+    };
+    for (size_t i = 0; i < steps.size(); ++i) {
+      std::vector<Launch> parts;
+      // It has one window, since the threads would each compute the rows that several reach beyond their share.
+      while (feedsNext(i) && (parts.empty() || std::holds_alternative<NestSpec>(steps[i].launches[0].spec))) {
+        parts.push_back(steps[i++].launches[0]);
+      }
+      if (!parts.empty()) {
+        parts.push_back(steps[i].launches[0]);
+        steps[i].launches[0] = pipelineOf(parts);
+      }
+      plan_.steps.push_back(std::move(steps[i]));
     }
   }
 

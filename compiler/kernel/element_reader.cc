@@ -5,14 +5,6 @@
 namespace vmx::compiler {
 namespace {
 
-template <typename T>
-int positionIn(std::vector<T>& list, const T& item) {
-  const auto found = std::ranges::find(list, item);
-  const int position = static_cast<int>(found - list.begin());
-  if (found == list.end()) list.push_back(item);
-  return position;
-}
-
 Dim elementAt(const std::vector<Dim>& elements, Dim offset) {
   Dim element = elements.empty() ? 0 : elements[0];
   for (int64_t i = 1; i < std::ssize(elements); ++i) element = select(isEqual(offset, i), elements[i], element);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include <map>
 #include <string>
 #include <vector>
@@ -20,6 +22,15 @@ struct Launch {
   /// The parts of the message for each fault.
   std::vector<std::vector<std::string>> faults;
 };
+
+/// Adds the item if the list lacks it.
+template <typename T>
+int positionIn(std::vector<T>& list, const T& item) {
+  const auto found = std::ranges::find(list, item);
+  const int position = static_cast<int>(found - list.begin());
+  if (found == list.end()) list.push_back(item);
+  return position;
+}
 
 /// Turns elements of graph values into the expressions of one launch, and gathers what they refer to.
 class ElementReader {

@@ -5,14 +5,28 @@
 namespace vmx::compiler {
 namespace {
 
+KernelSpec specOf(const PipelineSpec::Part& part) {
+  return std::visit([](const auto& family) { return KernelSpec(family); }, part.spec);
+}
+
 template <typename Visit>
 void forEachField(const KernelSpec& spec, const Visit& visit) {
   std::visit(
-      [&](const auto& family) { std::apply([&](const auto&... field) { (visit(field), ...); }, family.fields()); },
+      [&]<typename Family>(const Family& family) {
+        if constexpr (std::same_as<Family, PipelineSpec>) {
+          for (const PipelineSpec::Part& part : family.parts) forEachField(specOf(part), visit);
+        } else {
+          std::apply([&](const auto&... field) { (visit(field), ...); }, family.fields());
+        }
+      },
       spec);
 }
 
 }  // namespace
+
+bool PipelineSpec::Part::operator==(const Part& other) const {
+  return buffers == other.buffers && sameSpec(specOf(*this), specOf(other));
+}
 
 std::string_view familyOf(const KernelSpec& spec) {
   return std::visit([]<typename Family>(const Family&) { return Family::kName; }, spec);

@@ -112,6 +112,20 @@ struct ConvSpec {
   Dim pixels() const { return batch * elementCount(stops); }
 };
 
+/// Kernels of which each takes the result of the one before, which then never exists as a whole. Only the CPU has them.
+struct PipelineSpec {
+  static constexpr int kLine = -1;
+  struct Part {
+    std::variant<NestSpec, ConvSpec> spec;
+    /// The pipeline's numbers for the part's buffers, or kLine for a result that is passed on.
+    std::vector<int> buffers;
+    bool operator==(const Part& other) const;
+  };
+
+  std::vector<Part> parts;
+  VMX_KERNEL_FAMILY("pipeline", parts)
+};
+
 /// store(weight(softmax(score(query . key))) . value) in float32. `score`, `weight` and `store` each see the step
 /// before them as their Result, so scales and masks of any form are part of them.
 struct AttentionSpec {
@@ -183,7 +197,7 @@ struct SuppressSpec {
   static constexpr int kBoxPosition = 2;
 };
 
-using KernelSpec = std::variant<NestSpec, ScanSpec, MatMulSpec, ConvSpec, AttentionSpec, ScatterSpec, SortSpec,
+using KernelSpec = std::variant<NestSpec, ScanSpec, MatMulSpec, ConvSpec, PipelineSpec, AttentionSpec, ScatterSpec, SortSpec,
                                 CompactSpec, SuppressSpec>;
 
 std::string_view familyOf(const KernelSpec& spec);
