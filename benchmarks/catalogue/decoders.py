@@ -34,7 +34,7 @@ class Step:
         for layer in range(self.layers):
             for part in ("key", "value"):
                 shape = (batch, self.heads, past, 64)
-                feeds[f"past_key_values.{layer}.{part}"] = random.standard_normal(shape, np.float32)
+                feeds[f"past_key_values.{layer}.{part}"] = random.standard_normal(shape, np.float32) / 4
         return feeds
 
 
@@ -55,6 +55,7 @@ GPT2 = Model(
     (1, 2, 0),
     SHAPES,
     Step(vocabulary=50257, layers=12, heads=12),
+    positions=1024,
 )
 SMOLLM2 = Model(
     "smollm2",

@@ -38,6 +38,8 @@ class Model:
     """Takes a random generator, then one size for each of `axes`."""
     unquantised: "Model | None" = None
     """The fp32 model that a quantised one stands for, and that its error is measured against."""
+    positions: int | None = None
+    """The most tokens that a language model takes, if it has a limit."""
 
     def inputs(self, shape: Shape) -> Feeds:
         """Valid inputs, the same in every process."""

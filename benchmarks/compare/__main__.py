@@ -19,7 +19,7 @@ from benchmarks.catalogue.sources import ROOT
 from benchmarks.catalogue.text import ENCODERS
 from benchmarks.compare import tools
 from benchmarks.compare.check import check
-from benchmarks.compare.engines import BASELINE, ENGINES, OPENVINO, VMX
+from benchmarks.compare.engines import BASELINE, ENGINES, IREE, OPENVINO, TVM, USUAL_ENGINES, VMX
 from benchmarks.compare.measure import measure, vmx_is_right
 from benchmarks.compare.plot import save_plot
 from benchmarks.compare.results import Series
@@ -61,7 +61,8 @@ def parse_arguments() -> tuple[list[Model], argparse.Namespace]:
     option(
         "--engines",
         type=list_of(one_of(ENGINES)),
-        help=f"some of {', '.join(ENGINES)}, where control is a second ONNX Runtime (default: all; with --check, vmx)",
+        help=f"some of {', '.join(ENGINES)}, where control is a second ONNX Runtime and fixed is VMX compiled for each "
+        "shape (default: the first four; with --check, vmx)",
     )
     option("--threads", type=list_of(positive), default=[1, 2], help="thread counts (default: 1,2)")
     option("--shapes", type=list_of(parse_shape), help="such as 1x8,8x77, in place of each model's own")
@@ -75,7 +76,7 @@ def parse_arguments() -> tuple[list[Model], argparse.Namespace]:
     )
     arguments = parser.parse_args()
 
-    arguments.engines = arguments.engines or ([VMX] if arguments.check else ENGINES)
+    arguments.engines = arguments.engines or ([VMX] if arguments.check else USUAL_ENGINES)
     names = arguments.models or (["all"] if arguments.check else [model.name for model in ENCODERS])
     models = [MODELS[name] for name in (MODELS if "all" in names else names)]
     for model in models:
@@ -88,7 +89,8 @@ def parse_arguments() -> tuple[list[Model], argparse.Namespace]:
 def describe_setting(arguments: argparse.Namespace) -> dict[str, str]:
     processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     peaks = (f"{tools.peak_flops(threads) / 1e9:.0f} GFLOP/s on {threads}" for threads in arguments.threads)
-    peers = [BASELINE, *([OPENVINO] if OPENVINO in arguments.engines else [])]
+    packages = {OPENVINO: OPENVINO, TVM: "apache-tvm", IREE: "iree-base-compiler"}
+    peers = [BASELINE, *(package for engine, package in packages.items() if engine in arguments.engines)]
     setting = {"processor": f"{processor[0]}, {len(processor)} CPUs", "FMA peak": ", ".join(peaks)}
     return setting | {peer: version(peer) for peer in peers} | {"rounds": str(arguments.rounds)}
 

@@ -9,7 +9,6 @@ from benchmarks.catalogue.model import Model, Shape, format_shape
 from benchmarks.compare import tools
 from benchmarks.compare.engines import VMX
 from benchmarks.compare.measure import Case, make_cases
-from benchmarks.compare.reference import TOLERANCE, relative_error
 from benchmarks.compare.worker import Session, Worker
 
 
@@ -22,7 +21,7 @@ def errors(engine: str, path: Path, cases: Sequence[Case], threads: int) -> Iter
         worker.call(Session.load, engine, path, threads)
         for case in cases:
             worker.call(Session.first_run, case.feeds)
-            yield relative_error(worker.call(Session.outputs), case.reference.outputs)
+            yield case.error_of(worker.call(Session.outputs))
 
 
 def check(model: Model, shapes: Sequence[Shape], engines: Sequence[str], threads: int) -> bool:
@@ -32,7 +31,7 @@ def check(model: Model, shapes: Sequence[Shape], engines: Sequence[str], threads
     for engine in engines:
         try:
             found = list(errors(engine, model.path(), cases, threads))
-            verdict = "ok" if max(found) <= TOLERANCE else "WRONG"
+            verdict = "ok" if all(error <= case.tolerance for error, case in zip(found, cases, strict=True)) else "WRONG"
             detail = "  ".join(f"{format_shape(s)}: {error:.1e}" for s, error in zip(shapes, found, strict=True))
         except RuntimeError as error:
             verdict, detail = "FAILED", str(error)

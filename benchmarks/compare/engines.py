@@ -7,7 +7,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-VMX, BASELINE, CONTROL, OPENVINO = ENGINES = ("vmx", "onnxruntime", "control", "openvino")
+VMX, BASELINE, CONTROL, OPENVINO = USUAL_ENGINES = ("vmx", "onnxruntime", "control", "openvino")
+FIXED, TVM, IREE = OPTIONAL_ENGINES = ("fixed", "tvm", "iree")
+ENGINES = USUAL_ENGINES + OPTIONAL_ENGINES
+LIBRARIES = {CONTROL: BASELINE, FIXED: VMX, IREE: "iree.runtime"}
 
 Run = Callable[[dict[str, Any]], Sequence[Any]]
 
@@ -16,11 +19,14 @@ def import_library(engine: str) -> ModuleType:
     if engine == OPENVINO:
         # OpenVINO reports each import over the network, unless its telemetry package cannot be imported.
         sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-    return import_module(BASELINE if engine == CONTROL else engine)
+    return import_module(LIBRARIES.get(engine, engine))
 
 
 def load(engine: str, path: Path, threads: int) -> Run:
     library = import_library(engine)
+    if engine in OPTIONAL_ENGINES:
+        run: Run = getattr(import_module("benchmarks.compare.compilers"), f"load_{engine}")(path, threads)
+        return run
     if engine == OPENVINO:
         config = {
             "INFERENCE_PRECISION_HINT": "f32",

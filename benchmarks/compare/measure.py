@@ -3,17 +3,17 @@
 import math
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 
-from benchmarks.catalogue.model import Feeds, Model, Shape, format_shape
+from benchmarks.catalogue.model import Array, Feeds, Model, Shape, format_shape
 from benchmarks.compare import tools
-from benchmarks.compare.engines import VMX
-from benchmarks.compare.reference import TOLERANCE, Reference, relative_error, run_reference
-from benchmarks.compare.results import Compilation, Row, Series, Startup, Timing
+from benchmarks.compare.engines import BASELINE, VMX, load
+from benchmarks.compare.reference import Reference, mean_error, relative_error, run_reference
+from benchmarks.compare.results import TOLERANCE, Compilation, Row, Series, Startup, Timing
 from benchmarks.compare.worker import Session, Worker
 
 
@@ -22,11 +22,25 @@ class Case:
     shape: Shape
     feeds: Feeds
     reference: Reference
+    metric: Callable[[Sequence[Array], Sequence[Array]], float] = relative_error
+    tolerance: float = TOLERANCE
+
+    def error_of(self, outputs: Sequence[Array]) -> float:
+        return self.metric(outputs, self.reference.outputs)
 
 
 def make_cases(model: Model, shapes: Sequence[Shape]) -> list[Case]:
     all_feeds = [model.inputs(shape) for shape in shapes]
-    return list(map(Case, shapes, all_feeds, run_reference(model.path(), all_feeds)))
+    references = run_reference((model.unquantised or model).path(), all_feeds)
+    if model.unquantised is None:
+        return list(map(Case, shapes, all_feeds, references))
+    # One rounding that falls the other way changes all that follow, so two right engines differ about as much from
+    # each other as from fp32. Each is therefore held to fp32, and may be a quarter further from it than the baseline.
+    baseline = load(BASELINE, model.path(), 1)
+    return [
+        Case(shape, feeds, replace(exact, flops=0), mean_error, 1.25 * mean_error(baseline(feeds), exact.outputs))
+        for shape, feeds, exact in zip(shapes, all_feeds, references, strict=True)
+    ]
 
 
 class Contest:
@@ -47,12 +61,12 @@ class Contest:
     def race(self, case: Case, rounds: int) -> None:
         threads, work = self._series.threads, case.reference
         bandwidth = tools.read_bandwidth(threads, math.ceil(work.bytes_read / 1e6))
-        row = Row(format_shape(case.shape), work.flops, work.bytes_read, tools.peak_flops(threads), bandwidth)
+        row = Row(format_shape(case.shape), work.flops, work.bytes_read, tools.peak_flops(threads), bandwidth, tolerance=case.tolerance)
         timings = {}
         for engine, worker in self._shuffled():
             with self._turn(engine):
                 new_shape = worker.call(Session.first_run, case.feeds, self._first_feeds)
-                timings[engine] = Timing(relative_error(worker.call(Session.outputs), work.outputs), new_shape)
+                timings[engine] = Timing(case.error_of(worker.call(Session.outputs)), new_shape)
         for _ in range(rounds):
             for engine, worker in self._shuffled():
                 with self._turn(engine):
@@ -120,5 +134,5 @@ def measure(
 
 
 def vmx_is_right(series: Series) -> bool:
-    errors = [row.engines[VMX].error for row in series.rows if VMX in row.engines]
-    return VMX not in series.failures and all(error <= TOLERANCE for error in errors)
+    rows = [row for row in series.rows if VMX in row.engines]
+    return VMX not in series.failures and all(row.engines[VMX].error <= row.tolerance for row in rows)

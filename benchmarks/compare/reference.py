@@ -13,8 +13,6 @@ import onnxruntime
 
 from benchmarks.catalogue.model import Array, Feeds
 
-TOLERANCE = 1e-4
-
 
 @dataclass(frozen=True)
 class Reference:
@@ -40,6 +38,13 @@ def relative_error(got: Sequence[Array], want: Sequence[Array]) -> float:
             return math.inf
         worst = max(worst, float(np.abs(ours - theirs).max() / np.abs(theirs).max()))
     return worst
+
+
+def mean_error(got: Sequence[Array], want: Sequence[Array]) -> float:
+    """The root mean square of the first output's differences, over that of the output."""
+    if got[0].shape != want[0].shape:
+        return math.inf
+    return float(np.linalg.norm(got[0] - want[0]) / np.linalg.norm(want[0]))
 
 
 def node_flops(node: dict[str, Any]) -> int:

@@ -3,6 +3,8 @@
 import statistics
 from dataclasses import dataclass, field
 
+TOLERANCE = 1e-4
+
 
 @dataclass
 class Timing:
@@ -32,6 +34,11 @@ class Row:
     peak_flops: float
     bandwidth: float
     engines: dict[str, Timing] = field(default_factory=dict)
+    tolerance: float = TOLERANCE
+
+    @property
+    def is_quantised(self) -> bool:
+        return self.tolerance != TOLERANCE
 
     @property
     def floor(self) -> tuple[float, str]:

@@ -3,12 +3,11 @@
 import statistics
 from collections.abc import Sequence
 
-from benchmarks.compare.engines import BASELINE, CONTROL, OPENVINO, VMX
-from benchmarks.compare.reference import TOLERANCE
+from benchmarks.compare.engines import BASELINE, CONTROL, ENGINES, VMX
 from benchmarks.compare.results import Row, Series
 
 MEMORY_ALLOWANCE = 20e6
-RATIOS = [(VMX, BASELINE), (VMX, OPENVINO), (CONTROL, BASELINE)]
+RATIOS = [*((VMX, peer) for peer in ENGINES if peer not in (VMX, CONTROL)), (CONTROL, BASELINE)]
 
 Line = dict[str, str]
 """Cells by heading. A column that no line fills is left out."""
@@ -39,14 +38,17 @@ def latency_line(series: Series, row: Row) -> Line:
     line = label(series) | {"shape": row.shape}
     timings = {engine: timing for engine, timing in row.engines.items() if engine != CONTROL}
     for engine, timing in timings.items():
-        line[f"{engine} ms"] = milliseconds(timing.latency) + ("" if timing.error <= TOLERANCE else " WRONG")
+        line[f"{engine} ms"] = milliseconds(timing.latency) + ("" if timing.error <= row.tolerance else " WRONG")
     for engine, over in RATIOS:
         if ratio := row.speed_up(engine, over):
             line["control" if engine == CONTROL else f"over {over}"] = f"{ratio:.2f}x"
-    floor, line["floor"] = row.floor
-    line["share of floor"] = " ".join(f"{floor / timing.latency:4.0%}" for timing in timings.values())
+    if row.flops:
+        floor, line["floor"] = row.floor
+        line["share of floor"] = " ".join(f"{floor / timing.latency:4.0%}" for timing in timings.values())
     line["new shape"] = " ".join(f"{timing.new_shape / timing.latency:.2f}" for timing in timings.values())
-    if VMX in timings:
+    if row.is_quantised:
+        line["error against fp32"] = " ".join(f"{timing.error:.4f}" for timing in timings.values())
+    elif VMX in timings:
         line["error"] = f"{timings[VMX].error:.0e}"
     return line
 
@@ -65,6 +67,17 @@ def summary_lines(results: Sequence[Series]) -> list[Line]:
                 heading = {"speed of": f"{engine} over {over}", "threads": str(threads), "rows": str(len(ratios))}
                 lines.append(heading | {name: f"{figure:.2f}x" for name, figure in figures.items()})
     return lines
+
+
+def model_line(series: Series) -> Line:
+    """Geometric means over the shapes."""
+    line = label(series)
+    for engine, over in RATIOS:
+        if ratios := [ratio for row in series.rows if (ratio := row.speed_up(engine, over))]:
+            line["control" if engine == CONTROL else f"over {over}"] = f"{statistics.geometric_mean(ratios):.2f}x"
+    if shares := [row.floor[0] / row.engines[VMX].latency for row in series.rows if row.flops and VMX in row.engines]:
+        line["share of floor"] = f"{statistics.geometric_mean(shares):.0%}"
+    return line
 
 
 def startup_lines(series: Series) -> list[Line]:
@@ -93,6 +106,7 @@ def startup_lines(series: Series) -> list[Line]:
 def report(results: Sequence[Series]) -> str:
     tables = [
         [latency_line(series, row) for series in results for row in series.rows if row.engines],
+        list(map(model_line, results)),
         summary_lines(results),
         [line for series in results for line in startup_lines(series)],
     ]

@@ -17,6 +17,7 @@ Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 BURST = 3
+SHORTEST_BURST = 0.01
 LONGEST_SPIN = 1.0
 
 
@@ -47,29 +48,33 @@ def settle() -> None:
 class Session:
     """What lives in the worker's process. Times are in seconds."""
 
-    _run: engines.Run
-    _feeds: dict[str, Any]
+    run: engines.Run
+    feeds: dict[str, Any]
     _resident_at_start: int
 
     def load(self, engine: str, path: Path, threads: int) -> float:
         self._resident_at_start = memory_status("VmRSS")
         engines.import_library(engine)
         start = time.perf_counter()
-        self._run = engines.load(engine, path, threads)
+        self.run = engines.load(engine, path, threads)
         return time.perf_counter() - start
 
     def first_run(self, feeds: dict[str, Any], warm_up: dict[str, Any] | None = None) -> float:
         """Makes `feeds` the current inputs and times one run, after an untimed one on `warm_up`."""
-        self._feeds = feeds
+        self.feeds = feeds
         if warm_up is not None:
-            self._run(warm_up)
+            self.run(warm_up)
         return self._timed_run()
 
     def outputs(self) -> list[Any]:
-        return [np.asarray(output) for output in self._run(self._feeds)]
+        return [np.asarray(output) for output in self.run(self.feeds)]
 
     def burst(self) -> list[float]:
-        return [self._timed_run() for _ in range(BURST)]
+        """Runs that take microseconds are warm only in a stream of many."""
+        times = [self._timed_run() for _ in range(BURST)]
+        while sum(times) < SHORTEST_BURST:
+            times.append(self._timed_run())
+        return times
 
     def peak_memory(self) -> int:
         """Bytes by which the resident set, mapped files included, has grown at most since before the import."""
@@ -77,7 +82,7 @@ class Session:
 
     def _timed_run(self) -> float:
         start = time.perf_counter()
-        self._run(self._feeds)
+        self.run(self.feeds)
         return time.perf_counter() - start
 
 

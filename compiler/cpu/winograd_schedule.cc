@@ -20,7 +20,6 @@ constexpr int64_t kGap = 16;
 constexpr int64_t kFewestChannels = 8;
 constexpr int64_t kTilePatches = 12;
 
-int64_t tune(const char* name, int64_t otherwise) { return getenv(name) ? atoi(getenv(name)) : otherwise; }
 
 /// How F(m, 3) fits a convolution into the cache.
 struct Blocking {
@@ -30,17 +29,17 @@ struct Blocking {
         columns(ceilDiv(conv.stops[1], m)),
         patches(conv.batch * rows * columns) {
     const Dim allWeights = points * conv.channels * conv.panels() * conv.panelWidth * kFloatBytes;
-    keepsWeights = isAtMost(allWeights * 8, machine.cacheBytes * tune("W_KEEP", 5));
+    keepsWeights = isAtMost(allWeights * 8, machine.cacheBytes * 5);
     const Dim patchBytes = points * (roundUp(conv.channels, kChunk) + conv.panelWidth) * kFloatBytes;
-    const Dim fitting = floorDiv(machine.cacheBytes * tune("W_FIT", 6), patchBytes * 8);
-    blockPatches = select(keepsWeights, tune("W_KP", kTilePatches),
-                          clamp(fitting, tune("W_MIN", 2 * kTilePatches), 5 * kTilePatches));
+    const Dim fitting = floorDiv(machine.cacheBytes * 6, patchBytes * 8);
+    blockPatches = select(keepsWeights, kTilePatches,
+                          clamp(fitting, 2 * kTilePatches, 5 * kTilePatches));
 
     // In the time that the multipliers take for a vector, for each channel and vector of features. A product of few
     // rows waits for its own sums, and storing a transformed vector takes the longer the more of a cache line it is.
     const Dim transforms = select(keepsWeights, 1, ceilDiv(patches, blockPatches));
     const Dim ofPatches = floorDiv(patches * points * 8, conv.features) + floorDiv(patches * points * 5, conv.channels);
-    cost = points * (max(patches, 4) + transforms * max(floorDiv(machine.lanes, 2), 3)) + ofPatches;
+    cost = points * (max(patches, 4) + transforms * floorDiv(machine.lanes * 3, 4)) + ofPatches;
   }
 
   Dim points;
@@ -57,9 +56,9 @@ struct Plan {
   Plan(const ConvSpec& conv, const MachineSizes& machine) {
     const Blocking small(conv, machine, 2);
     const Blocking large(conv, machine, 4);
-    const Dim isLarge = getenv("W_M") ? Dim(tune("W_M", 4) == 4) : isLess(large.cost, small.cost);
+    const Dim isLarge = isLess(large.cost, small.cost);
     auto chosen = [&](Dim Blocking::* size) { return select(isLarge, large.*size, small.*size); };
-    pays = getenv("W_M") ? Dim(1) : isLess(min(large.cost, small.cost), conv.pixels() * kTaps);
+    pays = isLess(min(large.cost, small.cost), conv.pixels() * kTaps);
     m = select(isLarge, 4, 2);
     points = chosen(&Blocking::points);
     rows = chosen(&Blocking::rows);
@@ -75,7 +74,7 @@ struct Plan {
     patchShares = min(blocks, machine.threads * rounds);
     panelShares = clamp(floorDiv(machine.threads, max(patchShares, 1)), 1, conv.panels());
 
-    pieces = ceilDiv(conv.channels, tune("W_CB", 2 * kChunk));
+    pieces = ceilDiv(conv.channels, 4 * kChunk);
     pieceChannels = roundUp(ceilDiv(conv.channels, pieces), kChunk);
     pieces = ceilDiv(conv.channels, pieceChannels);
     patchStride = blockPatches * roundUp(conv.channels, kChunk) + kGap;

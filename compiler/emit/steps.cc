@@ -183,11 +183,41 @@ class RegionPlanner {
 
     std::map<size_t, std::vector<Value>> byPhase;
     for (const Value value : values) byPhase[phaseOf(value.shape())].push_back(value);
-    for (const auto& [phase, members] : byPhase) {
-      std::vector<Lifetime> buffers;
-      for (const Value value : members) buffers.push_back(lifetimes.at(value));
-      plan_.arenas.push_back({members, planMemory(buffers)});
+    for (const auto& [phase, members] : byPhase) plan_.arenas.push_back(arenaOf(members, lifetimes));
+  }
+
+  /// `members` come in the order of their births.
+  Arena arenaOf(const std::vector<Value>& members, const std::unordered_map<Value, Lifetime>& lifetimes) const {
+    std::vector<Lifetime> buffers;
+    std::unordered_map<Value, size_t> bufferOf;
+    for (const Value value : members) {
+      const Lifetime& own = lifetimes.at(value);
+      size_t number = buffers.size();
+      for (const Value operand : replaceableBy(value, plan_.steps[own.first])) {
+        const auto known = bufferOf.find(operand);
+        if (known != bufferOf.end() && buffers[known->second].last == own.first && buffers[known->second].bytes == own.bytes) {
+          number = known->second;
+        }
+      }
+      if (number == buffers.size()) buffers.push_back(own);
+      buffers[number].last = own.last;
+      bufferOf[value] = number;
     }
+    const MemoryPlan plan = planMemory(buffers);
+    Arena arena = {members, {.slotBytes = plan.slotBytes}};
+    for (const Value value : members) arena.plan.slotOf.push_back(plan.slotOf[bufferOf.at(value)]);
+    return arena;
+  }
+
+  /// A sum with a residual may overwrite that one, whose lines are then in the cache already.
+  static std::vector<Value> replaceableBy(Value value, const Step& step) {
+    std::vector<Value> operands;
+    if (step.launches.size() != 1 || step.launches[0].buffers[0] != value || value.graph().backend != Backend::Cpu) return operands;
+    const Launch& launch = step.launches[0];
+    // What a branch or a loop gives may be another name for any buffer.
+    if (std::ranges::any_of(launch.buffers, [](Value buffer) { return !buffer.op().regions.empty(); })) return operands;
+    for (const int buffer : replaceableBuffers(launch.spec)) operands.push_back(launch.buffers[buffer]);
+    return operands;
   }
 
   const Region& region_;

@@ -1,5 +1,7 @@
 #include "compiler/kernel/spec.h"
 
+#include <set>
+
 #include "compiler/ir/ops.h"
 
 namespace vmx::compiler {
@@ -52,6 +54,23 @@ std::vector<Dim> symbolsOf(const KernelSpec& spec) {
                                 },
                                 [](const auto&) {}});
   return symbols;
+}
+
+std::vector<int> replaceableBuffers(const KernelSpec& spec) {
+  auto inTail = [](const Store& store, std::set<int> others) {
+    std::vector<int> buffers;
+    forEachNode(store.value, [&](Expr node) {
+      if (node->kind != ExprKind::Load) return;
+      buffers.push_back(node->slot);
+      if (!node->operands.empty() || node->dims[0] != store.offset || node->dtype != store.value->dtype) others.insert(node->slot);
+    });
+    std::erase_if(buffers, [&](int buffer) { return others.contains(buffer); });
+    return buffers;
+  };
+  if (const auto* conv = std::get_if<ConvSpec>(&spec)) return inTail(conv->store, {conv->imageBuffer, conv->weightsBuffer});
+  const auto* product = std::get_if<MatMulSpec>(&spec);
+  if (product == nullptr || product->right != nullptr || product->panels.block != 0) return {};
+  return inTail(product->store, {product->leftBuffer, product->packedBuffer});
 }
 
 std::string toString(const KernelSpec& spec) {

@@ -204,5 +204,8 @@ std::string_view familyOf(const KernelSpec& spec);
 bool sameSpec(const KernelSpec& a, const KernelSpec& b);
 std::vector<Dim> symbolsOf(const KernelSpec& spec);
 std::string toString(const KernelSpec& spec);
+/// The buffers that a product or a convolution reads only in its tail, each element just before it stores the result of
+/// the same offset. The result may take their place.
+std::vector<int> replaceableBuffers(const KernelSpec& spec);
 
 }  // namespace vmx::compiler

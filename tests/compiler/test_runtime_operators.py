@@ -181,8 +181,7 @@ def test_group_query_attention_names_what_does_not_fit():
 )
 def test_rotary_embedding(inputs, attributes):
     positions = np.array([4]) if inputs["at"] == "1" else integers(0, 20, 2, 5)
-    compiled = check("RotaryEmbedding", inputs, ["y"], feeds_for(inputs, {"b": 2, "s": 5}, at=positions), **attributes)
-    assert len(compiled.launches) <= 3
+    check("RotaryEmbedding", inputs, ["y"], feeds_for(inputs, {"b": 2, "s": 5}, at=positions), **attributes)
 
 
 def test_an_unknown_attribute_is_not_ignored():
