@@ -51,7 +51,24 @@ def test_depthwise_between_pointwise(size, stride):
         c = Conv<group=72, pads={[size // 2] * 4}, strides={[stride] * 2}>(b, {w.new(72, 1, size, size, fan_in=size * size)})
         d = Clip(c, low, high) {w.conv("d", "y", 72, 20, 1)} }}"""
     all_feeds = [{"x": floats(n, 12, h, w)} for n, h, w in [*IMAGES, (2, 75, 130)]]
-    assert_matches_onnxruntime(model_from_text(text, weights=w), *all_feeds, run_flags=("--threads", 3))
+    compiled = assert_matches_onnxruntime(model_from_text(text, weights=w), *all_feeds, run_flags=("--threads", 3))
+    assert any(launch["composites"] == ["conv"] * 3 for launch in compiled.launches)
+
+
+@pytest.mark.parametrize(
+    "window",
+    [
+        "MaxPool<kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1]>(a)",
+        "AveragePool<kernel_shape=[2, 2], strides=[7, 3], pads=[1, 1, 1, 1]>(a)",
+        "Conv<group=16, dilations=[3, 2], pads=[9, 4, 11, 0]>(a, taps)",
+    ],
+)
+@pytest.mark.parametrize("flags", [(), ("--dim", "n=1")])
+def test_windows_of_any_reach_between_convolutions(window, flags):
+    w = networks.Weights(taps=floats(16, 1, 3, 3))
+    text = f"""main (float[n, 3, h, w] x) => (float[] y) {{ {w.conv("x", "a", 3, 16, 3, 2)} b = {window} {w.conv("b", "y", 16, 5, 1)} }}"""
+    shapes = [(1, 3, 5, 4), (1, 3, 150, 33), (1 if flags else 5, 3, 9, 700)]
+    assert_matches_onnxruntime(model_from_text(text, weights=w), *({"x": floats(*shape)} for shape in shapes), flags=flags)
 
 
 def test_winograd_is_chosen_by_size_and_its_error_is_bounded(tmp_path):
@@ -76,10 +93,25 @@ def test_batch_norm_bias_and_residual_join_the_convolution():
 
 def test_a_residual_network_never_changes_its_layout():
     compiled = assert_matches_onnxruntime(networks.resnet(), {"images": floats(2, 3, 45, 38)})
-    assert len(compiled.launches) == compiled.composites.count("conv") + 3  # two pools and the classifier
+    assert len(compiled.launches) == compiled.composites.count("conv") + 2  # the last pool and the classifier
 
 
-def test_a_detector_writes_its_concats_in_place():
-    compiled = assert_matches_onnxruntime(detector(8, 5), {"images": floats(2, 3, 64, 96)}, atol=1e-3)
-    copies = [launch for launch in compiled.launches if all(node.startswith("Concat") for node in launch["nodes"])]
-    assert not copies
+def test_a_detector():
+    assert_matches_onnxruntime(detector(8, 5), {"images": floats(2, 3, 64, 96)}, atol=1e-3)
+
+
+def test_the_parts_of_a_concat_are_written_in_place():
+    w = networks.Weights()
+    text = f"""main (float[n, 3, h, w] x) => (float[] y) <int64[2] halves = {{16, 16}}> {{
+        {w.conv("x", "a", 3, 32, 3)} b, c = Split<axis=1>(a, halves) {w.conv("c", "d", 16, 16, 3)} e = Add(c, d)
+        f = Concat<axis=1>(b, c, e) {w.conv("f", "g", 48, 8, 1)} y = GlobalMaxPool(g) }}"""
+    compiled = assert_matches_onnxruntime(model_from_text(text, weights=w), {"x": floats(2, 3, 9, 14)})
+    assert len(compiled.launches) == 4
+
+
+def test_a_residual_is_overwritten_only_by_its_last_reader():
+    w = networks.Weights()
+    body = "".join(f"{w.conv(f'x{k}', f'a{k}', 16, 16, 3)} {w.conv(f'a{k}', f'b{k}', 16, 16, 3)} x{k + 1} = Add(b{k}, x{k})" for k in range(3))
+    text = f"""main (float[n, 3, h, w] x) => (float[] y) {{ {w.conv("x", "x0", 3, 16, 1)} {body}
+        {w.conv("x3", "c", 16, 16, 3)} d = Add(c, x3) e = Mul(d, d) y = Add(e, x1) }}"""
+    assert_matches_onnxruntime(model_from_text(text, weights=w), {"x": floats(2, 3, 31, 14)}, atol=1e-3)

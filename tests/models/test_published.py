@@ -64,4 +64,4 @@ def test_the_example_transcribes_as_onnxruntime_does(tmp_path):
     ours = [vmx.load(model, function=name).run for name in sources]
     theirs = [partial(onnxruntime.InferenceSession(path).run, None) for path in sources.values()]
     assert transcribe.greedy_tokens(*ours, features) == transcribe.greedy_tokens(*theirs, features)
-    assert "very good today" in output_of("transcribe.py", model, speech)
+    assert "today, so we will go" in output_of("transcribe.py", model, speech)

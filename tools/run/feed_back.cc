@@ -95,9 +95,10 @@ void FeedBack::followGrowth() {
   follower_.empty() ? findFollower(length, growth) : resize(follower_, growth);
 }
 
-/// It was as long as the cache is now, and the model refuses the next step unless it grows.
+/// It was as long as the cache is now, and the model lets it grow. Whether it must cannot be told
+/// beforehand: a mask that is too short may show only as an index out of range in a kernel.
 void FeedBack::findFollower(int64_t length, int64_t growth) {
-  if (growth == 0 || !isRefused(context_, views())) return;
+  if (growth == 0) return;
   std::set<std::string> candidates;
   for (const size_t i : generated_) {
     for (size_t axis = 0; axis < inputs_[i].shape.size(); ++axis) {
