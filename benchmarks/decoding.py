@@ -94,7 +94,12 @@ def memory_line(model: Model, executable: Path, tokens: int) -> Line:
     last = model.inputs((1, 1, tokens))
     cache = sum(array.nbytes for array in last.values())
     bound = executable.stat().st_size + (tools.arena_bytes(executable, last) or 0) + 2 * cache
-    return {"model": model.name, "tokens": str(tokens), "peak MB": megabytes(peak), "file + arena + 2 caches": megabytes(bound)}
+    return {
+        "model": model.name,
+        "tokens": str(tokens),
+        "peak MB": megabytes(peak),
+        "file + arena + 2 caches": megabytes(bound),
+    }
 
 
 def main() -> bool:

@@ -48,12 +48,16 @@ def times(folder: Path, model: str, threads: int, contexts: Sequence[int], promp
     whole, path = CACHE / "models/smollm2.gguf", CACHE / f"models/{model}-{FORMATS[model]}.gguf"
     if not path.exists():
         write_checkpoint(whole)
-        subprocess.run([folder / "llama-quantize", "--pure", whole, path, FORMATS[model]], check=True, capture_output=True)
+        subprocess.run(
+            [folder / "llama-quantize", "--pure", whole, path, FORMATS[model]], check=True, capture_output=True
+        )
         whole.unlink()
 
     def bench(*flags: object) -> list[dict[str, int]]:
         command = [folder / "llama-bench", "-m", path, "-t", threads, "-r", 3, "-o", "json", *flags]
-        results: list[dict[str, int]] = json.loads(subprocess.check_output(list(map(str, command)), stderr=subprocess.DEVNULL))
+        results: list[dict[str, int]] = json.loads(
+            subprocess.check_output(list(map(str, command)), stderr=subprocess.DEVNULL)
+        )
         return results
 
     decoding = bench("-p", 0, "-n", 16, "-d", ",".join(map(str, contexts)))

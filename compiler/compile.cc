@@ -120,7 +120,8 @@ bool targetsCuda(const CompileOptions& options) { return std::ranges::count(opti
 
 }  // namespace
 
-void compileToFile(std::span<const ModelSource> models, const CompileOptions& options, const std::filesystem::path& output) {
+void compileToFile(std::span<const ModelSource> models, const CompileOptions& options,
+                   const std::filesystem::path& output) {
   std::vector<std::string> levels = options.targets;
   std::erase(levels, kCudaTarget);
   std::vector<Backend> backends;

@@ -10,7 +10,8 @@ namespace vmx {
 // Both throw UserError or InternalError, and may be called from several threads at once.
 
 /// Compiles models into the functions of a .vmx file, which appears whole or not at all.
-void compileToFile(std::span<const ModelSource> models, const CompileOptions& options, const std::filesystem::path& output);
+void compileToFile(std::span<const ModelSource> models, const CompileOptions& options,
+                   const std::filesystem::path& output);
 
 /// Compiles a model for this CPU through ORC, or for CUDA, without writing a file.
 ResidentProgram compileInProcess(const ModelSource& model, const CompileOptions& options);

@@ -1,8 +1,8 @@
 """Transcribes up to 30 seconds of English speech with Whisper-tiny, from one file of two functions. From the project's root:
 
-    get() { .venv/bin/python -m benchmarks.catalogue "$1"; }
-    build/bin/vm-compile encoder="$(get whisper-encoder)" decoder="$(get whisper-merged)" -o whisper.vmx
-    .venv/bin/python examples/transcribe.py whisper.vmx speech.wav
+get() { .venv/bin/python -m benchmarks.catalogue "$1"; }
+build/bin/vm-compile encoder="$(get whisper-encoder)" decoder="$(get whisper-merged)" -o whisper.vmx
+.venv/bin/python examples/transcribe.py whisper.vmx speech.wav
 """
 
 import argparse

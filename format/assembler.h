@@ -20,8 +20,8 @@ class Assembler {
   enum class Label : uint32_t {};
 
   /// A plain uint32_t serves every kind of operand that is neither a register nor a position.
-  using Operand = std::variant<Integer, Buffer, Label, uint32_t, std::vector<Integer>, std::vector<Buffer>,
- std::vector<uint32_t>>;
+  using Operand =
+      std::variant<Integer, Buffer, Label, uint32_t, std::vector<Integer>, std::vector<Buffer>, std::vector<uint32_t>>;
 
   Integer newInteger();
   Buffer newBuffer();

@@ -82,7 +82,8 @@ class CodeVerifier {
     const auto isAlike = [&](uint32_t input, uint32_t output) {
       const fb::TensorT& past = *function_.inputs[input];
       const fb::TensorT& present = *function_.outputs[output];
-      return at.word("axis") < past.dims.size() && past.dims.size() == present.dims.size() && past.dtype == present.dtype;
+      return at.word("axis") < past.dims.size() && past.dims.size() == present.dims.size() &&
+             past.dtype == present.dtype;
     };
     return !at.list("inputs").empty() && at.list("results").size() == at.list("inputs").size() &&
            std::ranges::equal(at.list("inputs"), at.list("outputs"), isAlike);

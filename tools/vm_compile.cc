@@ -78,13 +78,15 @@ int main(int argc, char** argv) {
   vmx::tools::Command command("vm-compile", "Compiles an ONNX model into a .vmx file that runs at any input shape.",
                               "  vm-compile model.onnx -o model.vmx\n"
                               "  vm-compile model.onnx --target native --dim batch=1 --dim seq=1..512\n"
-"  vm-compile encoder=a.onnx decoder=b.onnx -o both.vmx\n");
-  command.addModels(flags.models, "An ONNX model, binary (.onnx) or text (.onnxtxt), or\nNAME=MODEL for each of several functions");
+                              "  vm-compile encoder=a.onnx decoder=b.onnx -o both.vmx\n");
+  command.addModels(flags.models,
+                    "An ONNX model, binary (.onnx) or text (.onnxtxt), or\nNAME=MODEL for each of several functions");
   command.add("-o,--output", "FILE", flags.output, "The file to write (default: MODEL, ending in .vmx)");
   command.add("--target", "T[,T...]", flags.targets,
               "portable (the default: every x86-64 level), native,\nx86-64-v2, x86-64-v3, x86-64-v4 or cuda");
   command.addPrecision(flags.precision);
-  command.add("--weights", "FORMAT", flags.weights, "Round the weights of products to f16, int8 or int4\n(default: exact)");
+  command.add("--weights", "FORMAT", flags.weights,
+              "Round the weights of products to f16, int8 or int4\n(default: exact)");
   command.add("--dim", "NAME=N|LO..HI", flags.dims, "Fix or bound a named dimension; may be repeated");
   command.add("--ignore-dim-names", flags.ignoreDimNames, "Do not take equal names on inputs for equal sizes");
   command.add("--no-winograd", flags.noWinograd, "Sum 3x3 convolutions directly: slower, with less rounding error");

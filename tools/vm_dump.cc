@@ -51,8 +51,7 @@ std::vector<HostStep> hostStepsOf(const fb::ExecutableT& executable, const fb::F
     position = at.end;
     if (at.opcode == Opcode::Fetch || at.opcode == Opcode::Send) {
       const fb::SiteT& site = *executable.sites[at.word("site")];
-      steps.push_back({at.opcode == Opcode::Fetch ? "fetch" : "send",
-                       describeSite(site.composites, site.nodes)});
+      steps.push_back({at.opcode == Opcode::Fetch ? "fetch" : "send", describeSite(site.composites, site.nodes)});
     } else if (at.opcode == Opcode::Invoke) {
       steps.push_back({"external", executable.externals[at.word("operator")]->node});
     }
@@ -154,7 +153,9 @@ Json describeFile(const ExecutableFile& file, const Flags& flags) {
   const fb::ExecutableT& executable = file.executable();
   const auto image = [](const fb::ImageT& it) { return Json{{"target", it.target}, {"bytes", it.segment->size()}}; };
   const auto kernel = [](const fb::KernelT& it) { return it.name; };
-  const auto site = [](const fb::SiteT& it) { return Json{{"nodes", it.nodes}, {"composites", it.composites}, {"continues", it.continues}}; };
+  const auto site = [](const fb::SiteT& it) {
+    return Json{{"nodes", it.nodes}, {"composites", it.composites}, {"continues", it.continues}};
+  };
   const auto use = [](const fb::ExternalT& it) {
     return Json{{"domain", it.domain}, {"name", it.name}, {"node", it.node}};
   };

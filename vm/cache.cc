@@ -66,7 +66,8 @@ std::shared_ptr<Slab> slabAt(const void* address) {
 Strides stridesOf(std::span<const int64_t> shape, size_t axis, int64_t capacity) {
   Strides strides = {};
   uint64_t stride = 1;  // it wraps only in a tensor with no elements
-  for (size_t k = shape.size(); k-- > 0; stride *= k == axis ? capacity : shape[k]) strides[k] = static_cast<int64_t>(stride);
+  for (size_t k = shape.size(); k-- > 0; stride *= k == axis ? capacity : shape[k])
+    strides[k] = static_cast<int64_t>(stride);
   return strides;
 }
 
@@ -97,7 +98,8 @@ bool holdsInputs(const Slab& slab, const Machine& machine, const Extension& exte
     }
     if (hasStrides(input, stridesOf(input.shape, extension.axis, slab.capacity))) continue;
     if (input.strides != nullptr) return false;
-    throw UserError(ErrorKind::InvalidArgument, "input '{}' is the output of an earlier run, but lacks that one's strides",
+    throw UserError(ErrorKind::InvalidArgument,
+                    "input '{}' is the output of an earlier run, but lacks that one's strides",
                     machine.function.inputs[extension.inputNumbers[k]]->name);
   }
   return true;

@@ -31,7 +31,9 @@ def check(model: Model, shapes: Sequence[Shape], engines: Sequence[str], threads
     for engine in engines:
         try:
             found = list(errors(engine, model.path(), cases, threads))
-            verdict = "ok" if all(error <= case.tolerance for error, case in zip(found, cases, strict=True)) else "WRONG"
+            verdict = (
+                "ok" if all(error <= case.tolerance for error, case in zip(found, cases, strict=True)) else "WRONG"
+            )
             detail = "  ".join(f"{format_shape(s)}: {error:.1e}" for s, error in zip(shapes, found, strict=True))
         except RuntimeError as error:
             verdict, detail = "FAILED", str(error)

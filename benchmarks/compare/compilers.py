@@ -49,7 +49,9 @@ def load_tvm(path: Path, threads: int) -> engines.Run:
     model = onnx.load(path)
     target = tvm.target.Target({"kind": "llvm", "mcpu": tvm.target.codegen.llvm_get_system_cpu(), "num-cores": threads})
     module = relax.transform.DecomposeOpsForInference()(from_onnx(model))
-    function = relax.VirtualMachine(tvm.compile(module, target, relax_pipeline=relax.get_default_pipeline(target)), tvm.cpu())["main"]
+    function = relax.VirtualMachine(
+        tvm.compile(module, target, relax_pipeline=relax.get_default_pipeline(target)), tvm.cpu()
+    )["main"]
     names = input_names(model)
 
     def run(feeds: dict[str, Any]) -> Sequence[Any]:
@@ -66,7 +68,16 @@ def load_iree(path: Path, threads: int) -> engines.Run:
 
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "model.mlir")
-        importer = [sys.executable, "-m", "iree.compiler.tools.import_onnx", str(path), "--opset-version", "17", "-o", str(source)]
+        importer = [
+            sys.executable,
+            "-m",
+            "iree.compiler.tools.import_onnx",
+            str(path),
+            "--opset-version",
+            "17",
+            "-o",
+            str(source),
+        ]
         if (done := subprocess.run(importer, capture_output=True, text=True)).returncode:
             raise RuntimeError(done.stderr[-400:])
         flags = ["--iree-llvmcpu-target-cpu=host", "--iree-opt-level=O3"]

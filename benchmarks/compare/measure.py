@@ -61,7 +61,14 @@ class Contest:
     def race(self, case: Case, rounds: int) -> None:
         threads, work = self._series.threads, case.reference
         bandwidth = tools.read_bandwidth(threads, math.ceil(work.bytes_read / 1e6))
-        row = Row(format_shape(case.shape), work.flops, work.bytes_read, tools.peak_flops(threads), bandwidth, tolerance=case.tolerance)
+        row = Row(
+            format_shape(case.shape),
+            work.flops,
+            work.bytes_read,
+            tools.peak_flops(threads),
+            bandwidth,
+            tolerance=case.tolerance,
+        )
         timings = {}
         for engine, worker in self._shuffled():
             with self._turn(engine):

@@ -22,7 +22,14 @@ def main() -> bool:
         if part == "tests":
             all_passed &= replay(arguments.under.split())
             continue
-        command = [sys.executable, "-m", "benchmarks.gpu.race", part, arguments.precision, *["tiny"] * arguments.rehearse]
+        command = [
+            sys.executable,
+            "-m",
+            "benchmarks.gpu.race",
+            part,
+            arguments.precision,
+            *["tiny"] * arguments.rehearse,
+        ]
         try:
             all_passed &= subprocess.run(command, cwd=BUNDLE, timeout=SECONDS_PER_MODEL).returncode == 0
         except subprocess.TimeoutExpired:

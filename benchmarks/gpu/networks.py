@@ -94,7 +94,9 @@ class DecoderLayer(nn.Module):
 
     def forward(self, x: Tensor, cos: Tensor, sin: Tensor, seen: Tensor, keys: Tensor, values: Tensor) -> list[Tensor]:
         query, key, value = map(heads_of, self.projections(normalised(x)).split(self.sizes, -1))
-        query, key = (v * cos + torch.cat([-v[..., DEPTH // 2 :], v[..., : DEPTH // 2]], -1) * sin for v in (query, key))
+        query, key = (
+            v * cos + torch.cat([-v[..., DEPTH // 2 :], v[..., : DEPTH // 2]], -1) * sin for v in (query, key)
+        )
         cache = [torch.cat([keys, key], 2), torch.cat([values, value], 2)]
         repeated = (part[:, :, None].expand(-1, -1, self.GROUP, -1, -1).flatten(1, 2) for part in cache)
         x = x + self.mix(joined(functional.scaled_dot_product_attention(query, *repeated, seen)))
@@ -135,7 +137,10 @@ CHANGING, LARGE = "batch 1, changing shapes", "large batch"
 
 def bert(tiny: bool) -> Network:
     lengths, large = ([5, 9], (2, 7)) if tiny else ([8 + 47 * k % 377 for k in range(32)], (64, 256))
-    calls = [[torch.randint(99, shape), torch.ones(shape, dtype=torch.int64)] for shape in [large, *((1, n) for n in lengths)]]
+    calls = [
+        [torch.randint(99, shape), torch.ones(shape, dtype=torch.int64)]
+        for shape in [large, *((1, n) for n in lengths)]
+    ]
     module = Bert(99, DEPTH, 1) if tiny else Bert(30522, 768, 12)
     return Network(module, [TOKENS] * 2, {CHANGING: calls[1:], LARGE: calls[:1]})
 

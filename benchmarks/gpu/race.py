@@ -29,8 +29,19 @@ def compiled_by_vmx(network: Network, precision: str, folder: Path) -> runtime.C
     example = tuple(tensor[:2] for tensor in network.workloads[LARGE][0])
     axes = {f"input_{index}": each for index, each in enumerate(network.axes)}
     source, path = folder / "model.onnx", folder / "model.vmx"
-    torch.onnx.export(network.module, example, source, dynamo=False, input_names=list(axes), dynamic_axes=axes, opset_version=17)
-    command: list[str | Path] = [BUNDLE / "bin/vm-compile", source, "-o", path, "--target", "cuda", "--precision", precision]
+    torch.onnx.export(
+        network.module, example, source, dynamo=False, input_names=list(axes), dynamic_axes=axes, opset_version=17
+    )
+    command: list[str | Path] = [
+        BUNDLE / "bin/vm-compile",
+        source,
+        "-o",
+        path,
+        "--target",
+        "cuda",
+        "--precision",
+        precision,
+    ]
     subprocess.run(command, check=True)
     return runtime.Context(path, len(network.module(*example)))
 

@@ -138,7 +138,8 @@ class AttentionSchedule {
       forRows([&](Val row) {
         const Val scale = scores.factor(row);
         e_.forLanes(columns, {a_.store.value}, [&](Val column) {
-          const Val sums = load(place(scratch_.results, row * kPanelWidth + (column - columns.begin)), Kind::F32, lanes_);
+          const Val sums =
+              load(place(scratch_.results, row * kPanelWidth + (column - columns.begin)), Kind::F32, lanes_);
           e_.withResult(sums * scale, [&] { e_.store(a_.store); });
         });
       });

@@ -8,7 +8,8 @@ namespace vmx::compiler {
 BlockPanel BlockPanel::of(Evaluator& e, const MatMulSpec& product, Val number) {
   const Panels& form = product.panels;
   const Val firstScale = number * e(floorDiv(product.depth, form.block) * kPanelWidth);
-  return {form, advance(e.buffer(product.packedBuffer), number * e(product.depth * (kPanelWidth * form.bits / 8)), Kind::I8),
+  return {form,
+          advance(e.buffer(product.packedBuffer), number * e(product.depth * (kPanelWidth * form.bits / 8)), Kind::I8),
           advance(e.buffer(form.scaleBuffer), firstScale, memoryKindOf(form.scaleType)),
           form.zeroBuffer < 0 ? e.scratch() : advance(e.buffer(form.zeroBuffer), firstScale, Kind::I8)};
 }

@@ -22,7 +22,6 @@ struct MachineSizes {
 /// The plans of the stages below lack these estimates.
 void addCostOf(const ConvSpec& conv, LaunchPlan& plan);
 
-
 Stage directStage(const ConvSpec& conv, const StageContext& context);
 /// Its items are the groups, then `blocks` even shares of the pixels, of at most 240 each, and then the panels.
 Stage directStage(const ConvSpec& conv, Dim blocks, const StageContext& context);
@@ -54,7 +53,8 @@ class EvenShares {
   /// The number of the share that holds a thing.
   Val holding(Val thing) const {
     const Val inLonger = longer_ * (least_ + 1);
-    return select(thing < inLonger, divideUnsigned(thing, least_ + 1), longer_ + divideUnsigned(thing - inLonger, max(least_, 1)));
+    return select(thing < inLonger, divideUnsigned(thing, least_ + 1),
+                  longer_ + divideUnsigned(thing - inLonger, max(least_, 1)));
   }
 
  private:

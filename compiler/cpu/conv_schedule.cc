@@ -17,7 +17,8 @@ std::vector<Val> digitsOf(Evaluator& e, Val number, const Shape& extents) {
 }
 
 void addCostOf(const ConvSpec& conv, LaunchPlan& plan) {
-  const Dim elements = conv.batch * elementCount(conv.sizes) * conv.channels + (conv.depth() + conv.pixels()) * conv.features;
+  const Dim elements =
+      conv.batch * elementCount(conv.sizes) * conv.channels + (conv.depth() + conv.pixels()) * conv.features;
   plan.flops = conv.groups * conv.pixels() * conv.features * conv.depth() * (isFloat(conv.operandType) ? 2 : 8);
   plan.bytes = conv.groups * elements * sizeof(float);
 }

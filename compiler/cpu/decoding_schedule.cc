@@ -27,7 +27,8 @@ Val sumsOfLanes(std::vector<Val> vectors) {
   for (int i = 0; i < 2 * lanes; ++i) halves[i % 2].push_back(i);
   while (vectors.size() > 1) {
     for (size_t i = 0; i < vectors.size(); i += 2) {
-      vectors[i / 2] = pickLanes(vectors[i], vectors[i + 1], halves[0]) + pickLanes(vectors[i], vectors[i + 1], halves[1]);
+      vectors[i / 2] =
+          pickLanes(vectors[i], vectors[i + 1], halves[0]) + pickLanes(vectors[i], vectors[i + 1], halves[1]);
     }
     vectors.resize(vectors.size() / 2);
   }
@@ -93,7 +94,9 @@ class DecodingSchedule {
   }
 
   void computeProducts(const ScoreRows& scores) {
-    forHeads([&](Val head) { e_.forLanes(depth_, {a_.query}, [&](Val k) { store(queryAt(head, k), vectorOf(a_.query)); }); });
+    forHeads([&](Val head) {
+      e_.forLanes(depth_, {a_.query}, [&](Val k) { store(queryAt(head, k), vectorOf(a_.query)); });
+    });
     const Val partial = code_.stack(int64_t{heads_} * lanes_ * lanes_ * sizeof(float));
     auto partialAt = [&](Val head, Val key) { return advance(partial, (head * lanes_ + key) * lanes_, Kind::F32); };
     startFetching(a_.key, scores, depth_);
@@ -121,9 +124,9 @@ class DecodingSchedule {
 
   void computeResults(const ScoreRows& scores) {
     const int vectors = std::min<int>(8, std::bit_floor<unsigned>(e_.target().accumulators / heads_));
-    const int64_t strip =
-        a_.width.isConstant() ? std::clamp<int64_t>(roundUp(a_.width, lanes_).constant(), lanes_, int64_t{vectors} * lanes_)
-                              : int64_t{vectors} * lanes_;
+    const int64_t strip = a_.width.isConstant() ? std::clamp<int64_t>(roundUp(a_.width, lanes_).constant(), lanes_,
+                                                                      int64_t{vectors} * lanes_)
+                                                : int64_t{vectors} * lanes_;
     const Val results = code_.stack(heads_ * strip * static_cast<int64_t>(sizeof(float)));
     code_.loop(0, width_.end, strip, [&](Val first) {
       const Evaluator::Span columns = {width_.position, width_.extent, first, min(first + strip, width_.end)};

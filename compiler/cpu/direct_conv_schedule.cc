@@ -244,16 +244,18 @@ class DirectSchedule {
           listRowsOf(node->slot, node->dims[0], node->dtype);
         }
       });
-      if (bitsOf(flatStore_->value->dtype) <= 32) listRowsOf(flatStore_->buffer, flatStore_->offset, flatStore_->value->dtype);
+      if (bitsOf(flatStore_->value->dtype) <= 32)
+        listRowsOf(flatStore_->buffer, flatStore_->offset, flatStore_->value->dtype);
     });
   }
 
   void multiply(Factors factors, WindowTile tile, Val firstRun, const Share& rows, Val panel) {
     auto inForm = [&](bool masked) {
       auto ofColumns = [&](int64_t columns) {
-        multiplyWindowTile(e_, tile,
-                           {conv_.panelWidth, columns, hasSingleElements(conv_), floorMod(runLength_, 2) == 0, masked, factors},
-                           rows.count, tileRows_);
+        multiplyWindowTile(
+            e_, tile,
+            {conv_.panelWidth, columns, hasSingleElements(conv_), floorMod(runLength_, 2) == 0, masked, factors},
+            rows.count, tileRows_);
       };
       const Dim rest = conv_.features - (conv_.panels() - 1) * conv_.panelWidth;
       if (!rest.isConstant() || rest == conv_.panelWidth) return ofColumns(conv_.panelWidth);
@@ -295,7 +297,8 @@ class DirectSchedule {
     columns.end = min(columns.begin + conv_.panelWidth, e_(conv_.features));
     auto finish = [&](const Store& store, Val row, Val column) {
       const Val sum = advanceFloats(sums, row * conv_.panelWidth + (column - columns.begin));
-      e_.withResult(load(sum, conv_.operandType == DType::U8 ? Kind::I32 : Kind::F32, e_.target().lanes), [&] { e_.store(store); });
+      e_.withResult(load(sum, conv_.operandType == DType::U8 ? Kind::I32 : Kind::F32, e_.target().lanes),
+                    [&] { e_.store(store); });
     };
     if (flatStore_) {
       return e_.forLanes(columns, {}, [&](Val column) {

@@ -31,7 +31,8 @@ Val instruction(const Widths& widths, const std::vector<Val>& operands) {
   const llvm::Intrinsic::ID id = widths.at(operands[0].lanes() * bytesOf(operands[0].kind()) / 32);
   const llvm::FunctionType* type = llvm::Intrinsic::getType(builder.getContext(), id);
   std::vector<llvm::Value*> values;
-  for (const Val operand : operands) values.push_back(builder.CreateBitCast(operand.raw(), type->getParamType(values.size())));
+  for (const Val operand : operands)
+    values.push_back(builder.CreateBitCast(operand.raw(), type->getParamType(values.size())));
   return {code, builder.CreateIntrinsic(type->getReturnType(), id, values)};
 }
 
@@ -54,7 +55,8 @@ Factors factorsOf(DType dtype) {
 void withByteFactors(Evaluator& e, Factors otherwise, const std::function<void(Factors)>& body) {
   if (e.target().lanes < 8) return body(otherwise);
   e.code().when(
-      equal(e(e.scope().machineSize(MachineSize::DotWidth)), 4), [&] { body(Factors::VnniBytes); }, [&] { body(otherwise); });
+      equal(e(e.scope().machineSize(MachineSize::DotWidth)), 4), [&] { body(Factors::VnniBytes); },
+      [&] { body(otherwise); });
 }
 
 int accumulatorsFor(Factors factors, const CpuTarget& target) {
@@ -70,7 +72,8 @@ Val loadFactors(Factors factors, Val base, Val element, int lanes) {
 
 Val multiplyAdd(Factors factors, Val first, Val second, Val sum) {
   if (factors < Factors::Bytes) return fma(first, second, sum);
-  if (factors != Factors::VnniBytes) return bitcast(bitcast(sum, Kind::I32) + sumsOfProducts(factors, first, second), Kind::F32);
+  if (factors != Factors::VnniBytes)
+    return bitcast(bitcast(sum, Kind::I32) + sumsOfProducts(factors, first, second), Kind::F32);
   llvm::Function* function = sum.code().state().builder.GetInsertBlock()->getParent();
   function->addFnAttr("target-features", sum.lanes() == 16 ? "+avx512vnni" : "+avxvnni");
   return bitcast(instruction(kDotProducts, {sum, first, second}), Kind::F32);

@@ -19,9 +19,7 @@ constexpr int64_t kFewRows = 2 * kTileRows;
 
 bool isNarrow(const MatMulSpec& product) { return factorsOf(product.panels.dtype) != Factors::F32; }
 
-int64_t rowBytesOf(const MatMulSpec& product) {
-  return isNarrow(product) ? kPanelRowBytes / 2 : kPanelRowBytes;
-}
+int64_t rowBytesOf(const MatMulSpec& product) { return isNarrow(product) ? kPanelRowBytes / 2 : kPanelRowBytes; }
 
 Shape itemsOf(const MatMulSpec& product) {
   return join(product.batch, Shape{ceilDiv(product.rows, kBlockRows), ceilDiv(product.columns, kPanelWidth)});
@@ -30,7 +28,7 @@ Shape itemsOf(const MatMulSpec& product) {
 class MatMulSchedule {
  public:
   MatMulSchedule(Evaluator& e, const MatMulSpec& product, Val streamEnd)
- : e_(e), code_(e.code()), product_(product), streamEnd_(streamEnd) {}
+      : e_(e), code_(e.code()), product_(product), streamEnd_(streamEnd) {}
 
   void emitItem(Val block, Val panel) {
     const Dim blockRows = roundUp(ceilDiv(product_.rows, max(ceilDiv(product_.rows, kBlockRows), 1)), kTileRows);
@@ -66,7 +64,8 @@ class MatMulSchedule {
       dequantize(e_, BlockPanel::of(e_, product_, panel), depth, tile.panel);
     } else {
       const int64_t rowBytes = rowBytesOf(product_);
-      weights = advance(e_.buffer(product_.packedBuffer), (panel * e_(product_.depth) + depth.begin) * rowBytes, Kind::I8);
+      weights =
+          advance(e_.buffer(product_.packedBuffer), (panel * e_(product_.depth) + depth.begin) * rowBytes, Kind::I8);
       nextWeights = advance(weights, select(hasManyTiles(), tile.depth * rowBytes, 0), Kind::I8);
       tile.fetchStep = (divideUnsigned(tiles + (rowBytes - 1), tiles) + 3) & -4;
     }
@@ -130,7 +129,9 @@ Stage tiledStage(const MatMulSpec& product, bool streamsWeights) {
       e.at(0, item.first(batch), [&] { MatMulSchedule(e, product, streamEnd).emitItem(item[batch], item[batch + 1]); });
     });
   };
-  return {"", {elementCount(itemsOf(product)), (kBlockRows + (fillsPanel ? kPieceDepth : 0)) * kPanelRowBytes}, CpuCode{emit}};
+  return {"",
+          {elementCount(itemsOf(product)), (kBlockRows + (fillsPanel ? kPieceDepth : 0)) * kPanelRowBytes},
+          CpuCode{emit}};
 }
 
 }  // namespace

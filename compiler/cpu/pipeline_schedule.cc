@@ -36,7 +36,13 @@ PartPlan planPart(const ConvSpec& conv, const StageContext& context) {
   const Dim pixels = conv.pixels();
   const Dim enough = min(MachineSizes(context.scope).threads * 8, ceilDiv(pixels, kFewestUnitPixels));
   const Dim blocks = max(ceilDiv(pixels, kUnitPixels), enough);
-  PartPlan plan = {conv, {}, directStage(conv, blocks, context), blocks, conv.panels(), pixels, conv.features,
+  PartPlan plan = {conv,
+                   {},
+                   directStage(conv, blocks, context),
+                   blocks,
+                   conv.panels(),
+                   pixels,
+                   conv.features,
                    kUnitPixels * conv.channels};
   addCostOf(conv, plan.stage.plan);
   return plan;
@@ -45,30 +51,43 @@ PartPlan planPart(const ConvSpec& conv, const StageContext& context) {
 PartPlan planPart(const NestSpec& nest, const StageContext& context) {
   const WindowNest window = asWindowNest(nest).value();
   const Dim rows = elementCount(slice(nest.loops, 0, -2));
-  return {nest, {}, cpuStagesOf(nest, context)[0], rows, itemsOf(nest, window).back(), rows,
-          elementCount(slice(nest.loops, -2)), reachOf(nest, window).value_or(0)};
+  return {nest,
+          {},
+          cpuStagesOf(nest, context)[0],
+          rows,
+          itemsOf(nest, window).back(),
+          rows,
+          elementCount(slice(nest.loops, -2)),
+          reachOf(nest, window).value_or(0)};
 }
 
 class PipelineSchedule {
  public:
   PipelineSchedule(Evaluator& e, const std::vector<PartPlan>& plans) : e_(e), code_(e.code()) {
     for (const PartPlan& plan : plans) {
-      const Kernel kernel = {fmt::format("{}_part{}", e.kernelName(), parts_.size()), plan.spec, plan.stage, &e.scope(),
-                             plan.buffers.size(), integersOf(plan.spec, plan.stage)};
+      const Kernel kernel = {fmt::format("{}_part{}", e.kernelName(), parts_.size()),
+                             plan.spec,
+                             plan.stage,
+                             &e.scope(),
+                             plan.buffers.size(),
+                             integersOf(plan.spec, plan.stage)};
       const auto count = static_cast<int64_t>(kernel.bufferCount + kernel.integers.size());
-      const Part& part = parts_.emplace_back(Part{plan, emitKernel(code_, e.target(), kernel), code_.stack(count * sizeof(int64_t)),
-                                                  EvenShares(e(plan.things), e(plan.units)), Variable(code_.integer(0)),
-                                                  Variable(code_.integer(0)), Variable(code_.integer(0))});
+      const Part& part =
+          parts_.emplace_back(Part{plan, emitKernel(code_, e.target(), kernel), code_.stack(count * sizeof(int64_t)),
+                                   EvenShares(e(plan.things), e(plan.units)), Variable(code_.integer(0)),
+                                   Variable(code_.integer(0)), Variable(code_.integer(0))});
       for (size_t k = 0; k < plan.buffers.size(); ++k) {
         if (plan.buffers[k] != PipelineSpec::kLine) store(part.argument(k), e.buffer(plan.buffers[k]));
       }
-      for (size_t k = 0; k < kernel.integers.size(); ++k) store(part.argument(kernel.bufferCount + k), e(kernel.integers[k]));
+      for (size_t k = 0; k < kernel.integers.size(); ++k)
+        store(part.argument(kernel.bufferCount + k), e(kernel.integers[k]));
     }
   }
 
   void emit(Dim items) {
     const EvenShares shares(e_(parts_.back().plan.units), e_(items));
-    code_.loop(shares[e_.firstItem()].first, shares[e_.endOfItems()].first, 1, [&](Val unit) { run(parts_.size() - 1, unit); });
+    code_.loop(shares[e_.firstItem()].first, shares[e_.endOfItems()].first, 1,
+               [&](Val unit) { run(parts_.size() - 1, unit); });
   }
 
  private:
@@ -109,11 +128,13 @@ class PipelineSchedule {
       provide(number - 1, low, high);
     }
     for (size_t k = 0; k < part.plan.buffers.size(); ++k) {
-      if (part.plan.buffers[k] == PipelineSpec::kLine) store(part.argument(k), wholeOf(k == 0 ? part : parts_[number - 1]));
+      if (part.plan.buffers[k] == PipelineSpec::kLine)
+        store(part.argument(k), wholeOf(k == 0 ? part : parts_[number - 1]));
     }
     const Val items = e_(part.plan.itemsOfUnit);
     code_.when(items > 0, [&] {
-      code_.call(part.function, std::array{part.arguments, unit * items, (unit + 1) * items, e_.scratch(), e_.scratch()});
+      code_.call(part.function,
+                 std::array{part.arguments, unit * items, (unit + 1) * items, e_.scratch(), e_.scratch()});
     });
   }
 
@@ -160,7 +181,8 @@ std::vector<Stage> planCpuStages(const PipelineSpec& pipeline, const StageContex
   std::vector<PartPlan> plans;
   Stage stage;
   for (const PipelineSpec::Part& part : pipeline.parts) {
-    PartPlan& plan = plans.emplace_back(std::visit([&](const auto& spec) { return planPart(spec, context); }, part.spec));
+    PartPlan& plan =
+        plans.emplace_back(std::visit([&](const auto& spec) { return planPart(spec, context); }, part.spec));
     plan.buffers = part.buffers;
     stage.plan.scratchBytes = max(stage.plan.scratchBytes, plan.stage.plan.scratchBytes);
     stage.plan.flops = stage.plan.flops + plan.stage.plan.flops;

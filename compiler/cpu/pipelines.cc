@@ -12,7 +12,8 @@ namespace {
 constexpr int64_t kMostWeights = 32 << 10;
 
 bool hasFewWeights(const ConvSpec& conv) {
-  return conv.groups == 1 && conv.operandType == DType::F32 && provablyAtMost(conv.depth() * conv.features, kMostWeights);
+  return conv.groups == 1 && conv.operandType == DType::F32 &&
+         provablyAtMost(conv.depth() * conv.features, kMostWeights);
 }
 
 bool fillsInOrder(const Store& store, const Shape& loops, ShapeScope& scope) {
@@ -66,8 +67,8 @@ Launch pipelineOf(std::span<const Launch> launches) {
   PipelineSpec pipeline;
   for (const Launch& launch : launches) {
     PipelineSpec::Part& part = pipeline.parts.emplace_back();
-    std::visit(Overloaded{[&](const ConvSpec& conv) { part.spec = conv; }, [&](const NestSpec& nest) { part.spec = nest; },
-                          [](const auto&) {}},
+    std::visit(Overloaded{[&](const ConvSpec& conv) { part.spec = conv; },
+                          [&](const NestSpec& nest) { part.spec = nest; }, [](const auto&) {}},
                launch.spec);
     for (const Value buffer : launch.buffers) {
       auto makesIt = [&](const Launch& other) { return other.buffers[0] == buffer; };

@@ -9,7 +9,8 @@ namespace vmx::compiler {
 /// Whether `consumer` can take the result of `producer` row by row: one of them slides a window, and the other is a
 /// convolution with few weights.
 bool canBePiped(const Launch& producer, const Launch& consumer);
-/// One launch for several, of which each can take the result of the one before. Those results are not among its buffers.
+/// One launch for several, of which each can take the result of the one before. Those results are not among its
+/// buffers.
 Launch pipelineOf(std::span<const Launch> launches);
 
 }  // namespace vmx::compiler

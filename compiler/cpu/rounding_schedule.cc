@@ -54,8 +54,8 @@ void roundRow(Code& code, int lanes, Val floats, const RoundedRows& to, Val row)
 }
 
 /// Adds one block's share to `rows` by `vectors` of the results.
-void addBlock(Factors factors, const BlockPanel& panel, const RoundedRows& left, Val results, Val streamEnd, Val block, Val column,
-              int lanes, int rows, int vectors) {
+void addBlock(Factors factors, const BlockPanel& panel, const RoundedRows& left, Val results, Val streamEnd, Val block,
+              Val column, int lanes, int rows, int vectors) {
   Code& code = block.code();
   std::vector<Variable> sums;
   for (int i = 0; i < rows * vectors; ++i) sums.emplace_back(splat(code.real(0), lanes));
@@ -82,7 +82,9 @@ void addBlock(Factors factors, const BlockPanel& panel, const RoundedRows& left,
     }
   });
   for (int vector = 0; vector < vectors; ++vector) {
-    prefetch(advance(panel.scales, (block + kBlocksAhead) * kPanelWidth + column + vector * lanes, memoryKindOf(panel.form.scaleType)), false);
+    prefetch(advance(panel.scales, (block + kBlocksAhead) * kPanelWidth + column + vector * lanes,
+                     memoryKindOf(panel.form.scaleType)),
+             false);
     const Val scales = panel.scalesAt(block, column + vector * lanes, lanes);
     const Val zeros = panel.zerosAt(block, column + vector * lanes, lanes);
     for (int row = 0; row < rows; ++row) {
@@ -94,36 +96,43 @@ void addBlock(Factors factors, const BlockPanel& panel, const RoundedRows& left,
   }
 }
 
-void multiplyRows(Evaluator& e, Factors factors, const BlockPanel& panel, const RoundedRows& left, Val results, Val rows, Val streamEnd) {
+void multiplyRows(Evaluator& e, Factors factors, const BlockPanel& panel, const RoundedRows& left, Val results,
+                  Val rows, Val streamEnd) {
   Code& code = e.code();
   const Panels& form = panel.form;
   const int lanes = e.target().lanes;
   auto body = [&](std::span<const Val> p) {
     const BlockPanel given = {form, p[0], p[1], p[2]};
     const RoundedRows rounded = {p[3], p[4], form.block};
-    code.loop(0, p[6] * kPanelWidth, lanes, [&](Val at) { store(advance(p[5], at, Kind::F32), splat(code.real(0), lanes)); });
+    code.loop(0, p[6] * kPanelWidth, lanes,
+              [&](Val at) { store(advance(p[5], at, Kind::F32), splat(code.real(0), lanes)); });
     code.choose(p[6], 1, kRowsAtOnce, [&](int count) {
       const int room = std::max(accumulatorsFor(factors, e.target()) * 2 / 3 / count, 1);
       const int vectors = std::min<int>(4, std::bit_floor<unsigned>(room));
       code.loop(rounded.blocks, [&](Val block) {
-        code.loop(0, kPanelWidth, vectors * lanes,
-                  [&](Val column) { addBlock(factors, given, rounded, p[5], p[7], block, column, lanes, count, vectors); });
+        code.loop(0, kPanelWidth, vectors * lanes, [&](Val column) {
+          addBlock(factors, given, rounded, p[5], p[7], block, column, lanes, count, vectors);
+        });
       });
     });
   };
   const std::string name = fmt::format("blocks_{}_{}x{}_{}{}", static_cast<int>(factors), form.block, form.bits,
                                        nameOf(form.scaleType), form.zeroBuffer < 0 ? "" : "_zeros");
-  callShared(code, name, {panel.codes, panel.scales, panel.zeros, left.first, left.blocks, results, rows, streamEnd}, body);
+  callShared(code, name, {panel.codes, panel.scales, panel.zeros, left.first, left.blocks, results, rows, streamEnd},
+             body);
 }
 
-Shape itemsOf(const MatMulSpec& product) { return {ceilDiv(product.rows, kItemRows), ceilDiv(product.columns, kPanelWidth)}; }
+Shape itemsOf(const MatMulSpec& product) {
+  return {ceilDiv(product.rows, kItemRows), ceilDiv(product.columns, kPanelWidth)};
+}
 
 void emitRounding(Evaluator& e, const MatMulSpec& product) {
   Code& code = e.code();
   const int64_t block = product.panels.block;
   const RoundedRows left = {e.scratch(), e(floorDiv(product.depth, block)), block};
   const Val results = code.stack(kRowsAtOnce * kPanelWidth * sizeof(float));
-  const Val streamEnd = streamPanels(e, product, product.depth * (kPanelWidth * product.panels.bits / 8), kRowsAtOnce - 1);
+  const Val streamEnd =
+      streamPanels(e, product, product.depth * (kPanelWidth * product.panels.bits / 8), kRowsAtOnce - 1);
   const Variable rounded(code.integer(-1));
   e.forItems(itemsOf(product), [&](std::span<const Val> item) {
     const Val firstRow = item[0] * kItemRows;
@@ -136,7 +145,8 @@ void emitRounding(Evaluator& e, const MatMulSpec& product) {
     code.loop(0, rows, kRowsAtOnce, [&](Val row) {
       const Val count = min(rows - row, kRowsAtOnce);
       withByteFactors(e, product.panels.bits == 4 ? Factors::SmallBytes : Factors::Bytes, [&](Factors factors) {
-        multiplyRows(e, factors, BlockPanel::of(e, product, item[1]), {left.at(row, 0), left.blocks, block}, results, count, streamEnd);
+        multiplyRows(e, factors, BlockPanel::of(e, product, item[1]), {left.at(row, 0), left.blocks, block}, results,
+                     count, streamEnd);
       });
       storeTile(e, product, results, firstRow + row, count, item[1]);
     });
@@ -147,11 +157,12 @@ void emitRounding(Evaluator& e, const MatMulSpec& product) {
 
 Stage roundingStage(const MatMulSpec& product, const StageContext& context) {
   const int64_t block = product.panels.block;
-  return {.name = "rounding",
-          .plan = {.items = elementCount(itemsOf(product)),
-                   .scratchBytes = min(product.rows, kItemRows) * floorDiv(product.depth, block) * (block + kNoteBytes)},
-          .code = CpuCode{[product](Evaluator& e) { emitRounding(e, product); }},
-          .sizes = {context.scope.machineSize(MachineSize::DotWidth)}};
+  return {
+      .name = "rounding",
+      .plan = {.items = elementCount(itemsOf(product)),
+               .scratchBytes = min(product.rows, kItemRows) * floorDiv(product.depth, block) * (block + kNoteBytes)},
+      .code = CpuCode{[product](Evaluator& e) { emitRounding(e, product); }},
+      .sizes = {context.scope.machineSize(MachineSize::DotWidth)}};
 }
 
 }  // namespace vmx::compiler

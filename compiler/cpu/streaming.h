@@ -9,8 +9,8 @@ namespace vmx::compiler {
 
 inline constexpr int64_t kCacheLineBytes = 64;
 
-/// Asks for as many `bytes` as the caller is reading at `address`, from further on but before `end`. They are a power of
-/// two from a cache line to a page.
+/// Asks for as many `bytes` as the caller is reading at `address`, from further on but before `end`. They are a power
+/// of two from a cache line to a page.
 void fetchAhead(Val address, int64_t bytes, Val end);
 /// Asks for what fetchAhead skips when reading starts at `begin`.
 void startStream(Val begin, Val end);

@@ -12,7 +12,8 @@ namespace {
 Val floats(Val pointer, Val count) { return advance(pointer, count, Kind::F32); }
 
 /// Keeps `rows` by `vectors` sums in registers over the whole depth.
-void emitStrip(Code& code, Factors factors, const Tile& tile, int lanes, int rows, int vectors, Val column, Val fetch, int fetches) {
+void emitStrip(Code& code, Factors factors, const Tile& tile, int lanes, int rows, int vectors, Val column, Val fetch,
+               int fetches) {
   auto place = [&](int row, int vector) {
     return floats(tile.result, tile.resultStride * row + column + vector * lanes);
   };
@@ -49,7 +50,8 @@ void emitStrip(Code& code, Factors factors, const Tile& tile, int lanes, int row
 
 void emitTileOfRows(Code& code, const CpuTarget& target, Factors factors, Tile tile, int rows) {
   const int lanes = target.lanes;
-  const int vectors = std::min<int>(kPanelWidth / lanes, std::bit_floor<unsigned>(accumulatorsFor(factors, target) / rows));
+  const int vectors =
+      std::min<int>(kPanelWidth / lanes, std::bit_floor<unsigned>(accumulatorsFor(factors, target) / rows));
   const int strips = kPanelWidth / (vectors * lanes);
   // With two tiles to a panel, each must fetch two of the four cache lines in a row of the next one.
   const int lines = factors == Factors::F16 || factors == Factors::Bf16 ? 2 : 4;
@@ -100,14 +102,15 @@ void transposeVectors(std::vector<Val>& vectors) {
 
 void multiplyTile(Evaluator& e, const Tile& tile, Factors factors) {
   const bool streams = tile.streamEnd.exists();
-  callShared(e.code(), fmt::format("multiply_tile_{}{}", static_cast<int>(factors), streams ? "_streaming" : ""),
-             {tile.left, tile.leftStride, tile.panel, tile.depth, tile.result, tile.resultStride, tile.rows, tile.columns,
-              tile.accumulate, tile.fetch.exists() ? tile.fetch : tile.panel, tile.fetchStep, streams ? tile.streamEnd : 0},
-             [&](std::span<const Val> p) {
-               const Tile given = {p[0], p[1], p[2], p[3], p[4], p[5], p[6], p[7], p[8], p[9], p[10], streams ? p[11] : Val()};
-               e.code().choose(given.rows, 1, kTileRows,
-                               [&](int rows) { emitTileOfRows(e.code(), e.target(), factors, given, rows); });
-             });
+  callShared(
+      e.code(), fmt::format("multiply_tile_{}{}", static_cast<int>(factors), streams ? "_streaming" : ""),
+      {tile.left, tile.leftStride, tile.panel, tile.depth, tile.result, tile.resultStride, tile.rows, tile.columns,
+       tile.accumulate, tile.fetch.exists() ? tile.fetch : tile.panel, tile.fetchStep, streams ? tile.streamEnd : 0},
+      [&](std::span<const Val> p) {
+        const Tile given = {p[0], p[1], p[2], p[3], p[4], p[5], p[6], p[7], p[8], p[9], p[10], streams ? p[11] : Val()};
+        e.code().choose(given.rows, 1, kTileRows,
+                        [&](int rows) { emitTileOfRows(e.code(), e.target(), factors, given, rows); });
+      });
 }
 
 Val streamPanels(Evaluator& e, const MatMulSpec& product, Dim panelBytes, int64_t fewRows) {
@@ -119,7 +122,8 @@ Val streamPanels(Evaluator& e, const MatMulSpec& product, Dim panelBytes, int64_
 
 void storeTile(Evaluator& e, const MatMulSpec& product, Val sums, Val firstRow, Val rows, Val panel) {
   const Val first = panel * kPanelWidth;
-  const Evaluator::Span columns = {product.columnPosition(), product.columns, first, min(first + kPanelWidth, e(product.columns))};
+  const Evaluator::Span columns = {product.columnPosition(), product.columns, first,
+                                   min(first + kPanelWidth, e(product.columns))};
   const Kind kind = product.panels.isExact() ? Kind::I32 : Kind::F32;
   e.code().loop(rows, [&](Val row) {
     e.at(product.rowPosition(), firstRow + row, [&] {

@@ -133,9 +133,9 @@ class WindowSchedule {
         const Val sample = load(advance(samples, e_(column.offset), Kind::F32), Kind::F32, channels_.lanes, e_.mask());
         for (const auto& [stop, tap] : column.stopsAndTaps) {
           const Val total = totals_[stop].get();
-          totals_[stop].set(factors.empty()
-                                ? applyScalarOp(window_.reduction->op, std::array{total, sample}, DType::F32, DType::F32)
-                                : fma(sample, factors[tap], total));
+          totals_[stop].set(
+              factors.empty() ? applyScalarOp(window_.reduction->op, std::array{total, sample}, DType::F32, DType::F32)
+                              : fma(sample, factors[tap], total));
         }
       });
     }

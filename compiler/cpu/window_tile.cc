@@ -62,11 +62,11 @@ void emitStrip(Code& code, const WindowTile& tile, const WindowTileForm& form, i
 
 void callStrip(Evaluator& e, const WindowTile& tile, const WindowTileForm& form, int rows, int vectors) {
   Code& code = e.code();
-  const std::string name =
-      fmt::format("windows_{}_{}x{}_of_{}{}{}", static_cast<int>(form.factors), rows, vectors, form.width, form.masked ? "_masked" : "",
-                  form.singleElements ? "_single"
-                  : form.evenLength   ? "_even"
-                                      : "");
+  const std::string name = fmt::format("windows_{}_{}x{}_of_{}{}{}", static_cast<int>(form.factors), rows, vectors,
+                                       form.width, form.masked ? "_masked" : "",
+                                       form.singleElements ? "_single"
+                                       : form.evenLength   ? "_even"
+                                                           : "");
   callShared(code, name,
              {tile.image, tile.rowOffsets, tile.runOffsets, tile.runMasks, tile.zeros, tile.runs, tile.length,
               tile.weights, tile.result, tile.accumulate, tile.fetch, tile.fetchStep, tile.fetchList},
@@ -81,8 +81,7 @@ void callStrip(Evaluator& e, const WindowTile& tile, const WindowTileForm& form,
 
 int tileRowsOf(const CpuTarget& target, int64_t panelWidth) {
   constexpr int kFewestRows = 6;
-  return panelWidth <= 2 * target.lanes && target.lanes > 8 ? kMostWindowRows
-                                                                                                : kFewestRows;
+  return panelWidth <= 2 * target.lanes && target.lanes > 8 ? kMostWindowRows : kFewestRows;
 }
 
 void multiplyWindowTile(Evaluator& e, const WindowTile& tile, const WindowTileForm& form, Val rows, int mostRows) {

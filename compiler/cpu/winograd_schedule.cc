@@ -20,7 +20,6 @@ constexpr int64_t kGap = 16;
 constexpr int64_t kFewestChannels = 8;
 constexpr int64_t kTilePatches = 12;
 
-
 /// How F(m, 3) fits a convolution into the cache.
 struct Blocking {
   Blocking(const ConvSpec& conv, const MachineSizes& machine, int64_t m)
@@ -32,8 +31,7 @@ struct Blocking {
     keepsWeights = isAtMost(allWeights * 8, machine.cacheBytes * 5);
     const Dim patchBytes = points * (roundUp(conv.channels, kChunk) + conv.panelWidth) * kFloatBytes;
     const Dim fitting = floorDiv(machine.cacheBytes * 6, patchBytes * 8);
-    blockPatches = select(keepsWeights, kTilePatches,
-                          clamp(fitting, 2 * kTilePatches, 5 * kTilePatches));
+    blockPatches = select(keepsWeights, kTilePatches, clamp(fitting, 2 * kTilePatches, 5 * kTilePatches));
 
     // In the time that the multipliers take for a vector, for each channel and vector of features. A product of few
     // rows waits for its own sums, and storing a transformed vector takes the longer the more of a cache line it is.

@@ -74,7 +74,8 @@ std::optional<Stage> libraryStage(const Product& product, const StageContext& co
   const std::optional<Strides> b = stridesOf(product.right, product);
   const std::optional<Strides> c = stridesOf(product.store.offset, product);
   const auto tail = tailOf(product);
-  if (!a || !b || !c || !tail || a->depth != 1 || c->column != 1 || (b->depth != 1 && b->column != 1)) return std::nullopt;
+  if (!a || !b || !c || !tail || a->depth != 1 || c->column != 1 || (b->depth != 1 && b->column != 1))
+    return std::nullopt;
 
   const Dim rows = product.rows[0];
   const Dim batch = elementCount(product.batch);
@@ -89,12 +90,13 @@ std::optional<Stage> libraryStage(const Product& product, const StageContext& co
 
   const DType operands = product.left->dtype;
   const DType results = product.store.value->dtype;
-  GemmCall call = {.operands = {operandAt(product.left->slot, operands, *a), operandAt(product.right->slot, operands, *b),
-                                operandAt(product.store.buffer, results, *c)},
-                   .shape = {rows, product.columns, product.depth, batch, a->row, pitch, c->row, a->batch, b->batch,
-                             c->batch, isTransposed ? 1 : 0, static_cast<int64_t>(operands),
-                             static_cast<int64_t>(results), context.precision != Precision::Fp32 ? 1 : 0},
-                   .done = context.scope.newSymbol({.origin = "the library's answer", .range = {0, 1}})};
+  GemmCall call = {
+      .operands = {operandAt(product.left->slot, operands, *a), operandAt(product.right->slot, operands, *b),
+                   operandAt(product.store.buffer, results, *c)},
+      .shape = {rows, product.columns, product.depth, batch, a->row, pitch, c->row, a->batch, b->batch, c->batch,
+                isTransposed ? 1 : 0, static_cast<int64_t>(operands), static_cast<int64_t>(results),
+                context.precision != Precision::Fp32 ? 1 : 0},
+      .done = context.scope.newSymbol({.origin = "the library's answer", .range = {0, 1}})};
   VMX_ASSERT(call.shape.size() == kGemmIntegers);
   call.operands.insert(call.operands.end(), tail->begin(), tail->end());
   return Stage{"library", {.items = isWanted}, call};

@@ -14,7 +14,8 @@ std::optional<OperandTile::Vector> vectorAlong(const OperandTile& tile, int posi
     load = load->operands[0];
   }
   const int lanes = tile.lanes();
-  if (load->kind != ExprKind::Load || !load->operands.empty() || lanesDividing(extent, lanes) != lanes) return std::nullopt;
+  if (load->kind != ExprKind::Load || !load->operands.empty() || lanesDividing(extent, lanes) != lanes)
+    return std::nullopt;
   constexpr int kLane = position::kTemporary + 1;
   const Dim place = scope.index(position::kTemporary, ceilDiv(extent, lanes)) * lanes + scope.index(kLane, lanes);
   const std::optional<Linear> offset = linearIn(substituteIndex(load->dims[0], position, place), kLane);
@@ -33,7 +34,8 @@ OperandTile OperandTile::ofLeft(const Product& product, int rows, ShapeScope& sc
 
 OperandTile OperandTile::ofRight(const Product& product, int columns, ShapeScope& scope) {
   OperandTile tile = {product.right, product.columnPosition(), {product.columns}, columns};
-  tile.isAlongDepth = contiguousLoads(tile.element, product.depthPosition()) > contiguousLoads(tile.element, tile.position);
+  tile.isAlongDepth =
+      contiguousLoads(tile.element, product.depthPosition()) > contiguousLoads(tile.element, tile.position);
   tile.vector = tile.isAlongDepth ? vectorAlong(tile, product.depthPosition(), product.depth, scope)
                                   : vectorAlong(tile, tile.position, product.columns, scope);
   return tile;
@@ -62,7 +64,8 @@ void TileFiller::fill(Val memory, Val firstStep) const {
   if (!tile_.vector) return byElements();
   const OperandTile::Vector& vector = *tile_.vector;
   auto byVectors = [&] {
-    if (!e_.requireAligned(e_.buffer(vector.buffer), vector.offset, memoryKindOf(tile_.element->dtype), tile_.lanes())) {
+    if (!e_.requireAligned(e_.buffer(vector.buffer), vector.offset, memoryKindOf(tile_.element->dtype),
+                           tile_.lanes())) {
       return byElements();
     }
     e_.requireMultiple(tile_.isAlongDepth ? product_.depth : product_.columns, tile_.lanes());
@@ -81,7 +84,8 @@ void TileFiller::copy(const OperandTile::Vector& vector, const Slot& slot, Val t
     startCopy(to, advance(e_.buffer(vector.buffer), offset, memoryKindOf(tile_.element->dtype)), isInside);
   };
   e_.at(tile_.position, slot.point, [&] {
-    e_.at(product_.depthPosition(), step, [&] { e_.at(position::kTemporary, divideUnsigned(along, tile_.lanes()), start); });
+    e_.at(product_.depthPosition(), step,
+          [&] { e_.at(position::kTemporary, divideUnsigned(along, tile_.lanes()), start); });
   });
 }
 

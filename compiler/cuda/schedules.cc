@@ -23,8 +23,10 @@ Stage threadStage(std::string name, const Shape& points, LaunchPlan plan, std::f
 }
 
 std::vector<Stage> stagesOf(const KernelSpec& spec, const StageContext& context) {
-  return std::visit(Overloaded{[&](const auto& family) { return planStages(family, context); },
- [](const PipelineSpec&) -> std::vector<Stage> { throw InternalError("CUDA has no pipelines"); }}, spec);
+  return std::visit(
+      Overloaded{[&](const auto& family) { return planStages(family, context); },
+                 [](const PipelineSpec&) -> std::vector<Stage> { throw InternalError("CUDA has no pipelines"); }},
+      spec);
 }
 
 }  // namespace vmx::compiler::cuda

@@ -39,8 +39,10 @@ Sums multiplyAdd(const LeftFragment& left, const RightFragment& right, const Sum
   return fourResults(text, Kind::F32, operands, Effect::Warp);
 }
 
-void multiplyInto(std::span<const Variable> sums, const LeftFragment& left, const RightFragment& right, Precision precision) {
-  const Sums results = multiplyAdd(left, right, {sums[0].get(), sums[1].get(), sums[2].get(), sums[3].get()}, precision);
+void multiplyInto(std::span<const Variable> sums, const LeftFragment& left, const RightFragment& right,
+                  Precision precision) {
+  const Sums results =
+      multiplyAdd(left, right, {sums[0].get(), sums[1].get(), sums[2].get(), sums[3].get()}, precision);
   for (size_t k = 0; k < results.size(); ++k) sums[k].set(results[k]);
 }
 

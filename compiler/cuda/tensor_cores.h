@@ -24,7 +24,8 @@ int operandBytesOf(Precision precision);
 /// Rounds float32s to operands, and packs them into int32s.
 std::vector<Val> operandWords(std::span<const Val> values, Precision precision);
 Sums multiplyAdd(const LeftFragment& left, const RightFragment& right, const Sums& sums, Precision precision);
-void multiplyInto(std::span<const Variable> sums, const LeftFragment& left, const RightFragment& right, Precision precision);
+void multiplyInto(std::span<const Variable> sums, const LeftFragment& left, const RightFragment& right,
+                  Precision precision);
 
 /// Four matrices of 8 rows of 16 bytes from shared memory; lane 8m + r points to row r of matrix m. A thread gets word
 /// t of row g of each, or if `transposes`, the 16-bit elements g of rows 2t and 2t + 1.

@@ -1,7 +1,8 @@
 // A block computes a tile of the result, and each of its warps a part of that in registers. Tiles of the operands pass
 // through a ring in shared memory, so that the copies of later ones run while an earlier one is multiplied. At the end
 // the sums pass through shared memory too, from where neighbouring threads take neighbouring results through the tail.
-// Where tiles are too few to fill the card, several blocks share the depth, and a second kernel adds their sums in order.
+// Where tiles are too few to fill the card, several blocks share the depth, and a second kernel adds their sums in
+// order.
 
 #include "compiler/cuda/operand_tile.h"
 #include "compiler/cuda/rewriting.h"
@@ -26,10 +27,13 @@ struct Tiling {
   int warpsAcross() const { return right.size / kWarpColumns; }
   int threads() const { return kWarpsDown * warpsAcross() * kWarp; }
   int sumPitch() const { return right.size + 8; }
-  int sharedBytes() const { return std::max(kRing * (left.bytes() + right.bytes()), left.size * sumPitch() * kWordBytes); }
+  int sharedBytes() const {
+    return std::max(kRing * (left.bytes() + right.bytes()), left.size * sumPitch() * kWordBytes);
+  }
   Dim steps() const { return ceilDiv(product.depth, left.step()); }
   Shape tiles() const {
-    return join(product.batch, Shape{ceilDiv(elementCount(product.rows), left.size), ceilDiv(product.columns, right.size)});
+    return join(product.batch,
+                Shape{ceilDiv(elementCount(product.rows), left.size), ceilDiv(product.columns, right.size)});
   }
   /// In the scratch, for the result that the loop variables name.
   Dim partOffset(ShapeScope& scope) const { return flatten(scope.indices(product.results()), product.results()); }
@@ -38,8 +42,14 @@ struct Tiling {
 class TileSchedule {
  public:
   TileSchedule(Evaluator& e, const Tiling& tiling, Val part, Val firstRow, Val firstColumn)
-      : e_(e), code_(e.code()), t_(tiling), product_(tiling.product), part_(part), firstRow_(firstRow),
-        firstColumn_(firstColumn), lane_(e.laneInWarp()),
+      : e_(e),
+        code_(e.code()),
+        t_(tiling),
+        product_(tiling.product),
+        part_(part),
+        firstRow_(firstRow),
+        firstColumn_(firstColumn),
+        lane_(e.laneInWarp()),
         warpRow_(divideUnsigned(e.warp(), tiling.warpsAcross()) * tiling.warpRows()),
         warpColumn_((e.warp() & (tiling.warpsAcross() - 1)) * kWarpColumns) {
     for (int k = 0; k < tiling.warpRows() * kWarpColumns / kWarp; ++k) sums_.emplace_back(code_.real(0));
@@ -130,7 +140,8 @@ class TileSchedule {
         four = loadMatrices(placeIn(tile, memory, column + (lane_ >> 4) * 8, (lane_ & 15) + step), true);
       } else {
         for (int k = 0; k < 4; ++k) {
-          four[k] = load(placeIn(tile, memory, column + (lane_ >> 2) + k / 2 * 8, (lane_ & 3) + (step + k % 2 * 4)), Kind::I32);
+          four[k] = load(placeIn(tile, memory, column + (lane_ >> 2) + k / 2 * 8, (lane_ & 3) + (step + k % 2 * 4)),
+                         Kind::I32);
         }
       }
       words.insert(words.end(), four.begin(), four.end());
@@ -199,8 +210,11 @@ class TileSchedule {
 Tiling tilingOf(const Product& product, int rows, int columns, const StageContext& context) {
   const DType dtype = product.left->dtype;
   const Precision ofFloats = context.precision == Precision::Fp32 ? Precision::Fp32 : Precision::Tf32;
-  return {product, OperandTile::ofLeft(product, rows, context.scope), OperandTile::ofRight(product, columns, context.scope),
-          dtype == DType::F32 ? ofFloats : dtype == DType::F16 ? Precision::F16 : Precision::Bf16};
+  return {product, OperandTile::ofLeft(product, rows, context.scope),
+          OperandTile::ofRight(product, columns, context.scope),
+          dtype == DType::F32   ? ofFloats
+          : dtype == DType::F16 ? Precision::F16
+                                : Precision::Bf16};
 }
 
 Stage stageOf(std::string name, const Tiling& tiling) {
@@ -211,7 +225,8 @@ Stage stageOf(std::string name, const Tiling& tiling) {
   auto emit = [=](Evaluator& e) {
     const std::vector<Val> block = e.pointOf(e.block(), blocks);
     e.at(0, std::span(block).subspan(1, tiling.product.batch.size()), [&] {
-      TileSchedule(e, tiling, block[0], block[block.size() - 2] * tiling.left.size, block.back() * tiling.right.size).emit();
+      TileSchedule(e, tiling, block[0], block[block.size() - 2] * tiling.left.size, block.back() * tiling.right.size)
+          .emit();
     });
   };
   return {std::move(name),
@@ -253,7 +268,8 @@ std::vector<Stage> tiledStages(const Product& product, const StageContext& conte
 
   const bool isNarrow = isAtMost(product.columns, kSmall) == 1;
   const Tiling large = tilingOf(product, kLarge, isNarrow ? kSmall : kLarge, context);
-  const Dim fillsCard = both(isAtMost(kProcessors, elementCount(large.tiles())), isLess(kSmall, elementCount(product.rows)));
+  const Dim fillsCard =
+      both(isAtMost(kProcessors, elementCount(large.tiles())), isLess(kSmall, elementCount(product.rows)));
   return eitherOf(fillsCard, {stageOf("large", large)}, {stageOf("small", small), joiningStage(small)});
 }
 

@@ -83,8 +83,8 @@ void describeOutputs(const Signature& signature, const Graph& graph, fb::Functio
     if (const auto* output = op.as<op::Output>()) describe(output->number, op.operands[0].type(), output->rank);
     if (const auto* extend = op.as<op::Extend>()) {
       for (const Value cache : op.results()) {
-        describe(extend->outputs[cache.number()], {cache.dtype(), replaced(cache.shape(), extend->axis, extend->length)},
-                 cache.rank());
+        describe(extend->outputs[cache.number()],
+                 {cache.dtype(), replaced(cache.shape(), extend->axis, extend->length)}, cache.rank());
       }
     }
   });

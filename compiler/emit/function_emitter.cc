@@ -97,8 +97,9 @@ class FunctionEmitter {
     auto words = [](const std::vector<int>& numbers) { return std::vector<uint32_t>(numbers.begin(), numbers.end()); };
     std::vector<Buffer> caches;
     for (const Value result : op.results()) caches.push_back(newBuffer(result));
-    assembler_.emit(Opcode::Extend, {sizes_.bind(extend.binds[0]), static_cast<uint32_t>(extend.axis), sizes_(extend.kept),
-                                     sizes_(extend.length), words(extend.inputs), words(extend.outputs), caches});
+    assembler_.emit(Opcode::Extend,
+                    {sizes_.bind(extend.binds[0]), static_cast<uint32_t>(extend.axis), sizes_(extend.kept),
+                     sizes_(extend.length), words(extend.inputs), words(extend.outputs), caches});
   }
 
   std::vector<Integer> bindAll(std::span<const Dim> symbols) {

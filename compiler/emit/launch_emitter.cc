@@ -6,11 +6,15 @@
 namespace vmx::compiler {
 
 LaunchEmitter::LaunchEmitter(Graph& graph, Module& module, Assembler& assembler, SizeEmitter& sizes)
-    : graph_(graph), module_(module), assembler_(assembler), sizes_(sizes),
+    : graph_(graph),
+      module_(module),
+      assembler_(assembler),
+      sizes_(sizes),
       context_{graph.scope(), module.pool, graph.precision, graph.winograd} {
   constexpr size_t kMostCachedBytes = 4 << 20;
   size_t bytes = 0;
-  forEachOp(graph.body(), [&](const Op& op) { bytes += op.is<op::Constant>() ? op.as<op::Constant>()->data.bytes.size() : 0; });
+  forEachOp(graph.body(),
+            [&](const Op& op) { bytes += op.is<op::Constant>() ? op.as<op::Constant>()->data.bytes.size() : 0; });
   context_.streamsWeights = bytes > kMostCachedBytes;
 }
 
@@ -33,9 +37,9 @@ void LaunchEmitter::emitStages(const Launch& launch, const std::vector<Stage>& s
       emitGemm(site, stage, buffers);
     } else {
       const Dim scratch = std::holds_alternative<CpuCode>(stage.code) ? plan.scratchBytes : sharedScratch;
-      assembler_.emit(Opcode::Launch, {module_.addKernel(launch, stage, graph_.scope()), site,
-                                       sizes_(plan.items), sizes_(scratch), sizes_(plan.flops), sizes_(plan.bytes),
-                                       buffers, sizes_(integersOf(launch.spec, stage))});
+      assembler_.emit(Opcode::Launch,
+                      {module_.addKernel(launch, stage, graph_.scope()), site, sizes_(plan.items), sizes_(scratch),
+                       sizes_(plan.flops), sizes_(plan.bytes), buffers, sizes_(integersOf(launch.spec, stage))});
     }
   }
 }
@@ -47,8 +51,7 @@ void LaunchEmitter::emitGemm(uint32_t site, const Stage& stage, const Buffers& b
     operands.push_back(byteOffset == 0 ? buffers[buffer] : assembler_.newBuffer());
     if (byteOffset != 0) assembler_.emit(Opcode::View, {operands.back(), buffers[buffer], sizes_(byteOffset)});
   }
-  assembler_.emit(Opcode::Gemm, {sizes_.bind(call.done), site, sizes_(stage.plan.items), operands,
-                                 sizes_(call.shape)});
+  assembler_.emit(Opcode::Gemm, {sizes_.bind(call.done), site, sizes_(stage.plan.items), operands, sizes_(call.shape)});
 }
 
 void LaunchEmitter::emitExternal(const Op& op, const Buffers& buffers) {

@@ -142,8 +142,9 @@ class RegionPlanner {
     std::vector<Step> steps = std::exchange(plan_.steps, {});
     auto feedsNext = [&](size_t i) {
       return i + 1 < steps.size() && steps[i].launches.size() == 1 && steps[i + 1].launches.size() == 1 &&
-             steps[i].op->graph->backend == Backend::Cpu && steps[i].born == std::vector{steps[i].launches[0].buffers[0]} &&
-             !needed.contains(steps[i].born[0]) && canBePiped(steps[i].launches[0], steps[i + 1].launches[0]);
+             steps[i].op->graph->backend == Backend::Cpu &&
+             steps[i].born == std::vector{steps[i].launches[0].buffers[0]} && !needed.contains(steps[i].born[0]) &&
+             canBePiped(steps[i].launches[0], steps[i + 1].launches[0]);
     };
     for (size_t i = 0; i < steps.size(); ++i) {
       std::vector<Launch> parts;
@@ -195,7 +196,8 @@ class RegionPlanner {
       size_t number = buffers.size();
       for (const Value operand : replaceableBy(value, plan_.steps[own.first])) {
         const auto known = bufferOf.find(operand);
-        if (known != bufferOf.end() && buffers[known->second].last == own.first && buffers[known->second].bytes == own.bytes) {
+        if (known != bufferOf.end() && buffers[known->second].last == own.first &&
+            buffers[known->second].bytes == own.bytes) {
           number = known->second;
         }
       }
@@ -212,7 +214,8 @@ class RegionPlanner {
   /// A sum with a residual may overwrite that one, whose lines are then in the cache already.
   static std::vector<Value> replaceableBy(Value value, const Step& step) {
     std::vector<Value> operands;
-    if (step.launches.size() != 1 || step.launches[0].buffers[0] != value || value.graph().backend != Backend::Cpu) return operands;
+    if (step.launches.size() != 1 || step.launches[0].buffers[0] != value || value.graph().backend != Backend::Cpu)
+      return operands;
     const Launch& launch = step.launches[0];
     // What a branch or a loop gives may be another name for any buffer.
     if (std::ranges::any_of(launch.buffers, [](Value buffer) { return !buffer.op().regions.empty(); })) return operands;

@@ -29,7 +29,8 @@ Value groupPanelsOf(Value matrix, int64_t groups, int64_t widest) {
 Value convolution(Value image, Value weights, op::Conv window, const Shape& stops, int64_t groups) {
   Graph& graph = image.graph();
   // Transformed weights and sums take four times the room, so narrower panels keep them in the cache.
-  const bool isNarrow = graph.backend == Backend::Cpu && graph.winograd && isFloat(image.dtype()) && suitsWinograd(window);
+  const bool isNarrow =
+      graph.backend == Backend::Cpu && graph.winograd && isFloat(image.dtype()) && suitsWinograd(window);
   const Value matrix = reshape(weights, {weights.size(0), elementCount(slice(weights.shape(), 1))});
   Value panels = groupPanelsOf(matrix, groups, isNarrow ? op::kPanelWidth / 2 : op::kPanelWidth);
   const Shape shape = join(join(Shape{image.size(0)}, stops), Shape{weights.size(0)});

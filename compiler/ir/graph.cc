@@ -46,7 +46,8 @@ std::vector<Value> Op::results() const {
 }
 
 bool Op::hasEffect() const {
-  return is<op::Parameter, op::Check, op::Append, op::Extend, op::Output>() || std::ranges::any_of(regions, [](const Region& region) {
+  return is<op::Parameter, op::Check, op::Append, op::Extend, op::Output>() ||
+         std::ranges::any_of(regions, [](const Region& region) {
            return std::ranges::any_of(region.ops, [](const auto& inner) {
              return !inner->template is<op::Parameter>() && inner->hasEffect();
            });

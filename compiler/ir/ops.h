@@ -270,10 +270,11 @@ struct Output {
 
 namespace vmx::compiler {
 
-using Attributes = std::variant<op::Parameter, op::Constant, op::Sizes, op::Formula, op::Map, op::Assert, op::Reshape,
-                                op::Reindex, op::Pad, op::Gather, op::Concat, op::Append, op::Scatter, op::Sort, op::Compact,
-                                op::Suppress, op::Reduce, op::Scan, op::MatMul, op::Conv, op::Softmax, op::Normalize,
-                                op::Check, op::Read, op::Seed, op::If, op::Loop, op::Infer, op::Invoke, op::Extend, op::Output>;
+using Attributes =
+    std::variant<op::Parameter, op::Constant, op::Sizes, op::Formula, op::Map, op::Assert, op::Reshape, op::Reindex,
+                 op::Pad, op::Gather, op::Concat, op::Append, op::Scatter, op::Sort, op::Compact, op::Suppress,
+                 op::Reduce, op::Scan, op::MatMul, op::Conv, op::Softmax, op::Normalize, op::Check, op::Read, op::Seed,
+                 op::If, op::Loop, op::Infer, op::Invoke, op::Extend, op::Output>;
 
 std::string_view nameOf(const Attributes& attributes);
 bool sameAttributes(const Attributes& a, const Attributes& b);

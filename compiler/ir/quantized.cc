@@ -17,7 +17,9 @@ constexpr int kSignBit = 128;
 
 bool isByte(DType dtype) { return dtype == DType::U8 || dtype == DType::I8; }
 bool isMap(Value value, ScalarOp op) { return value.op().is<op::Map>() && value.madeBy<op::Map>()->op == op; }
-Value viewedAs(Value view, Value x) { return x ? x.graph().add(view.op().attributes, {x}, {x.dtype(), view.shape()}) : x; }
+Value viewedAs(Value view, Value x) {
+  return x ? x.graph().add(view.op().attributes, {x}, {x.dtype(), view.shape()}) : x;
+}
 
 /// The bytes that a value was cast from.
 Value bytesIn(Value value) {
@@ -67,9 +69,12 @@ Value paddedTo(Value x, const Shape& shape, Value fill = {}) {
 /// Codes [k, n] in the layout of op::MatMul.
 Value wordsOf(Value codes, int bits) {
   const int64_t rowsInWord = 32 / bits;
-  const Shape shape = {ceilDiv(codes.size(1), op::kPanelWidth), ceilDiv(codes.size(0), rowsInWord), op::kPanelWidth, kWordBytes};
+  const Shape shape = {ceilDiv(codes.size(1), op::kPanelWidth), ceilDiv(codes.size(0), rowsInWord), op::kPanelWidth,
+                       kWordBytes};
   auto from = [&](int row) {
-    auto source = [&](const Index& at) { return Index{at[1] * rowsInWord + at[3] + row, at[0] * op::kPanelWidth + at[2]}; };
+    auto source = [&](const Index& at) {
+      return Index{at[1] * rowsInWord + at[3] + row, at[0] * op::kPanelWidth + at[2]};
+    };
     return pad(codes, shape, source, scalar(codes.graph(), DType::U8, 0));
   };
   return bits == 8 ? from(0) : from(0) | map(ScalarOp::ShiftLeft, from(kWordBytes), 4);
@@ -87,7 +92,8 @@ std::optional<Quantized> asQuantized(Value value) {
   if (!hasScale && value.dtype() != DType::I32) return std::nullopt;
   const Value number = hasScale ? value.operand(0) : value;
   const bool hasZero = isMap(number, ScalarOp::Sub);
-  const Quantized codes = {bytesIn(hasZero ? number.operand(0) : number), hasZero ? bytesIn(number.operand(1)) : Value()};
+  const Quantized codes = {bytesIn(hasZero ? number.operand(0) : number),
+                           hasZero ? bytesIn(number.operand(1)) : Value()};
   if (!codes.codes || (hasZero && (!codes.zero || codes.zero.dtype() != codes.codes.dtype()))) return std::nullopt;
   return Quantized{codes.codes, codes.zero, hasScale ? value.operand(1) : Value()};
 }
@@ -103,9 +109,11 @@ bool suitIntegerKernels(const Quantized& left, const Quantized& weights, int fea
   const Value codes = weights.codes;
   if (codes.graph().backend != Backend::Cpu || !codes.op().isStatic || codes.count() == 0) return false;
   constexpr int64_t kDeepestWithoutOverflow = 1 << 15;
-  if (left.scale && codes.count().constant() / codes.size(featureAxis).constant() > kDeepestWithoutOverflow) return false;
+  if (left.scale && codes.count().constant() / codes.size(featureAxis).constant() > kDeepestWithoutOverflow)
+    return false;
   auto repeats = [](Value value, std::optional<int> axis) { return !value || repeatedPart(value, axis); };
-  return repeats(left.zero, {}) && repeats(left.scale, {}) && repeats(weights.zero, featureAxis) && repeats(weights.scale, featureAxis);
+  return repeats(left.zero, {}) && repeats(left.scale, {}) && repeats(weights.zero, featureAxis) &&
+         repeats(weights.scale, featureAxis);
 }
 
 Value integerProduct(const Quantized& left, const Quantized& weights) {
@@ -122,7 +130,8 @@ Value integerProduct(const Quantized& left, const Quantized& weights) {
   return reshape(scaled(sums, left, weights, 1), join(rows, Shape{sums.size(1)}));
 }
 
-Value integerConvolution(const Quantized& image, const Quantized& weights, op::Conv window, const Shape& stops, int64_t groups) {
+Value integerConvolution(const Quantized& image, const Quantized& weights, op::Conv window, const Shape& stops,
+                         int64_t groups) {
   Quantized a = recoded(image, DType::U8, std::nullopt);
   const Quantized b = recoded(weights, DType::I8, 0);
   const Dim channels = roundUp(b.codes.size(-1), kWordBytes);
@@ -142,7 +151,8 @@ Value integerConvolution(const Quantized& image, const Quantized& weights, op::C
   a.codes = pad(a.codes, sizes, source, a.zero ? cast(a.zero, DType::U8) : scalar(a.codes.graph(), DType::U8, 0));
 
   auto convolved = [&](Value codes) {
-    return convolution(a.codes, paddedTo(codes, replaced(codes.shape(), codes.rank() - 1, channels)), window, stops, groups);
+    return convolution(a.codes, paddedTo(codes, replaced(codes.shape(), codes.rank() - 1, channels)), window, stops,
+                       groups);
   };
   Value sums = convolved(b.codes);
   if (a.zero) sums = sums - a.zero * totalsOf(weights, 0);
@@ -154,8 +164,8 @@ Value integerConvolution(const Quantized& image, const Quantized& weights, op::C
 }
 
 Value blockProduct(Value left, const BlockWeights& weights, bool roundsLeft) {
-  std::vector<Value> operands = {paddedTo(left, {left.size(0), weights.codes.size(0)}), wordsOf(weights.codes, weights.bits),
-                                 panelsOf(weights.scales)};
+  std::vector<Value> operands = {paddedTo(left, {left.size(0), weights.codes.size(0)}),
+                                 wordsOf(weights.codes, weights.bits), panelsOf(weights.scales)};
   if (weights.zeros) operands.push_back(panelsOf(weights.zeros));
   return left.graph().add(op::MatMul{true, weights.bits, weights.block, roundsLeft}, operands,
                           {DType::F32, {left.size(0), weights.codes.size(1)}});
@@ -164,7 +174,8 @@ Value blockProduct(Value left, const BlockWeights& weights, bool roundsLeft) {
 Value panelsOf(Value matrix) {
   return pad(
       matrix, {ceilDiv(matrix.size(1), op::kPanelWidth), matrix.size(0), op::kPanelWidth},
-      [](const Index& at) { return Index{at[1], at[0] * op::kPanelWidth + at[2]}; }, scalar(matrix.graph(), matrix.dtype(), 0));
+      [](const Index& at) { return Index{at[1], at[0] * op::kPanelWidth + at[2]}; },
+      scalar(matrix.graph(), matrix.dtype(), 0));
 }
 
 }  // namespace vmx::compiler

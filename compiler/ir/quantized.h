@@ -24,7 +24,8 @@ bool suitIntegerKernels(const Quantized& left, const Quantized& weights, int fea
 /// Of [rows..., k] by [k, n].
 Value integerProduct(const Quantized& left, const Quantized& weights);
 /// Like convolution(), for one group or for channels that are a multiple of 4.
-Value integerConvolution(const Quantized& image, const Quantized& weights, op::Conv window, const Shape& stops, int64_t groups);
+Value integerConvolution(const Quantized& image, const Quantized& weights, op::Conv window, const Shape& stops,
+                         int64_t groups);
 
 /// Weights [k, n] that are quantised in blocks along k. The last block may be padded.
 struct BlockWeights {

@@ -42,7 +42,7 @@ class Rewriter {
 
   Graph& graph_;
   const Edits& edits_;
-  std::vector<bool> live_;  // by the old ops' ids; empty if all are kept
+  std::vector<bool> live_;            // by the old ops' ids; empty if all are kept
   std::unordered_set<Value> unused_;  // results of branches
   std::unordered_map<Value, Value> values_;
 };

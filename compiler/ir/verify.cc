@@ -96,7 +96,8 @@ class TypeRules {
     const Value weights = x_[1];
     if (!givesSums() || weights.dtype() != x_[0].dtype()) return false;
     return x_[0].rank() == std::ssize(conv.taps) + 2 && result().rank() == x_[0].rank() && weights.rank() >= 4 &&
-           weights.size(0).isConstant() && weights.size(3).isConstant() && provablyEqual(x_[0].size(0), result().size(0));
+           weights.size(0).isConstant() && weights.size(3).isConstant() &&
+           provablyEqual(x_[0].size(0), result().size(0));
   }
   bool operator()(const op::Scan&) const { return worksOnRows(); }
   bool operator()(const op::Softmax&) const { return worksOnRows(); }

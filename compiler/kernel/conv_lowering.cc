@@ -21,7 +21,8 @@ ConvSpec lowerConv(const Op& op, const op::Conv& conv, Store store, ElementReade
                    .imageBuffer = reader.bufferOf(address.base),
                    .imageOffset = address.offset,
                    .weightsBuffer = reader.bufferOf(weights),
-                   .panelWidth = weights.size(3).constant(), .operandType = weights.dtype()};
+                   .panelWidth = weights.size(3).constant(),
+                   .operandType = weights.dtype()};
   for (int axis = 0; axis < image.rank(); ++axis) {
     const Linear offset = linearIn(spec.imageOffset, axis).value();
     spec.imageOffset = offset.base;

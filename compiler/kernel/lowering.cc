@@ -120,7 +120,8 @@ class GroupLowering {
       spec.packedBuffer = reader_.bufferOf(right);
       spec.panels = panelsOf(product);
     } else {
-      spec.right = reader_.read(right, product.transposed ? Index{at_.back(), depth} : replaced(at_, spec.rowPosition(), depth));
+      spec.right =
+          reader_.read(right, product.transposed ? Index{at_.back(), depth} : replaced(at_, spec.rowPosition(), depth));
     }
     if (spec.panels.isExact()) {
       for (Dim* bytes : {&spec.depth, &spec.leftStride}) *bytes = floorDiv(*bytes, 4);
@@ -139,7 +140,9 @@ class GroupLowering {
     return panels;
   }
 
-  KernelSpec lower(const op::Conv& conv) { return lowerConv(head_, conv, storeOf(pool_.result(head_.result().dtype())), reader_); }
+  KernelSpec lower(const op::Conv& conv) {
+    return lowerConv(head_, conv, storeOf(pool_.result(head_.result().dtype())), reader_);
+  }
 
   KernelSpec attention() {
     reader_.noteComposite("attention");

@@ -62,12 +62,14 @@ std::vector<int> replaceableBuffers(const KernelSpec& spec) {
     forEachNode(store.value, [&](Expr node) {
       if (node->kind != ExprKind::Load) return;
       buffers.push_back(node->slot);
-      if (!node->operands.empty() || node->dims[0] != store.offset || node->dtype != store.value->dtype) others.insert(node->slot);
+      if (!node->operands.empty() || node->dims[0] != store.offset || node->dtype != store.value->dtype)
+        others.insert(node->slot);
     });
     std::erase_if(buffers, [&](int buffer) { return others.contains(buffer); });
     return buffers;
   };
-  if (const auto* conv = std::get_if<ConvSpec>(&spec)) return inTail(conv->store, {conv->imageBuffer, conv->weightsBuffer});
+  if (const auto* conv = std::get_if<ConvSpec>(&spec))
+    return inTail(conv->store, {conv->imageBuffer, conv->weightsBuffer});
   const auto* product = std::get_if<MatMulSpec>(&spec);
   if (product == nullptr || product->right != nullptr || product->panels.block != 0) return {};
   return inTail(product->store, {product->leftBuffer, product->packedBuffer});

@@ -197,8 +197,8 @@ struct SuppressSpec {
   static constexpr int kBoxPosition = 2;
 };
 
-using KernelSpec = std::variant<NestSpec, ScanSpec, MatMulSpec, ConvSpec, PipelineSpec, AttentionSpec, ScatterSpec, SortSpec,
-                                CompactSpec, SuppressSpec>;
+using KernelSpec = std::variant<NestSpec, ScanSpec, MatMulSpec, ConvSpec, PipelineSpec, AttentionSpec, ScatterSpec,
+                                SortSpec, CompactSpec, SuppressSpec>;
 
 std::string_view familyOf(const KernelSpec& spec);
 bool sameSpec(const KernelSpec& a, const KernelSpec& b);

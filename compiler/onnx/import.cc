@@ -4,7 +4,6 @@
 
 #include <fmt/ranges.h>
 
-
 #include "compiler/onnx/containers.h"
 #include "compiler/onnx/importer.h"
 #include "compiler/onnx/tensors.h"

@@ -8,12 +8,12 @@ const Operator* findOperator(std::string_view domain, std::string_view name) {
   static const auto kTable = [] {
     std::map<std::pair<std::string_view, std::string_view>, Operator> table;
     for (const auto family : {
-             activationOperators,   attentionOperators, blockProductOperators, castOperators,          convolutionOperators,
-             elementwiseOperators,  fusedOperators,     generatorOperators,     indexingOperators,
-             layoutOperators,       linearOperators,    normalizationOperators, poolingOperators,
-             quantizationOperators, randomOperators,    recurrentOperators,     reductionOperators,
-             rotaryOperators,       samplingOperators,  scatterOperators,       selectionOperators,
-             shapeOperators,        signalOperators,
+             activationOperators,  attentionOperators,    blockProductOperators, castOperators,
+             convolutionOperators, elementwiseOperators,  fusedOperators,        generatorOperators,
+             indexingOperators,    layoutOperators,       linearOperators,       normalizationOperators,
+             poolingOperators,     quantizationOperators, randomOperators,       recurrentOperators,
+             reductionOperators,   rotaryOperators,       samplingOperators,     scatterOperators,
+             selectionOperators,   shapeOperators,        signalOperators,
          }) {
       for (const Operator& entry : family())
         VMX_ASSERT(table.emplace(std::pair(entry.domain, entry.name), entry).second);

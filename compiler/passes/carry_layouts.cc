@@ -86,8 +86,8 @@ std::vector<AxisRun> runsOf(const Shape& from, const Shape& to) {
   return runs;
 }
 
-/// `value` transposed. If it repeats constants, such as a depthwise convolution's weights, they are put into the new order
-/// too, so that they are read along the same axis as everything else.
+/// `value` transposed. If it repeats constants, such as a depthwise convolution's weights, they are put into the new
+/// order too, so that they are read along the same axis as everything else.
 Value arranged(Value value, const Order& order) {
   const Value result = transpose(value, order);
   const auto* view = result.madeBy<op::Reindex>();

@@ -10,7 +10,9 @@
 namespace vmx::compiler {
 namespace {
 
-bool onlyMoves(const Op& op) { return op.is<op::Reshape, op::Reindex>() || (op.isStatic && op.is<op::Pad, op::Concat>()); }
+bool onlyMoves(const Op& op) {
+  return op.is<op::Reshape, op::Reindex>() || (op.isStatic && op.is<op::Pad, op::Concat>());
+}
 bool isCast(const Op& op) { return op.is<op::Map>() && op.as<op::Map>()->op == ScalarOp::Cast; }
 
 /// The dtype that a value's elements were widened from.

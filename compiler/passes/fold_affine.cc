@@ -1,6 +1,6 @@
 // Sums of products with constant weights take in the steps after them that scale and shift each channel by constants: a
-// bias, a batch norm, a learned gain. The scales go into the weights, and the shifts become one. The pass only describes
-// the new weights; constant folding computes them.
+// bias, a batch norm, a learned gain. The scales go into the weights, and the shifts become one. The pass only
+// describes the new weights; constant folding computes them.
 
 #include <cmath>
 
@@ -32,7 +32,8 @@ Value perChannel(Value value) {
 /// The windows times the weights, if `sums` adds up such products with the channels innermost.
 Value depthwiseTerms(Value sums) {
   const auto* reduce = sums.madeBy<op::Reduce>();
-  if (reduce == nullptr || reduce->combine != ScalarOp::Add || sums.rank() == 0 || sums.dtype() != DType::F32) return {};
+  if (reduce == nullptr || reduce->combine != ScalarOp::Add || sums.rank() == 0 || sums.dtype() != DType::F32)
+    return {};
   const auto* view = sums.operand(0).madeBy<op::Reindex>();
   if (view == nullptr || view->index.empty()) return {};
   const Value terms = sums.operand(0).operand(0);
@@ -46,7 +47,8 @@ Value depthwiseTerms(Value sums) {
 }
 
 bool hasConstantWeights(Value sums) {
-  return sums.madeBy<op::Conv>() != nullptr ? isFloat(sums.dtype()) && sums.operand(1).op().isStatic : static_cast<bool>(depthwiseTerms(sums));
+  return sums.madeBy<op::Conv>() != nullptr ? isFloat(sums.dtype()) && sums.operand(1).op().isStatic
+                                            : static_cast<bool>(depthwiseTerms(sums));
 }
 
 Value scaled(Value sums, Value scale) {
@@ -86,7 +88,8 @@ std::optional<Affine> followedBy(Affine affine, ScalarOp op, Value constants) {
 
 void foldAffineSteps(Graph& graph) {
   bool hasWork = false;
-  forEachOp(graph.body(), [&](const Op& op) { hasWork = hasWork || (op.types.size() == 1 && hasConstantWeights(op.result())); });
+  forEachOp(graph.body(),
+            [&](const Op& op) { hasWork = hasWork || (op.types.size() == 1 && hasConstantWeights(op.result())); });
   if (!hasWork) return;
 
   const Users users(graph);

@@ -113,7 +113,8 @@ class CacheFinder {
       outputs.insert(output);
       family.attributes.inputs.push_back(*past);
       family.attributes.outputs.push_back(output->as<op::Output>()->number);
-      family.types.push_back({cache.dtype(), replaced(cache.shape(), family.attributes.axis, family.attributes.binds[0])});
+      family.types.push_back(
+          {cache.dtype(), replaced(cache.shape(), family.attributes.axis, family.attributes.binds[0])});
     }
   }
 
@@ -127,7 +128,8 @@ class CacheFinder {
     });
     if (known != families_.end()) return *known;
     const Dim capacity = cache.graph().scope().newSymbol({.origin = "the capacity of a cache"});
-    return families_.emplace_back(Family{{.axis = axis, .kept = kept, .length = cache.size(axis), .binds = {capacity}}});
+    return families_.emplace_back(
+        Family{{.axis = axis, .kept = kept, .length = cache.size(axis), .binds = {capacity}}});
   }
 
   std::deque<Family> families_;

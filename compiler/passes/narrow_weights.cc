@@ -38,7 +38,8 @@ bool holdsTable(Value panels, Value table) {
   for (int64_t row = 0; row < rows; ++row) {
     const int64_t first = row / op::kPanelWidth * depth * op::kPanelWidth + row % op::kPanelWidth;
     for (int64_t k = 0; k < depth; ++k) {
-      if (packed.element<uint32_t>(first + k * op::kPanelWidth) != plain.element<uint32_t>(row * depth + k)) return false;
+      if (packed.element<uint32_t>(first + k * op::kPanelWidth) != plain.element<uint32_t>(row * depth + k))
+        return false;
     }
   }
   return true;
@@ -62,7 +63,8 @@ bool allOf(const Blob& floats) {
 
 DType narrowestFor(const Blob& floats, WeightFormat format) {
   if (allOf<fitsBrainFloat>(floats)) return DType::BF16;
-  return (format == WeightFormat::Exact ? allOf<fitsHalf>(floats) : allOf<isInHalfRange>(floats)) ? DType::F16 : DType::F32;
+  return (format == WeightFormat::Exact ? allOf<fitsHalf>(floats) : allOf<isInHalfRange>(floats)) ? DType::F16
+                                                                                                  : DType::F32;
 }
 
 }  // namespace
@@ -86,8 +88,9 @@ void shareTables(Graph& graph) {
     if (!panelsOf.contains(&old)) return Value();
     const Value panels = panelsOf.at(&old);
     const Value rows = rewriter(old.operands[1]);
-    return gather(constant(graph, panels.type(), *floatsOf(panels)), rebuilt.shape(), {0, old.as<op::Gather>()->index[1], 0},
-                  {0, 2}, {rows / op::kPanelWidth, rows & (op::kPanelWidth - 1)});
+    return gather(constant(graph, panels.type(), *floatsOf(panels)), rebuilt.shape(),
+                  {0, old.as<op::Gather>()->index[1], 0}, {0, 2},
+                  {rows / op::kPanelWidth, rows & (op::kPanelWidth - 1)});
   });
 }
 
@@ -118,7 +121,8 @@ void narrowWeights(Graph& graph) {
     std::vector<Value> operands = op.operands;
     Value& weights = operands[op.is<op::Gather>() ? 0 : 1];
     weights = cast(weights, dtype);
-    return cast(graph.add(op.attributes, operands, {op.is<op::Gather>() ? dtype : DType::F32, rebuilt.shape()}), DType::F32);
+    return cast(graph.add(op.attributes, operands, {op.is<op::Gather>() ? dtype : DType::F32, rebuilt.shape()}),
+                DType::F32);
   });
   foldConstants(graph, kMaxElements);
 }

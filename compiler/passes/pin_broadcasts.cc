@@ -19,7 +19,8 @@ std::optional<Pin> pinOf(Dim condition) {
   condition = simplify(condition);
   for (int side = 0; condition.kind() == DimKind::Equal && side < 2; ++side) {
     const Pin pin = {condition.operands()[side], condition.operands()[1 - side]};
-    if (pin.broadcast.kind() == DimKind::Broadcast && std::ranges::count(pin.broadcast.operands(), pin.size) != 0) return pin;
+    if (pin.broadcast.kind() == DimKind::Broadcast && std::ranges::count(pin.broadcast.operands(), pin.size) != 0)
+      return pin;
   }
   return std::nullopt;
 }
@@ -29,7 +30,8 @@ int64_t countUses(const Region& region, Dim atom) {
   int64_t uses = 0;
   forEachOp(region, [&](const Op& op) {
     for (const Value result : op.results()) {
-      for (const Dim size : result.shape()) forEachAtom(size, [&](const DimNode& part) { uses += Dim(part) == atom ? 1 : 0; });
+      for (const Dim size : result.shape())
+        forEachAtom(size, [&](const DimNode& part) { uses += Dim(part) == atom ? 1 : 0; });
     }
   });
   return uses;

@@ -176,6 +176,17 @@ def test_functions_in_one_file_share_their_weights(tmp_path):
     assert vmx.load(both).functions == ["up", "down"]
     assert_same(vmx.load(both, function="down").run([x]), [-x @ weights], atol=1e-4)
     np.savez(tmp_path / "up.npz", x=x, y=np.maximum(x @ weights, 0))
-    run_tool("vm-run", both, "--function", "up", "--input", tmp_path / "up.npz", "--expect", tmp_path / "up.npz", "--atol", 1e-4)
+    run_tool(
+        "vm-run",
+        both,
+        "--function",
+        "up",
+        "--input",
+        tmp_path / "up.npz",
+        "--expect",
+        tmp_path / "up.npz",
+        "--atol",
+        1e-4,
+    )
     with pytest.raises(Refusal, match=r"sideways.*up.*down"):
         run_tool("vm-run", both, "--function", "sideways")

@@ -117,7 +117,9 @@ def test_matmul_integer_is_exact(left, right, depth, columns, has_zeros):
 
 
 def convolved(image, weights, stride, groups):
-    windows = np.lib.stride_tricks.sliding_window_view(np.pad(image, [(0, 0)] * 2 + [(1, 1)] * 2), weights.shape[2:], (2, 3))
+    windows = np.lib.stride_tricks.sliding_window_view(
+        np.pad(image, [(0, 0)] * 2 + [(1, 1)] * 2), weights.shape[2:], (2, 3)
+    )
     pairs = zip(np.split(windows[:, :, ::stride, ::stride], groups, 1), np.split(weights, groups), strict=True)
     return np.concatenate([np.einsum("nchwij,fcij->nfhw", *pair) for pair in pairs], 1)
 
@@ -151,7 +153,12 @@ def test_conv_integer_is_exact(left, zero, right, weight_zero, shape, stride, gr
 def test_dequantised_operands_stay_bytes(step, inputs, shape):
     """With scales that are powers of two, nothing is rounded but the results."""
     weights = {"codes": integers(-127, 128, *shape, dtype="b"), "scales": 2 ** integers(-12, -9, 64, dtype="f")}
-    weights |= {"zeros": np.zeros(64, "b"), "scale": np.float32(1 / 16), "zero": np.uint8(120), "bias": integers(-9, 9, 64, dtype="f")}
+    weights |= {
+        "zeros": np.zeros(64, "b"),
+        "scale": np.float32(1 / 16),
+        "zero": np.uint8(120),
+        "bias": integers(-9, 9, 64, dtype="f"),
+    }
     text = f"""main (float{list(inputs)} x) => (uint8[] y) {{
         q = QuantizeLinear(x, scale, zero) a = DequantizeLinear(q, scale, zero)
         w = DequantizeLinear<axis=0>(codes, scales, zeros) b = {step}(a, w, bias) y = QuantizeLinear(b, scale, zero) }}"""

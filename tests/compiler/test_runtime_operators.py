@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import pytest
+
 from support import Refusal, assert_matches_onnxruntime, compile_model, floats, integers
 
 

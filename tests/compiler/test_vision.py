@@ -20,7 +20,9 @@ def layer(channels, features, size, attributes):
 
 def kernels_of(compiled, tmp_path, *sizes):
     flags = [word for name, size in zip("nhw", sizes, strict=True) for word in ("--dim", f"{name}={size}")]
-    return " ".join(each["kernel"] for each in compiled.report(*flags, "--profile", "--trace", tmp_path / "t")["profile"])
+    return " ".join(
+        each["kernel"] for each in compiled.report(*flags, "--profile", "--trace", tmp_path / "t")["profile"]
+    )
 
 
 IMAGES = [(1, 1, 1), (1, 3, 2), (3, 7, 9), (1, 30, 41)]
@@ -40,7 +42,9 @@ IMAGES = [(1, 1, 1), (1, 3, 2), (3, 7, 9), (1, 30, 41)]
 @pytest.mark.parametrize("threads", [1, 3])
 def test_dense(channels, features, size, attributes, threads):
     all_feeds = [{"x": floats(n, channels, h, w)} for n, h, w in IMAGES]
-    assert_matches_onnxruntime(layer(channels, features, size, attributes), *all_feeds, run_flags=("--threads", threads))
+    assert_matches_onnxruntime(
+        layer(channels, features, size, attributes), *all_feeds, run_flags=("--threads", threads)
+    )
 
 
 @pytest.mark.parametrize(("size", "stride"), [(3, 1), (3, 2), (5, 1)])
@@ -68,12 +72,17 @@ def test_windows_of_any_reach_between_convolutions(window, flags):
     w = networks.Weights(taps=floats(16, 1, 3, 3))
     text = f"""main (float[n, 3, h, w] x) => (float[] y) {{ {w.conv("x", "a", 3, 16, 3, 2)} b = {window} {w.conv("b", "y", 16, 5, 1)} }}"""
     shapes = [(1, 3, 5, 4), (1, 3, 150, 33), (1 if flags else 5, 3, 9, 700)]
-    assert_matches_onnxruntime(model_from_text(text, weights=w), *({"x": floats(*shape)} for shape in shapes), flags=flags)
+    assert_matches_onnxruntime(
+        model_from_text(text, weights=w), *({"x": floats(*shape)} for shape in shapes), flags=flags
+    )
 
 
 def test_winograd_is_chosen_by_size_and_its_error_is_bounded(tmp_path):
     model, feeds = layer(128, 64, 3, "pads=[1, 1, 1, 1]"), {"x": floats(1, 128, 40, 40)}
-    fast, direct = compile_model(model, "--target", "native"), compile_model(model, "--target", "native", "--no-winograd")
+    fast, direct = (
+        compile_model(model, "--target", "native"),
+        compile_model(model, "--target", "native", "--no-winograd"),
+    )
     assert "winograd" in kernels_of(fast, tmp_path, 1, 40, 40)
     assert "winograd" not in kernels_of(fast, tmp_path, 1, 1, 1)
     assert "winograd" not in " ".join(direct.dump["kernels"])
@@ -111,7 +120,10 @@ def test_the_parts_of_a_concat_are_written_in_place():
 
 def test_a_residual_is_overwritten_only_by_its_last_reader():
     w = networks.Weights()
-    body = "".join(f"{w.conv(f'x{k}', f'a{k}', 16, 16, 3)} {w.conv(f'a{k}', f'b{k}', 16, 16, 3)} x{k + 1} = Add(b{k}, x{k})" for k in range(3))
+    body = "".join(
+        f"{w.conv(f'x{k}', f'a{k}', 16, 16, 3)} {w.conv(f'a{k}', f'b{k}', 16, 16, 3)} x{k + 1} = Add(b{k}, x{k})"
+        for k in range(3)
+    )
     text = f"""main (float[n, 3, h, w] x) => (float[] y) {{ {w.conv("x", "x0", 3, 16, 1)} {body}
         {w.conv("x3", "c", 16, 16, 3)} d = Add(c, x3) e = Mul(d, d) y = Add(e, x1) }}"""
     assert_matches_onnxruntime(model_from_text(text, weights=w), {"x": floats(2, 3, 31, 14)}, atol=1e-3)

@@ -22,7 +22,15 @@ def assemble(path):
         run_tool("vm-dump", path, "--extract", folder)
         for module in Path(folder).glob("*.ptx"):
             for card in ("sm_80", "sm_90"):
-                command = [PTXAS, "--verbose", "--gpu-name", card, module, "--output-file", module.with_suffix(".cubin")]
+                command = [
+                    PTXAS,
+                    "--verbose",
+                    "--gpu-name",
+                    card,
+                    module,
+                    "--output-file",
+                    module.with_suffix(".cubin"),
+                ]
                 done = subprocess.run(command, capture_output=True, text=True)
                 assert done.returncode == 0, done.stderr
                 for kernel, size in re.findall(r"properties for (\w+)\n.* (\d+) bytes spill stores", done.stderr):

@@ -36,7 +36,7 @@ constexpr bool kAgree<int(Ours...), Result(Theirs...)> = agree<int, Result>() &&
 
 #define VMX_EXPECT_AGREES(member, symbol, ...) EXPECT_TRUE((kAgree<int(__VA_ARGS__), decltype(symbol)>)) << #symbol;
 
-TEST(Declarations, DriverFunctions) { VMX_CUDA_FUNCTIONS(VMX_EXPECT_AGREES) }
+TEST(Declarations, DriverFunctions){VMX_CUDA_FUNCTIONS(VMX_EXPECT_AGREES)}
 
 TEST(Declarations, DriverNumbers) {
   EXPECT_EQ(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY);
@@ -64,7 +64,7 @@ TEST(Declarations, KernelNode) {
 namespace blas {
 namespace {
 
-TEST(Declarations, BlasFunctions) { VMX_BLAS_FUNCTIONS(VMX_EXPECT_AGREES) }
+TEST(Declarations, BlasFunctions){VMX_BLAS_FUNCTIONS(VMX_EXPECT_AGREES)}
 
 TEST(Declarations, BlasNumbers) {
   const std::vector<std::pair<int64_t, int64_t>> pairs = {

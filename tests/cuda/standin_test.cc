@@ -107,8 +107,9 @@ TEST_F(StandIn, FindsAWarpThatPartsAtAShuffle) {
 
 TEST_F(StandIn, LoadsMatricesAsTheManualLaysThemOut) {
   // The 16-bit elements of shared memory hold their own numbers.
-  const std::string fills = "mad.lo.s32 %r3, %r0, 0x20002, 0x10000; st.shared.u32 [%r1], %r3; bar.sync 0;"
-                            "and.b32 %r4, %r0, 7; mad.lo.s32 %r4, %r4, 16, %r2; ldmatrix.sync.aligned.m8n8.x1";
+  const std::string fills =
+      "mad.lo.s32 %r3, %r0, 0x20002, 0x10000; st.shared.u32 [%r1], %r3; bar.sync 0;"
+      "and.b32 %r4, %r0, 7; mad.lo.s32 %r4, %r4, 16, %r2; ldmatrix.sync.aligned.m8n8.x1";
   const std::string stores = ".shared.b16 {%r5}, [%r4]; st.global.u32 [%rd1], %r5;";
   ASSERT_EQ(run(fills + stores), "");
   EXPECT_EQ(words[6], 13 << 16 | 12);  // row 1, columns 4 and 5

@@ -49,12 +49,18 @@ def test_scatter(reduction):
     model = f"""main (int64[m, n] x, int64[m, k] at, int64[m, k] z) => (int64[m, n] y) {{
         y = ScatterElements<axis=1, reduction="{reduction}">(x, at, z) }}"""
     shapes = [(3, 9, 4), (2, 50, 333)]
-    check(model, *({"x": integers(0, 9, m, n), "at": integers(-n, n, m, k), "z": integers(0, 99, m, k)} for m, n, k in shapes))
+    check(
+        model,
+        *({"x": integers(0, 9, m, n), "at": integers(-n, n, m, k), "z": integers(0, 99, m, k)} for m, n, k in shapes),
+    )
 
 
 def test_top_k():
     model = "main (float[m, n] x, int64[1] k) => (float[m, j] y, int64[m, j] at) { y, at = TopK(x, k) }"
-    check(model, *({"x": np.round(floats(m, n) * 30), "k": [k]} for m, n, k in [(3, 10, 4), (1, 5000, 50), (1, 2500, 2500)]))
+    check(
+        model,
+        *({"x": np.round(floats(m, n) * 30), "k": [k]} for m, n, k in [(3, 10, 4), (1, 5000, 50), (1, 2500, 2500)]),
+    )
 
 
 def test_non_zero():
@@ -67,4 +73,6 @@ def test_non_max_suppression():
         <float[1] overlap = {0.3}, float[1] least = {-1}> {
         y = NonMaxSuppression<center_point_box=1>(boxes, scores, most, overlap, least) }"""
     shapes = [(2, 9, 4), (1, 400, 400), (1, 2500, 30)]
-    check(model, *({"boxes": np.abs(floats(b, n, 4)), "scores": floats(b, 2, n), "most": [most]} for b, n, most in shapes))
+    check(
+        model, *({"boxes": np.abs(floats(b, n, 4)), "scores": floats(b, 2, n), "most": [most]} for b, n, most in shapes)
+    )

@@ -3,7 +3,16 @@
 import numpy as np
 import pytest
 
-from support import ROOT, assert_gives, assert_matches_onnxruntime, compile_model, floats, integers, networks, run_onnxruntime
+from support import (
+    ROOT,
+    assert_gives,
+    assert_matches_onnxruntime,
+    compile_model,
+    floats,
+    integers,
+    networks,
+    run_onnxruntime,
+)
 from tests.cuda.assembler import assemble
 
 

@@ -24,7 +24,9 @@ def assert_exact(model, precision, *all_feeds):
 def projection(depth, columns, tail="y = Relu(b)", dtype="float"):
     text = f"main ({dtype}[m, {depth}] x) => ({dtype}[m, {columns}] y) {{ a = MatMul(x, w) b = Add(a, bias) {tail} }}"
     kind = np.float16 if dtype == "float16" else np.float32
-    return model_from_text(text, weights={"w": eighths(depth, columns).astype(kind), "bias": eighths(columns).astype(kind)})
+    return model_from_text(
+        text, weights={"w": eighths(depth, columns).astype(kind), "bias": eighths(columns).astype(kind)}
+    )
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
@@ -46,13 +48,17 @@ def test_two_inputs(precision, transposes):
     step = "Transpose<perm=[0, 2, 1]>" if transposes else "Identity"
     model = f"main (float[b, m, k] x, {right}) => (float[b, m, n] y) {{ t = {step}(z) y = MatMul(x, t) }}"
     shapes = [(2, 70, 48, 72), (3, 9, 17, 5), (1, 2, 1500, 33), (1, 6, 600, 8), (2, 7, 0, 4)]
-    feeds = [{"x": eighths(b, m, k), "z": eighths(b, *((n, k) if transposes else (k, n)), seed=1)} for b, m, k, n in shapes]
+    feeds = [
+        {"x": eighths(b, m, k), "z": eighths(b, *((n, k) if transposes else (k, n)), seed=1)} for b, m, k, n in shapes
+    ]
     assert_exact(model, precision, *feeds)
 
 
 @pytest.mark.parametrize(("precision", "bits"), [("fp32", 24), ("tf32", 11), ("f16", 11), ("bf16", 8)])
 def test_operands_are_rounded_to_nearest(precision, bits):
-    model = model_from_text("main (float[m, 64] x) => (float[m, 64] y) { y = MatMul(x, w) }", weights={"w": np.eye(64, dtype="f")})
+    model = model_from_text(
+        "main (float[m, 64] x) => (float[m, 64] y) { y = MatMul(x, w) }", weights={"w": np.eye(64, dtype="f")}
+    )
     x = np.random.default_rng(0).uniform(1, 2, (9, 64)).astype("f")
     unit = np.float32(2.0 ** (1 - bits))
     assert_gives(compile_model(model, *flags(precision)), {"x": x}, [np.round(x / unit) * unit], rtol=0, atol=0)
@@ -60,7 +66,11 @@ def test_operands_are_rounded_to_nearest(precision, bits):
 
 def test_a_model_in_16_bits_keeps_its_weights_so():
     compiled = assert_matches_onnxruntime(
-        projection(256, 512, dtype="float16"), {"x": eighths(20, 256).astype("e")}, flags=flags("tf32"), rtol=1e-3, atol=0.04
+        projection(256, 512, dtype="float16"),
+        {"x": eighths(20, 256).astype("e")},
+        flags=flags("tf32"),
+        rtol=1e-3,
+        atol=0.04,
     )
     assert compiled.dump["weights"]["bytes"] < 256 * 512 * 2.1
 
@@ -104,7 +114,9 @@ def test_attention(precision, bits, depth):
         for b, q, k in [(1, 1, 700), (2, 3, 5), (1, 70, 135)]
     ]
     largest = max(np.abs(feeds["value"]).max() for feeds in all_feeds)
-    compiled = assert_matches_onnxruntime(attention(depth), *all_feeds, flags=flags(precision), rtol=0, atol=largest * 2.0**-bits)
+    compiled = assert_matches_onnxruntime(
+        attention(depth), *all_feeds, flags=flags(precision), rtol=0, atol=largest * 2.0**-bits
+    )
     assert compiled.composites.count("attention") == len(compiled.launches)
 
 

@@ -7,8 +7,8 @@ import pickle
 
 import numpy as np
 import pytest
-import vmx
 
+import vmx
 from support import Refusal, assert_same, compile_model, floats, model_from_text, networks, run_onnxruntime
 
 DOUBLE = "main (float[m, n] x) => (float[m, n] y) { y = Add(x, x) }"
@@ -42,7 +42,13 @@ def test_a_shape_that_recurs_is_one_graph_launch_and_one_wait(resnet, driver):
         model.run(feeds)
     driver.reset()
     assert_same(model.run(feeds), first, rtol=0, atol=0)
-    calls = ["cuGraphLaunch", "cuStreamSynchronize", "cuLaunchKernel", "cuMemAlloc_v2", "cuGraphExecKernelNodeSetParams_v2"]
+    calls = [
+        "cuGraphLaunch",
+        "cuStreamSynchronize",
+        "cuLaunchKernel",
+        "cuMemAlloc_v2",
+        "cuGraphExecKernelNodeSetParams_v2",
+    ]
     assert list(map(driver.count, calls)) == [1, 1, 0, 0, 0]
 
 

@@ -59,7 +59,10 @@ def test_the_example_transcribes_as_onnxruntime_does(tmp_path):
     sources = {"encoder": cached("whisper-encoder"), "decoder": cached("whisper-merged")}
     model, speech = tmp_path / "whisper.vmx", tmp_path / "speech.wav"
     run_tool("vm-compile", *(f"{name}={path}" for name, path in sources.items()), "-o", model, "--target", "native")
-    subprocess.run(["espeak-ng", "-s", "140", "-w", speech, "The weather is very good today, so we will go for a walk."], check=True)
+    subprocess.run(
+        ["espeak-ng", "-s", "140", "-w", speech, "The weather is very good today, so we will go for a walk."],
+        check=True,
+    )
     features = transcribe.spectrogram(transcribe.read_samples(str(speech)))
     ours = [vmx.load(model, function=name).run for name in sources]
     theirs = [partial(onnxruntime.InferenceSession(path).run, None) for path in sources.values()]

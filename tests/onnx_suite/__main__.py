@@ -32,7 +32,9 @@ def main():
         "parts", nargs="*", metavar="NAME_PART", help="run only the tests whose names hold one of these"
     )
     parser.add_argument("--symbolic", action="store_true", help="make every size of every input symbolic")
-    parser.add_argument("--cuda", action="store_true", help="run on CUDA, through the stand-in unless VMX_TEST_GPU is set")
+    parser.add_argument(
+        "--cuda", action="store_true", help="run on CUDA, through the stand-in unless VMX_TEST_GPU is set"
+    )
     parser.add_argument("--verbose", action="store_true", help="print whole messages")
     parser.add_argument(
         "--table",

@@ -22,7 +22,9 @@ def resnet(width=16):
     body += "x0 = MaxPool<kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1]>(a)\n"
     for k, (channels, features, stride) in enumerate([(width, width, 1), (width, 2 * width, 2)]):
         body += w.conv(f"x{k}", f"b{k}", channels, features, 3, stride) + f"c{k} = Relu(b{k})\n"
-        body += w.conv(f"c{k}", f"d{k}", features, features, 3) + w.conv(f"x{k}", f"e{k}", channels, features, 1, stride)
+        body += w.conv(f"c{k}", f"d{k}", features, features, 3) + w.conv(
+            f"x{k}", f"e{k}", channels, features, 1, stride
+        )
         body += f"f{k} = Add(d{k}, e{k})\nx{k + 1} = Relu(f{k})\n"
     body += f"g = GlobalAveragePool(x2)\nh = Flatten(g)\nlogits = Gemm(h, {w.new(2 * width, 10)}, {w.new(10)})"
     return model_from_text(f"resnet (float[n, 3, h, w] images) => (float[n, 10] logits) {{ {body} }}", weights=w)
@@ -64,7 +66,11 @@ class Decoder:
         half = self.DEPTH // 2
         w |= {"cosines": np.cos(angles).astype("f"), "sines": np.sin(angles).astype("f")}
         w |= {"low": [0], "one": [1], "middle": [half], "high": [self.DEPTH], "last": [-1], "third": [2]}
-        w |= {"repeats": [1, 1, self.HEADS // self.KEY_HEADS, 1, 1], "heads": [0, 0, -1, self.DEPTH], "whole": [0, 0, -1]}
+        w |= {
+            "repeats": [1, 1, self.HEADS // self.KEY_HEADS, 1, 1],
+            "heads": [0, 0, -1, self.DEPTH],
+            "whole": [0, 0, -1],
+        }
         w |= {"all_heads": [0, self.HEADS, -1, self.DEPTH], "zero": 0, "step": 1}
         w |= {"two": np.float32(2), "tiny": np.float32(1e-5), "scale": np.float32(self.DEPTH**-0.5)}
         w |= {"shown": np.float32(0), "hidden": np.finfo("f").min}

@@ -87,7 +87,13 @@ def _key(model: Path | bytes, options: Options, limit: int) -> str | None:
         if not SMALLEST_MODEL <= len(data) + sum(file.stat().st_size for file in files) <= limit:
             return None
         digests = [hashlib.sha256(data).digest(), *map(_digest, [*files, *options.composites])]
-    settings = (sorted(options.dims.items()), options.ignore_dim_names, options.winograd, _target(options), options.precision)
+    settings = (
+        sorted(options.dims.items()),
+        options.ignore_dim_names,
+        options.winograd,
+        _target(options),
+        options.precision,
+    )
     return hashlib.sha256(repr((digests, settings, _compiler_and_cpu())).encode()).hexdigest()
 
 

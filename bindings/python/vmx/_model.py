@@ -60,7 +60,13 @@ class Model:
         self._output_positions = {each.name: index for index, each in enumerate(self.outputs)}
 
     def run(
-        self, inputs: Inputs, outputs: Sequence[str] | None = None, run_options: RunOptions | None = None, *, stream: int | None = None, keep_on_device: bool | Collection[str] | None = None,
+        self,
+        inputs: Inputs,
+        outputs: Sequence[str] | None = None,
+        run_options: RunOptions | None = None,
+        *,
+        stream: int | None = None,
+        keep_on_device: bool | Collection[str] | None = None,
     ) -> list[Any]:
         """Takes the inputs by name or in order, and returns the named outputs, or else all of them.
 
@@ -210,7 +216,13 @@ def compile(
     its lowest and highest.
     """
     native = Options(
-        dict(dims or {}), ignore_dim_names, tuple(operators), absolute_paths(plugins), absolute_paths(composites), precision=precision, winograd=winograd,
+        dict(dims or {}),
+        ignore_dim_names,
+        tuple(operators),
+        absolute_paths(plugins),
+        absolute_paths(composites),
+        precision=precision,
+        winograd=winograd,
     ).to_native()
     for each in target.split(","):
         native.add_target(each)

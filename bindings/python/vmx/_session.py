@@ -32,7 +32,9 @@ def _known_providers(
 ) -> dict[str, Mapping[str, Any]]:
     known = {}
     for index, provider in enumerate(providers):
-        name, own = (provider, options[index] if index < len(options) else {}) if isinstance(provider, str) else provider
+        name, own = (
+            (provider, options[index] if index < len(options) else {}) if isinstance(provider, str) else provider
+        )
         if name in (_CPU, _CUDA):
             known[name] = own
         else:

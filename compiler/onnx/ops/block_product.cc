@@ -14,7 +14,8 @@ namespace {
 Value matrixOf(const Node& node, size_t number, Dim rows, Dim columns) {
   const Value given = node.input(number);
   node.require(isEqual(given.count(), rows * columns),
-               {"its input {} has shape {}, but must hold {} rows of {}", Dim(static_cast<int64_t>(number)), given.shape(), rows, columns});
+               {"its input {} has shape {}, but must hold {} rows of {}", Dim(static_cast<int64_t>(number)),
+                given.shape(), rows, columns});
   return reshape(given, {rows, columns});
 }
 
@@ -24,7 +25,8 @@ Value unpacked(const Node& node, size_t number, int bits, Dim count, Dim columns
   const int inByte = 8 / bits;
   const Value bytes = reindex(matrixOf(node, number, columns, ceilDiv(count, inByte)), {count, columns},
                               [&](const Index& at) { return Index{at[1], floorDiv(at[0], inByte)}; });
-  const Value shifts = tabulate(node.graph(), bytes.type(), [&](const Index& at) { return floorMod(at[0], inByte) * bits; });
+  const Value shifts =
+      tabulate(node.graph(), bytes.type(), [&](const Index& at) { return floorMod(at[0], inByte) * bits; });
   return bits == 8 ? bytes : map(ScalarOp::ShiftRight, {bytes, shifts}) & ((1 << bits) - 1);
 }
 
@@ -32,8 +34,10 @@ Value dequantized(const Node& node, const BlockWeights& weights, Dim depth) {
   const Value codes = cast(slice(weights.codes, 0, 0, depth), DType::F32);
   auto spread = [&](Value ofBlocks) {
     ofBlocks = cast(ofBlocks, DType::F32);
-    if (node.hasInput(4)) return take(ofBlocks, slice(conform(node.input(4), {node.input(4).count()}, "its g_idx"), 0, 0, depth), 0);
-    return reindex(ofBlocks, codes.shape(), [&](const Index& at) { return Index{floorDiv(at[0], weights.block), at[1]}; });
+    if (node.hasInput(4))
+      return take(ofBlocks, slice(conform(node.input(4), {node.input(4).count()}, "its g_idx"), 0, 0, depth), 0);
+    return reindex(ofBlocks, codes.shape(),
+                   [&](const Index& at) { return Index{floorDiv(at[0], weights.block), at[1]}; });
   };
   return (weights.zeros ? codes - spread(weights.zeros) : codes - (1 << (weights.bits - 1))) * spread(weights.scales);
 }
@@ -61,8 +65,9 @@ Value blockMatMul(const Node& node) {
   const Shape rows = slice(x.shape(), 0, -1);
   const Value left = reshape(widened(conform(x, join(rows, Shape{depth}), "its input")), {elementCount(rows), depth});
   constexpr int64_t kLongestBlock = 256;
-  const bool hasKernel = node.graph().backend == Backend::Cpu && bits != 2 && block <= kLongestBlock && !node.hasInput(4) &&
-                         (!weights.zeros || weights.zeros.dtype() == DType::U8) && left.dtype() == DType::F32;
+  const bool hasKernel = node.graph().backend == Backend::Cpu && bits != 2 && block <= kLongestBlock &&
+                         !node.hasInput(4) && (!weights.zeros || weights.zeros.dtype() == DType::U8) &&
+                         left.dtype() == DType::F32;
   constexpr int kLevelOfBytes = 4;
   Value y = hasKernel ? blockProduct(left, weights, node.integer("accuracy_level") == kLevelOfBytes)
                       : matmul(left, cast(dequantized(node, weights, depth), left.dtype()));

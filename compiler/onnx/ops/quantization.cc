@@ -68,7 +68,8 @@ Value dequantizeLinear(const Node& node) {
   const Value scale = spread(node, 1, x);
   Value y = cast(x, DType::F32);
   if (node.hasInput(2)) {
-    if (const Value zero = spread(node, 2, x); isFloat(zero.dtype()) || uniformValueOf(zero) != 0) y = y - cast(zero, DType::F32);
+    if (const Value zero = spread(node, 2, x); isFloat(zero.dtype()) || uniformValueOf(zero) != 0)
+      y = y - cast(zero, DType::F32);
   }
   return cast(y * cast(scale, DType::F32), dtypeOr(node, "output_dtype", scale.dtype()));
 }

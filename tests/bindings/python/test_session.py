@@ -51,7 +51,9 @@ def test_other_providers_fall_back_with_a_warning():
         session = vmx.InferenceSession(MODEL, providers=["CoreMLExecutionProvider", "CPUExecutionProvider"])
     assert session.get_providers() == ["CPUExecutionProvider"]
     with pytest.warns(UserWarning, match="runs on the CPU, because there is no CUDA device 99"):
-        session = vmx.InferenceSession(MODEL, providers=[("CUDAExecutionProvider", {"device_id": 99}), "CPUExecutionProvider"])
+        session = vmx.InferenceSession(
+            MODEL, providers=[("CUDAExecutionProvider", {"device_id": 99}), "CPUExecutionProvider"]
+        )
     assert session.get_providers() == ["CPUExecutionProvider"]
 
 

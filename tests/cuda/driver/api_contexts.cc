@@ -131,8 +131,9 @@ int cuCtxSynchronize() {
 }
 
 int cuStreamCreate(CuHandle* stream, unsigned flags) {
-  return Device::get().call(__func__, Needs::Context,
-                            [&](Device& device) { *stream = device.streams.add(std::make_shared<Stream>(flags == 0)); });
+  return Device::get().call(__func__, Needs::Context, [&](Device& device) {
+    *stream = device.streams.add(std::make_shared<Stream>(flags == 0));
+  });
 }
 
 int cuStreamDestroy_v2(CuHandle stream) {

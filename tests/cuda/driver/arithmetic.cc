@@ -126,8 +126,10 @@ Meaning integer(Mnemonic& mnemonic) {
   }
   if (name == "mul" && mnemonic.take("hi")) {
     return lanewise([](T a, T b) -> Word {
-      if constexpr (kIsSigned) return Int128{a} * b >> kBits;
-      else return __extension__ static_cast<unsigned __int128>(a) * b >> kBits;
+      if constexpr (kIsSigned)
+        return Int128{a} * b >> kBits;
+      else
+        return __extension__ static_cast<unsigned __int128>(a) * b >> kBits;
     });
   }
   if constexpr (kBits < 64) {

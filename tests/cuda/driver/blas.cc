@@ -79,7 +79,8 @@ struct Matrix {
         batch(layout[kBatch]),
         stride(layout[kStride]) {
     if ((type != kFloat && type != kHalf && type != kBrain) || rows < 1 || columns < 1 || columnStep < rows) {
-      throw Failure(Result::InvalidValue, "a matrix of type {}, {} x {}, with pitch {}", type, rows, columns, columnStep);
+      throw Failure(Result::InvalidValue, "a matrix of type {}, {} x {}, with pitch {}", type, rows, columns,
+                    columnStep);
     }
     if (!isTransposed) return;
     std::swap(rows, columns);
@@ -173,9 +174,13 @@ int cublasLtMatrixLayoutSetAttribute(CuHandle layout, int attribute, const void*
 }
 
 int cublasLtMatmulPreferenceCreate(CuHandle* preference) {
-  return create(
-      __func__, tables().preferences, preference,
-      {{{kWorkspace, {0, 8}}, {kReductions, {0}}, {kAlignmentA, {256}}, {kAlignmentB, {256}}, {kAlignmentC, {256}}, {kAlignmentD, {256}}}});
+  return create(__func__, tables().preferences, preference,
+                {{{kWorkspace, {0, 8}},
+                  {kReductions, {0}},
+                  {kAlignmentA, {256}},
+                  {kAlignmentB, {256}},
+                  {kAlignmentC, {256}},
+                  {kAlignmentD, {256}}}});
 }
 int cublasLtMatmulPreferenceDestroy(CuHandle preference) { return destroy(__func__, tables().preferences, preference); }
 int cublasLtMatmulPreferenceSetAttribute(CuHandle preference, int attribute, const void* value, size_t size) {

@@ -101,9 +101,12 @@ enum class Operand : uint8_t { Tf32, F16, Bf16 };
 
 template <Operand kType>
 float elementOf(uint64_t bits, int i) {
-  if constexpr (kType == Operand::Tf32) return truncatedToTf32(bits);
-  else if constexpr (kType == Operand::F16) return fromBits<Half>(bits >> 16 * i);
-  else return fromBrainBits(bits >> 16 * i);
+  if constexpr (kType == Operand::Tf32)
+    return truncatedToTf32(bits);
+  else if constexpr (kType == Operand::F16)
+    return fromBits<Half>(bits >> 16 * i);
+  else
+    return fromBrainBits(bits >> 16 * i);
 }
 
 /// All four lanes of each group in which `lanes` has one.
@@ -177,7 +180,8 @@ Meaning collective(Mnemonic& mnemonic, Instruction& instruction) {
   }
   if (name == "vote" && mnemonic.take("sync")) {
     instruction.mode = mnemonic.takeOneOf({"ballot", "any", "all"});
-    return instruction.mode >= 0 && mnemonic.take(instruction.mode == 0 ? "b32" : "pred") ? Meaning{vote, 3} : Meaning();
+    return instruction.mode >= 0 && mnemonic.take(instruction.mode == 0 ? "b32" : "pred") ? Meaning{vote, 3}
+                                                                                          : Meaning();
   }
   if (name == "match" && mnemonic.take("any") && mnemonic.take("sync")) {
     instruction.type = mnemonic.takeType();

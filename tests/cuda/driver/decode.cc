@@ -25,11 +25,23 @@ int Mnemonic::takeOneOf(std::initializer_list<std::string_view> choices) {
 }
 
 Type Mnemonic::takeType() {
-  static constexpr std::array<std::pair<std::string_view, Type>, 17> kTypes = {{
-      {"f32", {'f', 32}}, {"s64", {'s', 64}}, {"b32", {'b', 32}}, {"u64", {'u', 64}}, {"b64", {'b', 64}},
-      {"s32", {'s', 32}}, {"u32", {'u', 32}}, {"pred", {'p', 1}}, {"b16", {'b', 16}}, {"u16", {'u', 16}},
-      {"s16", {'s', 16}}, {"b8", {'b', 8}}, {"u8", {'u', 8}}, {"s8", {'s', 8}}, {"f64", {'f', 64}},
-      {"f16", {'f', 16}}, {"bf16", {'r', 16}}}};
+  static constexpr std::array<std::pair<std::string_view, Type>, 17> kTypes = {{{"f32", {'f', 32}},
+                                                                                {"s64", {'s', 64}},
+                                                                                {"b32", {'b', 32}},
+                                                                                {"u64", {'u', 64}},
+                                                                                {"b64", {'b', 64}},
+                                                                                {"s32", {'s', 32}},
+                                                                                {"u32", {'u', 32}},
+                                                                                {"pred", {'p', 1}},
+                                                                                {"b16", {'b', 16}},
+                                                                                {"u16", {'u', 16}},
+                                                                                {"s16", {'s', 16}},
+                                                                                {"b8", {'b', 8}},
+                                                                                {"u8", {'u', 8}},
+                                                                                {"s8", {'s', 8}},
+                                                                                {"f64", {'f', 64}},
+                                                                                {"f16", {'f', 16}},
+                                                                                {"bf16", {'r', 16}}}};
   for (const std::string_view qualifier : qualifiers_) {
     for (const auto& [name, type] : kTypes) {
       if (name == qualifier && take(name)) return type;

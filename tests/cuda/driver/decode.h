@@ -48,20 +48,29 @@ using Half = _Float16;
 
 template <typename T>
 T fromBits(uint64_t bits) {
-  if constexpr (std::is_same_v<T, bool>) return (bits & 1) != 0;
-  else if constexpr (std::is_same_v<T, Half>) return std::bit_cast<Half>(static_cast<uint16_t>(bits));
-  else if constexpr (std::is_same_v<T, float>) return std::bit_cast<float>(static_cast<uint32_t>(bits));
-  else if constexpr (std::is_same_v<T, double>) return std::bit_cast<double>(bits);
-  else return static_cast<T>(bits);
+  if constexpr (std::is_same_v<T, bool>)
+    return (bits & 1) != 0;
+  else if constexpr (std::is_same_v<T, Half>)
+    return std::bit_cast<Half>(static_cast<uint16_t>(bits));
+  else if constexpr (std::is_same_v<T, float>)
+    return std::bit_cast<float>(static_cast<uint32_t>(bits));
+  else if constexpr (std::is_same_v<T, double>)
+    return std::bit_cast<double>(bits);
+  else
+    return static_cast<T>(bits);
 }
 
 /// A GPU gives every NaN of up to 32 bits the same pattern, on which rounding by integer addition overflows.
 template <typename T>
 uint64_t toBits(T value) {
-  if constexpr (std::is_same_v<T, Half>) return std::isnan(float{value}) ? 0x7fff : std::bit_cast<uint16_t>(value);
-  else if constexpr (std::is_same_v<T, float>) return std::isnan(value) ? 0x7fffffff : std::bit_cast<uint32_t>(value);
-  else if constexpr (std::is_same_v<T, double>) return std::bit_cast<uint64_t>(value);
-  else return static_cast<uint64_t>(value);
+  if constexpr (std::is_same_v<T, Half>)
+    return std::isnan(float{value}) ? 0x7fff : std::bit_cast<uint16_t>(value);
+  else if constexpr (std::is_same_v<T, float>)
+    return std::isnan(value) ? 0x7fffffff : std::bit_cast<uint32_t>(value);
+  else if constexpr (std::is_same_v<T, double>)
+    return std::bit_cast<uint64_t>(value);
+  else
+    return static_cast<uint64_t>(value);
 }
 
 inline float fromBrainBits(uint64_t bits) { return fromBits<float>(bits << 16); }

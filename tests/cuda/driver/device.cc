@@ -19,9 +19,9 @@ std::vector<Handle>& Device::contexts() {
 }
 
 void Device::reset() {
-  settings = {{"driver_version", 12040}, {"device_count", 1},          {"major", 8},
-              {"minor", 0},              {"processors", 108},          {"memory", int64_t{16} << 30},
-              {"declines_gemms", 0},     {"branch_limit", 200'000'000}};
+  settings = {
+      {"driver_version", 12040}, {"device_count", 1},           {"major", 8},          {"minor", 0},
+      {"processors", 108},       {"memory", int64_t{16} << 30}, {"declines_gemms", 0}, {"branch_limit", 200'000'000}};
   for (auto& [name, value] : settings) {
     std::string variable = "STANDIN_" + name;
     for (char& c : variable) c = static_cast<char>(std::toupper(c));
@@ -91,7 +91,8 @@ void Device::enqueue(Handle handle, std::function<void()> work) {
 
 void Device::finishAll() {
   // The newest stream goes first, against the order in which work was most likely given.
-  for (auto entry = streams.all().rbegin(); entry != streams.all().rend(); ++entry) Stream::endOf(entry->second).await();
+  for (auto entry = streams.all().rbegin(); entry != streams.all().rend(); ++entry)
+    Stream::endOf(entry->second).await();
   Stream::endOf(defaultStream_).await();
 }
 
@@ -131,14 +132,11 @@ using standin::Device;
 int64_t standinCounter(const char* name) {
   Device& device = Device::get();
   const std::scoped_lock lock(device.mutex);
-  const std::map<std::string_view, size_t> live = {{"live_allocations", device.memory.liveAllocations()},
-                                                   {"live_bytes", device.memory.bytesInUse()},
-                                                   {"live_host_allocations", device.pinned.size()},
-                                                   {"live_modules", device.modules.all().size()},
-                                                   {"live_streams", device.streams.all().size()},
-                                                   {"live_events", device.events.all().size()},
-                                                   {"live_graphs", device.graphs.all().size()},
-                                                   {"live_graph_execs", device.graphExecs.all().size()}};
+  const std::map<std::string_view, size_t> live = {
+      {"live_allocations", device.memory.liveAllocations()}, {"live_bytes", device.memory.bytesInUse()},
+      {"live_host_allocations", device.pinned.size()},       {"live_modules", device.modules.all().size()},
+      {"live_streams", device.streams.all().size()},         {"live_events", device.events.all().size()},
+      {"live_graphs", device.graphs.all().size()},           {"live_graph_execs", device.graphExecs.all().size()}};
   return live.contains(name) ? static_cast<int64_t>(live.at(name)) : device.counters[name];
 }
 

@@ -2,9 +2,9 @@
 
 #include <cstdint>
 
-// A stand-in for libcuda.so.1 and libcublasLt.so that runs PTX on the CPU, for tests. Besides their functions it exports
-// these. A report of what it refuses or finds goes to stderr; one from a kernel or a copy also fails every later call.
-// With STANDIN_TRACE set, it prints each call and launch there too.
+// A stand-in for libcuda.so.1 and libcublasLt.so that runs PTX on the CPU, for tests. Besides their functions it
+// exports these. A report of what it refuses or finds goes to stderr; one from a kernel or a copy also fails every
+// later call. With STANDIN_TRACE set, it prints each call and launch there too.
 
 #define STANDIN_EXPORT extern "C" __attribute__((visibility("default")))
 
