@@ -32,7 +32,8 @@ def write_checkpoint(path: Path) -> None:
     writer.add_head_count_kv(config["num_key_value_heads"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    for name, tensor in safetensors.deserialize(Path(hf_hub_download(REPOSITORY, "model.safetensors")).read_bytes()):
+    checkpoint = Path(hf_hub_download(REPOSITORY, "model.safetensors")).read_bytes()
+    for name, tensor in safetensors.deserialize(checkpoint):
         values = np.frombuffer(tensor["data"], ml_dtypes.bfloat16).reshape(tensor["shape"]).astype(np.float32)
         writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), values)
     writer.write_header_to_file()

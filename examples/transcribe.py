@@ -1,4 +1,4 @@
-"""Transcribes up to 30 seconds of English speech with Whisper-tiny, from one file of two functions. From the project's root:
+"""Transcribes up to 30 seconds of English speech with Whisper-tiny, as two functions. From the project's root:
 
 get() { .venv/bin/python -m benchmarks.catalogue "$1"; }
 build/bin/vm-compile encoder="$(get whisper-encoder)" decoder="$(get whisper-merged)" -o whisper.vmx
@@ -32,7 +32,7 @@ def read_samples(path: str) -> Array:
             raise SystemExit(f"The file must hold samples of 16 bits, and up to {SECONDS} seconds of them.")
         samples = np.frombuffer(file.readframes(file.getnframes()), "<i2").reshape(-1, file.getnchannels()).mean(1)
     count = round(seconds * RATE)
-    return np.fft.irfft(np.fft.rfft(samples), count) * count / len(samples) / 2**15
+    return np.asarray(np.fft.irfft(np.fft.rfft(samples), count) * count / len(samples) / 2**15)
 
 
 def spectrogram(samples: Array) -> Array:

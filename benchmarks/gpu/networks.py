@@ -1,4 +1,4 @@
-"""BERT-base, ResNet-50 and a decoder in the manner of Llama, with random weights, and the calls that each is timed on."""
+"""BERT-base, ResNet-50 and a Llama-like decoder, with random weights, and the calls that each is timed on."""
 
 from dataclasses import dataclass, field
 

@@ -32,17 +32,8 @@ def compiled_by_vmx(network: Network, precision: str, folder: Path) -> runtime.C
     torch.onnx.export(
         network.module, example, source, dynamo=False, input_names=list(axes), dynamic_axes=axes, opset_version=17
     )
-    command: list[str | Path] = [
-        BUNDLE / "bin/vm-compile",
-        source,
-        "-o",
-        path,
-        "--target",
-        "cuda",
-        "--precision",
-        precision,
-    ]
-    subprocess.run(command, check=True)
+    flags = ["--target", "cuda", "--precision", precision]
+    subprocess.run([BUNDLE / "bin/vm-compile", source, "-o", path, *flags], check=True)
     return runtime.Context(path, len(network.module(*example)))
 
 

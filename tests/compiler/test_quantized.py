@@ -77,7 +77,8 @@ def in_blocks(bits, block, depth, columns, zeros, level):
         weights["zeros"] = packed if zeros == "packed" else floats(columns * blocks) + 7
     text = f"""<ir_version: 9, opset_import: ["" : 18, "com.microsoft" : 1]>
         main (float[b, m, {depth}] x) => (float[b, m, {columns}] y) {{
-          y = com.microsoft.MatMulNBits<K={depth}, N={columns}, bits={bits}, block_size={block}, accuracy_level={level}>(
+          y = com.microsoft.MatMulNBits<K={depth}, N={columns}, bits={bits}, block_size={block},
+            accuracy_level={level}>(
               x, codes, scales, {"zeros" if zeros else '""'}, "", bias) }}"""
     return model_from_text(text, weights=weights)
 
@@ -137,7 +138,8 @@ def convolved(image, weights, stride, groups):
 def test_conv_integer_is_exact(left, zero, right, weight_zero, shape, stride, groups):
     channels, weights = shape[1] * groups, codes(right, *shape)
     text = f"""main ({NAMES[left]}[n, {channels}, h, w] x) => (int32[] y) {{
-        y = ConvInteger<pads=[1, 1, 1, 1], strides=[{stride}, {stride}], group={groups}>(x, weights, zero, weight_zero) }}"""
+        y = ConvInteger<pads=[1, 1, 1, 1], strides=[{stride}, {stride}], group={groups}>(
+          x, weights, zero, weight_zero) }}"""
     constants = {"weights": weights, "zero": left(zero), "weight_zero": right(weight_zero)}
     compiled = compile_model(model_from_text(text, weights=constants))
     for batch, *size in [(1, 1, 1), (2, 7, 23)]:
@@ -161,7 +163,8 @@ def test_dequantised_operands_stay_bytes(step, inputs, shape):
     }
     text = f"""main (float{list(inputs)} x) => (uint8[] y) {{
         q = QuantizeLinear(x, scale, zero) a = DequantizeLinear(q, scale, zero)
-        w = DequantizeLinear<axis=0>(codes, scales, zeros) b = {step}(a, w, bias) y = QuantizeLinear(b, scale, zero) }}"""
+        w = DequantizeLinear<axis=0>(codes, scales, zeros) b = {step}(a, w, bias)
+        y = QuantizeLinear(b, scale, zero) }}"""
     compiled = assert_matches_onnxruntime(model_from_text(text, weights=weights), {"x": floats(*inputs)})
     assert compiled.dump["weights"]["bytes"] < 1.2 * weights["codes"].size
 

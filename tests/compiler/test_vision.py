@@ -52,7 +52,8 @@ def test_depthwise_between_pointwise(size, stride):
     w = networks.Weights()
     text = f"""main (float[n, 12, h, w] x) => (float[] y) <float low = {{0}}, float high = {{6}}> {{
         {w.conv("x", "a", 12, 72, 1)} b = Clip(a, low, high)
-        c = Conv<group=72, pads={[size // 2] * 4}, strides={[stride] * 2}>(b, {w.new(72, 1, size, size, fan_in=size * size)})
+        c = Conv<group=72, pads={[size // 2] * 4}, strides={[stride] * 2}>(
+          b, {w.new(72, 1, size, size, fan_in=size * size)})
         d = Clip(c, low, high) {w.conv("d", "y", 72, 20, 1)} }}"""
     all_feeds = [{"x": floats(n, 12, h, w)} for n, h, w in [*IMAGES, (2, 75, 130)]]
     compiled = assert_matches_onnxruntime(model_from_text(text, weights=w), *all_feeds, run_flags=("--threads", 3))
@@ -70,7 +71,8 @@ def test_depthwise_between_pointwise(size, stride):
 @pytest.mark.parametrize("flags", [(), ("--dim", "n=1")])
 def test_windows_of_any_reach_between_convolutions(window, flags):
     w = networks.Weights(taps=floats(16, 1, 3, 3))
-    text = f"""main (float[n, 3, h, w] x) => (float[] y) {{ {w.conv("x", "a", 3, 16, 3, 2)} b = {window} {w.conv("b", "y", 16, 5, 1)} }}"""
+    text = f"""main (float[n, 3, h, w] x) => (float[] y) {{
+        {w.conv("x", "a", 3, 16, 3, 2)} b = {window} {w.conv("b", "y", 16, 5, 1)} }}"""
     shapes = [(1, 3, 5, 4), (1, 3, 150, 33), (1 if flags else 5, 3, 9, 700)]
     assert_matches_onnxruntime(
         model_from_text(text, weights=w), *({"x": floats(*shape)} for shape in shapes), flags=flags

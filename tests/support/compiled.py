@@ -54,7 +54,7 @@ class CompiledModel:
 
     @property
     def launches(self):
-        """The first launch site of each fused group, with the ONNX "nodes" and the "composites" that were fused into it."""
+        """The first launch site of each fused group, with the ONNX "nodes" and the "composites" fused into it."""
         return [site for site in self.dump["sites"] if not site["continues"]]
 
     @property
@@ -64,5 +64,5 @@ class CompiledModel:
 
 
 def compile_model(model, *flags):
-    """Compiles a ModelProto, ONNX text or a Path, for $VMX_TEST_DEVICE or else this CPU, unless `flags` hold a --target."""
+    """Compiles a ModelProto, ONNX text or a Path, for $VMX_TEST_DEVICE or this CPU, unless `flags` name a target."""
     return CompiledModel(model, flags)

@@ -114,7 +114,8 @@ class Decoder:
 
     def _rotated(self, x, y):
         return f"""{y}_a = Slice({x}, low, middle, last) {y}_b = Slice({x}, middle, high, last) {y}_c = Neg({y}_b)
-            {y}_d = Concat<axis=-1>({y}_c, {y}_a) {y}_e = Mul({x}, cos) {y}_f = Mul({y}_d, sin) {y} = Add({y}_e, {y}_f)\n"""
+            {y}_d = Concat<axis=-1>({y}_c, {y}_a) {y}_e = Mul({x}, cos) {y}_f = Mul({y}_d, sin)
+            {y} = Add({y}_e, {y}_f)\n"""
 
     def _cached(self, x, y, name):
         return f""""present.{name}" = Concat<axis=2>("past.{name}", {x}) {y}_a = Unsqueeze("present.{name}", third)

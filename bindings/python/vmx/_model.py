@@ -73,7 +73,7 @@ class Model:
         An input is a NumPy array, any DLPack tensor, a number or nested lists of numbers.
         A sequence is a list of arrays, and a missing optional is None.
 
-        On CUDA, `stream` is the address of the CUstream to run in. `keep_on_device` says which outputs are DeviceTensors
+        On CUDA, `stream` is the CUstream to run in. `keep_on_device` says which outputs are DeviceTensors
         and not NumPy arrays: all, none or those named. By default all are if an input lies on the device.
         """
         values = self._in_order(inputs)
