@@ -1,4 +1,5 @@
 #include "compiler/compile.h"
+#include <algorithm>
 
 #include <fmt/ranges.h>
 

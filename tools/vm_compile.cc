@@ -86,7 +86,7 @@ int main(int argc, char** argv) {
               "portable (the default: every x86-64 level), native,\nx86-64-v2, x86-64-v3, x86-64-v4 or cuda");
   command.addPrecision(flags.precision);
   command.add("--weights", "FORMAT", flags.weights,
-              "Round the weights of products to f16, int8 or int4\n(default: exact)");
+              "Round the weights of the CPU's products to f16, int8 or int4\n(default: exact)");
   command.add("--dim", "NAME=N|LO..HI", flags.dims, "Fix or bound a named dimension; may be repeated");
   command.add("--ignore-dim-names", flags.ignoreDimNames, "Do not take equal names on inputs for equal sizes");
   command.add("--no-winograd", flags.noWinograd, "Sum 3x3 convolutions directly: slower, with less rounding error");

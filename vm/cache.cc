@@ -3,6 +3,7 @@
 // Rows are written once, so every tensor that has been handed out keeps its value.
 
 #include "vm/cache.h"
+#include <algorithm>
 
 #include <atomic>
 #include <mutex>

@@ -49,7 +49,7 @@ class AttentionSchedule {
         sharing_(sharing),
         scratch_(attention),
         lanes_(e.target().lanes),
-        keys_{.position = a_.keyPosition(), .extent = a_.keys, .end = e(a_.keys)},
+        keys_{.position = a_.keyPosition(), .extent = a_.keys, .begin = code_.integer(0), .end = e(a_.keys)},
         depth_{.position = a_.depthPosition(), .extent = a_.depth, .end = e(a_.depth)},
         width_{.position = a_.widthPosition(), .extent = a_.width, .end = e(a_.width)} {}
 
@@ -67,7 +67,8 @@ class AttentionSchedule {
         code_.loop(begin, end, kBlockQueries, [&](Val first) {
           firstQuery_ = first;
           rows_ = min(end - first, kBlockQueries);
-          ScoreRows scores(e_, a_, place(scratch_.scores, 0), kBlockQueries, [&](const auto& body) { forRows(body); });
+          ScoreRows scores(e_, a_, keys_, place(scratch_.scores, 0), kBlockQueries,
+                           [&](const auto& body) { forRows(body); });
           computeProducts(scores);
           scores.weigh();
           computeResults(scores);
@@ -165,11 +166,8 @@ std::vector<Stage> planCpuStages(const AttentionSpec& attention, const StageCont
   const int64_t sharing = headsSharingKeys(attention, context.scope, context.pool);
   // Without a cache, few queries have few keys, and a second kernel would gain nothing.
   Dim isFew = attention.queries == attention.keys ? 0 : isLess(attention.queries, kFewestPackedQueries);
-  std::vector<Stage> stages;
-  if (isFew != 0) {
-    if (std::optional<Stage> decoding = planDecoding(attention, sharing, isFew)) stages.push_back(std::move(*decoding));
-    if (stages.empty()) isFew = 0;
-  }
+  std::vector<Stage> stages = isFew != 0 ? planDecoding(attention, sharing, isFew) : std::vector<Stage>();
+  if (stages.empty()) isFew = 0;
   if (isFew == 1) return stages;
 
   const Dim heads = elementCount(attention.batch);

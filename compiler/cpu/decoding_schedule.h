@@ -1,13 +1,13 @@
 #pragma once
 
-#include <optional>
+#include <vector>
 
 #include "compiler/kernel/stage.h"
 
 namespace vmx::compiler {
 
-/// The stage for attention with few queries, which has work only where `isChosen` holds. None if the keys and values
+/// The stages for attention with few queries, which have work only where `isChosen` holds. None if the keys and values
 /// do not lie in rows. Runs of `sharing` heads have the same ones.
-std::optional<Stage> planDecoding(const AttentionSpec& attention, int64_t sharing, Dim isChosen);
+std::vector<Stage> planDecoding(const AttentionSpec& attention, int64_t sharing, Dim isChosen);
 
 }  // namespace vmx::compiler

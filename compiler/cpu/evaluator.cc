@@ -6,6 +6,7 @@ Evaluator::Evaluator(Code& code, const CpuTarget& target, const Kernel& kernel, 
     : ExprEvaluator(code, *kernel.scope, target.lanes),
       target_(target),
       kernelName_(kernel.name),
+      lastBuffer_(static_cast<int>(kernel.bufferCount) - 1),
       begin_(parameters[1]),
       end_(parameters[2]),
       faultValues_(parameters[4]) {

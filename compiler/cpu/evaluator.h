@@ -14,6 +14,8 @@ class Evaluator : public ExprEvaluator {
   const CpuTarget& target() const { return target_; }
 
   const std::string& kernelName() const { return kernelName_; }
+  /// See LaunchPlan::commonBytes.
+  Val commonMemory() const { return buffer(lastBuffer_); }
   /// The call's first work item, and the one after its last.
   Val firstItem() const { return begin_; }
   Val endOfItems() const { return end_; }
@@ -25,6 +27,7 @@ class Evaluator : public ExprEvaluator {
 
   const CpuTarget& target_;
   std::string kernelName_;
+  int lastBuffer_;
   Val begin_;
   Val end_;
   Val faultValues_;

@@ -1,5 +1,7 @@
 #include "compiler/cpu/score_rows.h"
 
+#include <limits>
+
 #include "compiler/codegen/elements.h"
 #include "compiler/codegen/math.h"
 #include "compiler/cpu/tile.h"
@@ -14,10 +16,11 @@ Dim strideOf(const AttentionSpec& attention) { return roundUp(attention.keys, kP
 }  // namespace
 
 Dim ScoreRows::floatsFor(const AttentionSpec& attention, Dim rows) {
-  return rows * strideOf(attention) + roundUp(rows, kWidestVector);
+  return rows * strideOf(attention) + roundUp(rows * 2, kWidestVector);
 }
 
-ScoreRows::ScoreRows(Evaluator& e, const AttentionSpec& attention, Val memory, int64_t rows, ForRows forRows)
+ScoreRows::ScoreRows(Evaluator& e, const AttentionSpec& attention, const Evaluator::Span& keys, Val memory,
+                     int64_t rows, ForRows forRows)
     : e_(e),
       code_(e.code()),
       a_(attention),
@@ -26,7 +29,7 @@ ScoreRows::ScoreRows(Evaluator& e, const AttentionSpec& attention, Val memory, i
       rows_(rows),
       forRows_(std::move(forRows)),
       lanes_(e.target().lanes),
-      keys_{.position = a_.keyPosition(), .extent = a_.keys, .begin = code_.integer(0), .end = e(a_.keys)} {
+      keys_(keys) {
   if (canSkipHiddenKeys(a_)) narrowToVisibleKeys();
 }
 
@@ -42,19 +45,19 @@ Val ScoreRows::seesAnyFrom(Val firstKey) {
 void ScoreRows::narrowToVisibleKeys() {
   const Variable begin(keys_.begin);
   const Variable end(keys_.end);
-  code_.when(keys_.end > kWidestVector, [&] {
+  code_.when(keys_.end - keys_.begin > kWidestVector, [&] {
     begin.set(keys_.end);
     end.set(0);
     forRows_([&](Val) {
       const Variable last((keys_.end - 1) & -lanes_);
-      const Variable first(code_.integer(0));
-      code_.loopWhile([&] { return (last.get() >= 0) & ~seesAnyFrom(max(last.get(), 0)); },
+      const Variable first(keys_.begin);
+      code_.loopWhile([&] { return (last.get() >= keys_.begin) & ~seesAnyFrom(max(last.get(), keys_.begin)); },
                       [&] { last.set(last.get() - lanes_); });
       code_.loopWhile([&] { return (first.get() < min(begin.get(), last.get())) & ~seesAnyFrom(first.get()); },
                       [&] { first.set(first.get() + lanes_); });
       begin.set(min(begin.get(), first.get()));
       // A row from which all is hidden still has a softmax, over all keys.
-      end.set(max(end.get(), select(last.get() < 0, keys_.end, last.get() + lanes_)));
+      end.set(max(end.get(), select(last.get() < keys_.begin, keys_.end, last.get() + lanes_)));
     });
   });
   keys_.begin = begin.get() & -kPanelWidth;
@@ -66,38 +69,35 @@ void ScoreRows::weigh() {
   auto larger = [](Val a, Val b) { return max(a, b); };  // a NaN score spoils its row in the next pass anyway
   forRows_([&](Val row) {
     const Val lowest = neutralElement(code_, ScalarOp::Max, DType::F32);
-    const Variable peak(splat(lowest, lanes_));
+    const Variable peaks(splat(code_.real(std::numeric_limits<float>::lowest()), lanes_));
     e_.forLanes(keys_, {a_.score}, [&](Val key) {
       e_.withResult(loadVector(row, key), [&] {
         const Val score = e_.maskedOr(e_(a_.score), lowest);
         store(at(row, key), score);
-        peak.set(larger(score, peak.get()));
+        peaks.set(larger(score, peaks.get()));
       });
     });
-    store(noteOf(row), foldLanes(peak.get(), larger));
+    store(peakAt(row), foldLanes(peaks.get(), larger));
   });
   forRows_([&](Val row) {
-    const Val peak = load(noteOf(row), Kind::F32);
-    const Variable total(splat(code_.real(0), lanes_));
+    const Val highest = peak(row);
+    const Variable sums(splat(code_.real(0), lanes_));
     code_.loop(keys_.begin, keys_.end, lanes_, [&](Val key) {
-      const Val weight = math::expBelowOne(loadVector(row, key) - peak);
+      const Val weight = math::expBelowOne(loadVector(row, key) - highest);
       store(at(row, key), weight);
-      total.set(total.get() + weight);
+      sums.set(sums.get() + weight);
     });
-    const Val sum = foldLanes(total.get(), [](Val a, Val b) { return a + b; });
-    store(noteOf(row), select(keys_.end > 0, 1 / sum, 0));
+    store(totalAt(row), foldLanes(sums.get(), [](Val a, Val b) { return a + b; }));
   });
   if (weightsAreProbabilities()) return;  // the results are scaled instead, which is less work
   forRows_([&](Val row) {
-    const Val scale = load(noteOf(row), Kind::F32);
+    const Val scale = reciprocalOfTotal(row);
     e_.forLanes(keys_, {a_.weight}, [&](Val key) {
       e_.withResult(loadVector(row, key) * scale, [&] { store(at(row, key), e_(a_.weight)); });
     });
   });
 }
 
-Val ScoreRows::factor(Val row) const {
-  return weightsAreProbabilities() ? load(noteOf(row), Kind::F32) : code_.real(1);
-}
+Val ScoreRows::factor(Val row) const { return weightsAreProbabilities() ? reciprocalOfTotal(row) : code_.real(1); }
 
 }  // namespace vmx::compiler

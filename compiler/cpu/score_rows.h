@@ -14,8 +14,9 @@ class ScoreRows {
 
   static Dim floatsFor(const AttentionSpec& attention, Dim rows);
 
-  /// Finds the keys that the rows see. `memory` has floatsFor(rows) floats.
-  ScoreRows(Evaluator& e, const AttentionSpec& attention, Val memory, int64_t rows, ForRows forRows);
+  /// Finds those of `keys` that the rows see. `memory` has floatsFor(rows) floats.
+  ScoreRows(Evaluator& e, const AttentionSpec& attention, const Evaluator::Span& keys, Val memory, int64_t rows,
+            ForRows forRows);
 
   /// Only these keys need products. They begin at a multiple of kPanelWidth.
   const Evaluator::Span& keys() const { return keys_; }
@@ -26,13 +27,17 @@ class ScoreRows {
   /// Replaces the products by weights, short of a factor for each row.
   void weigh();
   Val factor(Val row) const;
+  /// After weigh(): the score whose weight is 1, which is finite unless one is +inf, and the sum of exponentials.
+  Val peak(Val row) const { return load(peakAt(row), Kind::F32); }
+  Val total(Val row) const { return load(totalAt(row), Kind::F32); }
 
  private:
   void narrowToVisibleKeys();
   Val seesAnyFrom(Val firstKey);
   Val loadVector(Val row, Val key) const { return load(at(row, key), Kind::F32, lanes_); }
-  /// Holds the row's largest score, and later the reciprocal of its weights' sum.
-  Val noteOf(Val row) const { return at(rows_, row); }
+  Val peakAt(Val row) const { return at(rows_, row); }
+  Val totalAt(Val row) const { return at(rows_, row + rows_); }
+  Val reciprocalOfTotal(Val row) const { return select(e_(a_.keys) > 0, 1 / total(row), 0); }
   bool weightsAreProbabilities() const { return a_.weight->kind == ExprKind::Result; }
 
   Evaluator& e_;

@@ -1,4 +1,5 @@
 #include "compiler/cuda/attention.h"
+#include <algorithm>
 
 #include <limits>
 #include <numbers>

@@ -1,4 +1,5 @@
 #include "compiler/cuda/evaluator.h"
+#include <algorithm>
 
 #include <cstddef>
 

@@ -3,6 +3,7 @@
 // is unrolled without branches, so that its passes share their loads and it stays in registers. Where rows are too few
 // to fill the card, several blocks take a part of each, and a second kernel combines the parts in order.
 
+#include <algorithm>
 #include <bit>
 
 #include "compiler/codegen/elements.h"

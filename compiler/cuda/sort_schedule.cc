@@ -2,6 +2,7 @@
 // row has more tiles, a second kernel finds each kept item's rank by a binary search in the others, and gives up on it
 // once that rank is too high. Items of equal keys compare by position, so the order is total and the sort stable.
 
+#include <algorithm>
 #include <bit>
 
 #include "compiler/codegen/elements.h"

@@ -2,6 +2,7 @@
 // keys. Eight threads read each key together, and each thread ends up with one score. Then the threads spread over the
 // values' columns. If the queries do not fill the card, several blocks share the chunks and a second kernel joins them.
 
+#include <algorithm>
 #include <bit>
 #include <limits>
 

@@ -1,4 +1,5 @@
 #include "compiler/emit/function_emitter.h"
+#include <algorithm>
 
 #include "compiler/emit/entry.h"
 #include "compiler/emit/launch_emitter.h"

@@ -37,11 +37,21 @@ void LaunchEmitter::emitStages(const Launch& launch, const std::vector<Stage>& s
       emitGemm(site, stage, buffers);
     } else {
       const Dim scratch = std::holds_alternative<CpuCode>(stage.code) ? plan.scratchBytes : sharedScratch;
+      const Buffers all = withCommonMemory(buffers, plan.commonBytes);
       assembler_.emit(Opcode::Launch,
                       {module_.addKernel(launch, stage, graph_.scope()), site, sizes_(plan.items), sizes_(scratch),
-                       sizes_(plan.flops), sizes_(plan.bytes), buffers, sizes_(integersOf(launch.spec, stage))});
+                       sizes_(plan.flops), sizes_(plan.bytes), all, sizes_(integersOf(launch.spec, stage))});
     }
   }
+}
+
+/// Stages ask for equal sizes, so the region does not move between them.
+LaunchEmitter::Buffers LaunchEmitter::withCommonMemory(Buffers buffers, Dim bytes) {
+  if (bytes == 0) return buffers;
+  if (!commonRegion_) commonRegion_ = assembler_.newRegion();
+  buffers.push_back(assembler_.newBuffer());
+  assembler_.emit(Opcode::Arena, {buffers.back(), *commonRegion_, sizes_(bytes)});
+  return buffers;
 }
 
 void LaunchEmitter::emitGemm(uint32_t site, const Stage& stage, const Buffers& buffers) {

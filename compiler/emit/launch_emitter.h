@@ -20,6 +20,7 @@ class LaunchEmitter {
 
  private:
   void emitStages(const Launch& launch, const std::vector<Stage>& stages, const Buffers& buffers);
+  Buffers withCommonMemory(Buffers buffers, Dim bytes);
   void emitGemm(uint32_t site, const Stage& stage, const Buffers& buffers);
   /// Runs `work` on buffers of the host. It fills those that `isResult` picks, and reads the others.
   void onHost(const Launch& site, const Buffers& buffers, const std::function<bool(size_t)>& isResult,
@@ -30,6 +31,8 @@ class LaunchEmitter {
   Assembler& assembler_;
   SizeEmitter& sizes_;
   StageContext context_;
+  /// One region serves all launches that ask for common memory.
+  std::optional<uint32_t> commonRegion_;
 };
 
 }  // namespace vmx::compiler

@@ -8,8 +8,9 @@
 namespace vmx::compiler {
 
 uint32_t Module::addKernel(const Launch& launch, const Stage& stage, ShapeScope& scope) {
+  const size_t buffers = launch.buffers.size() + (stage.plan.commonBytes != 0 ? 1 : 0);
   const auto known = std::ranges::find_if(kernels_, [&](const Kernel& kernel) {
-    return kernel.scope == &scope && kernel.stage.name == stage.name && kernel.bufferCount == launch.buffers.size() &&
+    return kernel.scope == &scope && kernel.stage.name == stage.name && kernel.bufferCount == buffers &&
            sameSpec(kernel.spec, launch.spec);
   });
   const auto number = static_cast<uint32_t>(known - kernels_.begin());
@@ -24,8 +25,8 @@ uint32_t Module::addKernel(const Launch& launch, const Stage& stage, ShapeScope&
     entry.shared_bytes = code->sharedBytes;
     entry.module_ = std::ranges::count(kernels_, Backend::Cuda, &Kernel::backend) / cuda::kKernelsPerModule;
   }
-  const Kernel& kernel = kernels_.emplace_back(
-      Kernel{name, launch.spec, stage, &scope, launch.buffers.size(), integersOf(launch.spec, stage)});
+  const Kernel& kernel =
+      kernels_.emplace_back(Kernel{name, launch.spec, stage, &scope, buffers, integersOf(launch.spec, stage)});
   entry.name = name;
   entry.buffer_count = kernel.bufferCount;
   entry.integer_count = kernel.integers.size();

@@ -2,6 +2,7 @@
 // zero points take away is left to the tail: (a - y)(b - z) sums to ab - y * sum(b - z) - z * sum(a).
 
 #include "compiler/ir/quantized.h"
+#include <algorithm>
 
 #include "compiler/ir/arithmetic.h"
 #include "compiler/ir/constants.h"

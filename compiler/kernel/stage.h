@@ -28,6 +28,9 @@ struct LaunchPlan {
   /// Estimates, for the profile and by which the VM decides whether to wake its threads.
   Dim flops;
   Dim bytes;
+  /// On the CPU, memory that all threads and all stages of the spec see. If it is not the constant 0, the kernel has it
+  /// as one more buffer.
+  Dim commonBytes;
 };
 
 // `emit` runs long after planning, so it must hold copies of what it uses.

@@ -1,4 +1,5 @@
 #include "compiler/onnx/importer.h"
+#include <algorithm>
 
 #include <fmt/ranges.h>
 #include <onnx/defs/schema.h>

@@ -1,6 +1,7 @@
 // Gives the products with constant weights the operands that tensor cores read best: weights that run along the depth,
 // and 16 bits where the model or the precision has no more. Constant folding computes the new weights.
 
+#include <algorithm>
 #include "compiler/ir/arithmetic.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/views.h"

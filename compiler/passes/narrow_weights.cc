@@ -1,5 +1,6 @@
 // Passes that look at the values of folded weights, to store fewer bytes of them.
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <map>
