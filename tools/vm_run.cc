@@ -8,6 +8,7 @@
 #include "tools/run/inputs.h"
 #include "tools/run/npy.h"
 #include "tools/run/report.h"
+#include "tools/run/watchdog.h"
 
 namespace vmx::tools {
 namespace {
@@ -25,6 +26,7 @@ struct Flags {
   std::string device = "cpu";
   std::string precision;
   int threads = 0;
+  double timeout = 0;
   std::string seed;
   std::string trace;
   std::vector<std::string> plugins;
@@ -49,6 +51,8 @@ void checkFlags(const Flags& flags) {
   if (!flags.feedBack.empty() && (flags.dryRun || hasRange(parseDims(flags.dims)))) {
     throw UsageError("--feed-back cannot go with --dry-run or a range in --dim");
   }
+  constexpr double kLongestTimeout = 1e9;
+  if (!(flags.timeout >= 0) || flags.timeout > kLongestTimeout) throw UsageError("--timeout must be from 0 to 1e9 seconds");
   if (!flags.trace.empty() && !flags.profile) throw UsageError("--trace needs --profile");
   if (!(flags.tolerance.relative >= 0) || !(flags.tolerance.absolute >= 0)) {
     throw UsageError("--rtol and --atol must be 0 or more");
@@ -158,6 +162,20 @@ void realRun(Context& context, const Flags& flags, Report& report) {
   if (report.profile) saveTrace(*report.profile, flags);
 }
 
+void runInTime(Context& context, const Flags& flags, Report& report) try {
+  std::optional<Watchdog> watchdog;
+  if (flags.timeout > 0) watchdog.emplace(context, flags.timeout);
+  if (const auto dims = parseDims(flags.dims); hasRange(dims)) {
+    report.sweep = sweep(context, dims, readInputs(report.function, flags.inputs));
+  } else {
+    prepareInputs(context, flags, report);
+    flags.dryRun ? dryRun(context, report) : realRun(context, flags, report);
+  }
+} catch (const Error& error) {
+  if (error.code() != VMX_CANCELLED) throw;
+  throw std::runtime_error(fmt::format("the model was still running after the --timeout of {} s", flags.timeout));
+}
+
 int runModel(const Flags& flags) {
   checkFlags(flags);
   const Stopwatch stopwatch;
@@ -170,12 +188,7 @@ int runModel(const Flags& flags) {
   }
   Report report{context.function(), program.target(), context.threads(), stopwatch.seconds()};
 
-  if (const auto dims = parseDims(flags.dims); hasRange(dims)) {
-    report.sweep = sweep(context, dims, readInputs(report.function, flags.inputs));
-  } else {
-    prepareInputs(context, flags, report);
-    flags.dryRun ? dryRun(context, report) : realRun(context, flags, report);
-  }
+  runInTime(context, flags, report);
   flags.json ? printAsJson(report) : printAsText(report);
 
   std::string mismatches;
@@ -216,6 +229,7 @@ int main(int argc, char** argv) {
   command.add("--device", "DEVICE", flags.device, "cpu (the default), cuda or cuda:N");
   command.addPrecision(flags.precision);
   command.add("--threads", "N", flags.threads, "Threads to run on (default: every core the process may use)");
+  command.add("--timeout", "SECONDS", flags.timeout, "Fail if still running this long after loading");
   command.add("--seed", "N", flags.seed, "Start the stream of the random operators from this number");
   command.add("--plugin", "LIBRARY", flags.plugins, "A shared library of your own operators; may be repeated");
   command.add("--verify", flags.verify, "Check the weights against their checksum");

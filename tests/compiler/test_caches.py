@@ -174,7 +174,8 @@ def test_a_decoder_fuses_and_stores_its_tied_weights_once(decoder):
     assert compiled.composites.count("rms_norm") == 2 * network.LAYERS + 1
     assert len(compiled.launches) <= 12 * network.LAYERS + 9
     stored = sum(len(tensor.raw_data) for tensor in network.model.graph.initializer)
-    assert compiled.dump["weights"]["bytes"] < stored + 4 * network.HIDDEN * network.VOCABULARY / 2
+    unused_columns = -network.VOCABULARY % 64 + 2 * network.LAYERS * (-network.KEY_HEADS * network.DEPTH % 64)
+    assert compiled.dump["weights"]["bytes"] < stored + 4 * network.HIDDEN * (unused_columns + 1)
 
 
 def test_what_does_not_fit_is_named(decoder):

@@ -200,3 +200,12 @@ def test_damaged_files(subtract, tmp_path):
     assert "neither a .npy nor a .npz" in refusal(1, subtract.path, "--input", "cut.vmx")
     (tmp_path / "cut.npz").write_bytes((tmp_path / _saved("whole.npz", x=X)).read_bytes()[:-30])
     assert "damaged .npz" in refusal(1, subtract.path, "--input", "cut.npz")
+
+
+def test_a_timeout_ends_an_endless_loop(subtract):
+    endless = compile_model("""main (float[2] x) => (float[2] y) <bool on = {1}> {
+        y = Loop("", on, x) <body = turn (int64 i, bool go, float[2] a) => (bool still, float[2] b) {
+            still = Identity(go) b = Neg(a) }> }""")
+    with pytest.raises(Refusal, match=r"still running after the --timeout of 0.05 s"):
+        endless.report("--timeout", 0.05)
+    assert subtract.report("--timeout", 1e6)["outputs"]
