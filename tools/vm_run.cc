@@ -52,7 +52,8 @@ void checkFlags(const Flags& flags) {
     throw UsageError("--feed-back cannot go with --dry-run or a range in --dim");
   }
   constexpr double kLongestTimeout = 1e9;
-  if (!(flags.timeout >= 0) || flags.timeout > kLongestTimeout) throw UsageError("--timeout must be from 0 to 1e9 seconds");
+  if (!(flags.timeout >= 0) || flags.timeout > kLongestTimeout)
+    throw UsageError("--timeout must be from 0 to 1e9 seconds");
   if (!flags.trace.empty() && !flags.profile) throw UsageError("--trace needs --profile");
   if (!(flags.tolerance.relative >= 0) || !(flags.tolerance.absolute >= 0)) {
     throw UsageError("--rtol and --atol must be 0 or more");

@@ -7,7 +7,6 @@ import random
 from dataclasses import dataclass
 
 import numpy as np
-import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
@@ -142,7 +141,9 @@ class Graph:
             peak = np.max([np.abs(array.astype(np.float64)).max(initial=0) for array in arrays])
             if not peak < 500 or max(array.size for array in arrays) > MOST_ELEMENTS or arrays[0].ndim > 6:
                 raise RejectedError
-            is_exact = has_exact_operands and operator not in ROUNDING and all((each * 64.0 % 1 == 0).all() for each in arrays)
+            is_exact = (
+                has_exact_operands and operator not in ROUNDING and all((each * 64.0 % 1 == 0).all() for each in arrays)
+            )
             is_exact |= arrays[0].dtype.kind != "f"
             gives.append(Value(name, list(arrays), is_exact, max(peak, *(each.scale for each in reads))))
         self.nodes.append((node, reads, gives))

@@ -38,7 +38,9 @@ def partner(g, x, dtype=None):
     if old and g.random.random() < 0.5:
         return g.random.choice(old)
     sometimes_one = [tuple(g.random.choice((1, n)) for n in size) for size in x.shape]
-    shape = [g.random.choice((size, size, size, fixed(1), other)) for size, other in zip(x.shape, sometimes_one, strict=True)]
+    shape = [
+        g.random.choice((size, size, size, fixed(1), other)) for size, other in zip(x.shape, sometimes_one, strict=True)
+    ]
     return g.operand(shape[g.random.randint(0, x.rank) :], dtype)
 
 
@@ -50,7 +52,9 @@ def unary(g, x):
 
 @step(9)
 def binary(g, x):
-    names = ["And", "Or", "Xor"] if x.dtype == bool else ["Add", "Add", "Sub", "Mul", "Mul", "Max", "Min", "Less", "Equal"]
+    names = (
+        ["And", "Or", "Xor"] if x.dtype == bool else ["Add", "Add", "Sub", "Mul", "Mul", "Max", "Min", "Less", "Equal"]
+    )
     return g.add(g.random.choice(names), *g.random.sample([x, partner(g, x)], 2))
 
 
