@@ -125,7 +125,8 @@ def test_a_decoder_in_a_loop(decoder, device):
 @pytest.mark.parametrize("level", ["x86-64-v2", "native"])
 def test_a_long_cache_is_attended_to_in_parts(hidden, level):
     compiled = compile_model(
-        """main (float[b, 2, n, 24] q, float[b, 2, t, 24] k, float[b, 2, t, 21] v, float[b, 1, n, t] mask) => (float[] y) {
+        """main (float[b, 2, n, 24] q, float[b, 2, t, 24] k, float[b, 2, t, 21] v, float[b, 1, n, t] mask)
+            => (float[] y) {
             turned = Transpose<perm=[0, 1, 3, 2]>(k) products = MatMul(q, turned) scores = Add(products, mask)
             weights = Softmax(scores) y = MatMul(weights, v) }""",
         "--target",

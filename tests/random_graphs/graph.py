@@ -151,7 +151,7 @@ class Graph:
         return gives[0] if results == 1 else gives
 
     def model(self, outputs):
-        """Of the nodes that lead to the outputs. Also gives its inputs. Sizes that are equal in every run share a name."""
+        """Of the nodes that lead to the outputs, and its inputs. Sizes that are equal in every run share a name."""
         needed, nodes = set(outputs), []
         for node, reads, gives in reversed(self.nodes):
             if needed.intersection(gives):
