@@ -3,13 +3,12 @@
 // concats come first, so that a part of a part knows where it ends up.
 
 #include <algorithm>
+#include "compiler/ir/axes.h"
 
 #include "compiler/kernel/fusion.h"
 
 namespace vmx::compiler {
 namespace {
-
-Index axesOf(Value value) { return value.graph().scope().indices(value.shape()); }
 
 bool hasSizesKnownOnEntry(Value value) {
   return std::ranges::all_of(value.shape(), [&](Dim size) { return value.graph().scope().isKnownOnEntry(size); });

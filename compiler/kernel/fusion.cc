@@ -2,6 +2,7 @@
 // stored only when someone needs the memory. Elementwise work is stored when it would otherwise be done twice.
 
 #include "compiler/kernel/fusion.h"
+#include "compiler/ir/axes.h"
 
 #include <algorithm>
 #include <bit>
@@ -20,8 +21,6 @@ constexpr int kCheapCost = 8;
 constexpr int64_t kFewChannels = 8;
 
 bool isView(const Op& op) { return op.is<op::Reshape, op::Reindex>(); }
-
-Index axesOf(Value value) { return value.graph().scope().indices(value.shape()); }
 
 bool keepsLayout(const Op& view) {
   if (view.is<op::Reshape>()) return true;

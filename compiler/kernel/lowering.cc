@@ -1,4 +1,5 @@
 #include "compiler/kernel/lowering.h"
+#include "compiler/ir/axes.h"
 
 #include <utility>
 
@@ -8,8 +9,6 @@
 
 namespace vmx::compiler {
 namespace {
-
-Index axesOf(Value value) { return value.graph().scope().indices(value.shape()); }
 
 /// Builds the spec of one group.
 class GroupLowering {

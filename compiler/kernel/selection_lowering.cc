@@ -1,9 +1,8 @@
 #include "compiler/kernel/selection_lowering.h"
+#include "compiler/ir/axes.h"
 
 namespace vmx::compiler {
 namespace {
-
-Index axesOf(Value value) { return value.graph().scope().indices(value.shape()); }
 
 /// The offset in `result` of the row that the leading loop variables name.
 Dim rowOffsetOf(Value result) { return flatten(replaced(axesOf(result), result.rank() - 1, 0), result.shape()); }

@@ -6,6 +6,7 @@
 // are transposed into their order, which undoes their own transposes, and its result is transposed back.
 
 #include <algorithm>
+#include "compiler/ir/axes.h"
 
 #include "compiler/ir/arithmetic.h"
 #include "compiler/ir/constants.h"
@@ -17,8 +18,6 @@ namespace vmx::compiler {
 namespace {
 
 using Order = std::vector<int>;
-
-Index axesOf(Value value) { return value.graph().scope().indices(value.shape()); }
 
 Order inverseOf(const Order& order) {
   Order inverse(order.size());
