@@ -86,7 +86,7 @@ LaunchPlan costOf(const AttentionSpec& attention) {
 
 std::vector<Stage> planStages(const AttentionSpec& attention, const StageContext& context) {
   constexpr int64_t kFewestQueriesForTiles = 5;
-  const std::vector<Stage> split = splitKeyStages(attention);
+  std::vector<Stage> split = splitKeyStages(attention);
   if (context.precision == Precision::Fp32) return split;
   const std::optional<Stage> flash = flashStage(attention, precisionFor(attention, context.precision));
   return flash ? eitherOf(isLess(attention.queries, kFewestQueriesForTiles), split, {*flash}) : split;

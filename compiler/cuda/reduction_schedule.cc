@@ -237,7 +237,7 @@ std::vector<Stage> reductionStages(const NestSpec& nest, const StageContext& con
   if (lieSideBySide(rows)) {
     const int across = enoughFor(rows.count(), kWarp);
     const int members = std::max(enoughFor(ceilDiv(length, kLongestForThread), 512 / across), kWarp / across);
-    const std::vector<Stage> blocks = blockStages(rows, {across * members, members, true});
+    std::vector<Stage> blocks = blockStages(rows, {across * members, members, true});
     if (rows.hasColumns()) return blocks;
     const Dim isShort = either(isAtMost(length, kLongestColumnForThread), isAtMost(kThreadsToFill, rows.count()));
     return eitherOf(isShort, {pointwiseStage(nest)}, blocks);

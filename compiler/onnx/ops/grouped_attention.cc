@@ -13,25 +13,28 @@ namespace vmx::compiler {
 namespace {
 
 enum Input : uint8_t {
-  kQuery,
-  kKey,
-  kValue,
-  kPastKey,
-  kPastValue,
-  kLastPositions,
-  kTotalLength,
-  kCosines,
-  kSines,
-  kPositions,
-  kBias,
-  kSink,
-  kFirstUnsupported
+  QueryInput,
+  KeyInput,
+  ValueInput,
+  PastKeyInput,
+  PastValueInput,
+  LastPositionsInput,
+  TotalLengthInput,
+  CosinesInput,
+  SinesInput,
+  PositionsInput,
+  BiasInput,
+  SinkInput,
+  FirstUnsupportedInput
 };
 
 class GroupQueryAttention {
  public:
   explicit GroupQueryAttention(const Node& node)
-      : node_(node), graph_(node.graph()), batch_(node.input(kQuery, 3).size(0)), fresh_(node.input(kQuery).size(1)) {}
+      : node_(node),
+        graph_(node.graph()),
+        batch_(node.input(QueryInput, 3).size(0)),
+        fresh_(node.input(QueryInput).size(1)) {}
 
   Results lower() {
     auto [query, key, value] = operands();
@@ -40,8 +43,8 @@ class GroupQueryAttention {
       query = rotated(query);
       key = rotated(key);
     }
-    key = cacheWith(key, kPastKey);
-    value = cacheWith(value, kPastValue);
+    key = cacheWith(key, PastKeyInput);
+    value = cacheWith(value, PastValueInput);
     const Dim used = greatestStart_ + fresh_;
     const Value weights = weightsOf(scoresOf(node_, query, slice(key, 2, 0, used)));
     return {weighValues(node_, weights, slice(value, 2, 0, used)), key, value};
@@ -51,24 +54,24 @@ class GroupQueryAttention {
   std::array<Value, 3> operands() const {
     const int64_t heads = headCount(node_, "num_heads");
     const int64_t shared = headCount(node_, "kv_num_heads");
-    if (!node_.hasInput(kKey)) {
-      const Value all = splitHeads(node_, node_.input(kQuery), Dim(heads) + 2 * Dim(shared));
+    if (!node_.hasInput(KeyInput)) {
+      const Value all = splitHeads(node_, node_.input(QueryInput), Dim(heads) + 2 * Dim(shared));
       return {slice(all, 1, 0, heads), slice(all, 1, heads, shared), slice(all, 1, heads + shared, shared)};
     }
-    const Value query = splitHeads(node_, node_.input(kQuery), heads);
+    const Value query = splitHeads(node_, node_.input(QueryInput), heads);
     auto byHead = [&](Input input) {
       const Shape shape = {batch_, fresh_, shared * query.size(3)};
       return splitHeads(node_, conform(node_.input(input), shape, fmt::format("its input {}", int{input})), shared);
     };
-    return {query, byHead(kKey), byHead(kValue)};
+    return {query, byHead(KeyInput), byHead(ValueInput)};
   }
 
   void findLengths() {
-    const Value given = node_.input(kLastPositions);
+    const Value given = node_.input(LastPositionsInput);
     node_.require(isEqual(given.count(), batch_), {"it has {} lengths for {} sequences", given.count(), batch_});
     last_ = reshape(cast(given, DType::I64), {batch_, 1});
-    const Dim total = node_.asSize(node_.elements(node_.scalarInput(kTotalLength))[0], "the total length");
-    const Dim past = node_.hasInput(kPastKey) ? inputOfRank(node_, kPastKey, 4).size(2) : 0;
+    const Dim total = node_.asSize(node_.elements(node_.scalarInput(TotalLengthInput))[0], "the total length");
+    const Dim past = node_.hasInput(PastKeyInput) ? inputOfRank(node_, PastKeyInput, 4).size(2) : 0;
     length_ = max(total, past);
     // A prompt starts at 0, and its shorter sequences are padded at the end.
     starts_ = (last_ + fromSize(graph_, 1 - fresh_)) * fromSize(graph_, isNot(isEqual(fresh_, total)));
@@ -89,10 +92,11 @@ class GroupQueryAttention {
   Value places() const { return starts_ + iota(graph_, {1, fresh_}, 1); }
 
   Value rotated(Value x) const {
-    const Value positions =
-        node_.hasInput(kPositions) ? conform(node_.input(kPositions), {batch_, fresh_}, "its positions") : places();
-    return rotate(node_, x, rowsAt(inputOfRank(node_, kCosines, 2), positions),
-                  rowsAt(inputOfRank(node_, kSines, 2), positions), node_.flag("rotary_interleaved"));
+    const Value positions = node_.hasInput(PositionsInput)
+                                ? conform(node_.input(PositionsInput), {batch_, fresh_}, "its positions")
+                                : places();
+    return rotate(node_, x, rowsAt(inputOfRank(node_, CosinesInput, 2), positions),
+                  rowsAt(inputOfRank(node_, SinesInput, 2), positions), node_.flag("rotary_interleaved"));
   }
 
   /// The rows of the new cache from the least start on, for sequences of any lengths.
@@ -112,9 +116,9 @@ class GroupQueryAttention {
 
   /// Where all sequences end together, as they do in a batch of one, only the new rows are written.
   Value cacheWith(Value rows, Input input) const {
-    if (!node_.hasInput(kPastKey)) return raggedRows(rows, {});
-    const Value past = conform(node_.input(input), replaced(rows.shape(), 2, node_.input(kPastKey).size(2)),
-                               input == kPastKey ? "the cache of keys" : "the cache of values");
+    if (!node_.hasInput(PastKeyInput)) return raggedRows(rows, {});
+    const Value past = conform(node_.input(input), replaced(rows.shape(), 2, node_.input(PastKeyInput).size(2)),
+                               input == PastKeyInput ? "the cache of keys" : "the cache of values");
     Region aligned = graph_.buildRegion([&](Region& region) { region.results = {rows}; });
     Region ragged = graph_.buildRegion([&](Region& region) { region.results = {raggedRows(rows, past)}; });
     const Dim isAligned = isEqual(leastStart_ + fresh_, length_);
@@ -126,8 +130,8 @@ class GroupQueryAttention {
   Value weightsOf(Value scores) const {
     const Shape shape = scores.shape();
     if (const double cap = node_.real("softcap"); cap > 0) scores = tanh(scores / cap) * cap;
-    if (node_.hasInput(kBias)) {
-      const Value bias = inputOfRank(node_, kBias, 4);
+    if (node_.hasInput(BiasInput)) {
+      const Value bias = inputOfRank(node_, BiasInput, 4);
       node_.require(isAtMost(shape[3], bias.size(3)), {"its bias covers {} of {} keys", bias.size(3), shape[3]});
       scores = scores + expandTo(cast(slice(bias, 3, 0, shape[3]), scores.dtype()), shape);
     }
@@ -137,11 +141,12 @@ class GroupQueryAttention {
     if (const int64_t window = node_.integer("local_window_size"); window >= 0) {
       scores = where(key > newest - fromSize(graph_, window), scores, -kInfinity);
     }
-    if (!node_.hasInput(kSink) && node_.integer("smooth_softmax") != 1) return softmax(scores, 3);
+    if (!node_.hasInput(SinkInput) && node_.integer("smooth_softmax") != 1) return softmax(scores, 3);
 
     // One more score takes its share of the weight.
-    const Value sink = node_.hasInput(kSink) ? unsqueeze(conform(node_.input(kSink), {shape[1]}, "its sinks"), {1, 2})
-                                             : scalar(graph_, scores.dtype(), 0);
+    const Value sink = node_.hasInput(SinkInput)
+                           ? unsqueeze(conform(node_.input(SinkInput), {shape[1]}, "its sinks"), {1, 2})
+                           : scalar(graph_, scores.dtype(), 0);
     const Value all = concat({scores, broadcastTo(cast(sink, scores.dtype()), replaced(shape, 3, 1))}, 3);
     return slice(softmax(all, 3), 3, 0, shape[3]);
   }
@@ -161,7 +166,7 @@ class GroupQueryAttention {
 }  // namespace
 
 Results groupQueryAttention(const Node& node) {
-  refuseInputsFrom(node, kFirstUnsupported);
+  refuseInputsFrom(node, FirstUnsupportedInput);
   if (node.text("k_quant_type") != "NONE" || node.text("v_quant_type") != "NONE") node.refuse("a quantised cache");
   if (node.flag("sliding_window_cache")) node.refuse("'sliding_window_cache'");
   if (!node.flag("causal")) node.refuse("'causal' = 0");

@@ -14,12 +14,12 @@ using namespace standin;
 
 namespace {
 
-enum : int { kFloat = 0, kHalf = 2, kBrain = 14, kComputeFloat = 68, kComputeTf32 = 77 };
+constexpr int kFloat = 0, kHalf = 2, kBrain = 14, kComputeFloat = 68, kComputeTf32 = 77;
 constexpr int kBias = 4;
 // Attributes: of a layout, a product and a preference. Those below 0 can only be given at the start.
-enum : int { kType = -1, kRows = -2, kColumns = -3, kPitch = -4, kBatch = 5, kStride = 6 };
-enum : int { kCompute = -5, kTransposesA = 3, kTransposesB = 4, kEpilogue = 7, kBiasAddress = 8, kBiasType = 26 };
-enum : int { kWorkspace = 1, kReductions = 3, kAlignmentA = 5, kAlignmentB = 6, kAlignmentC = 7, kAlignmentD = 8 };
+constexpr int kType = -1, kRows = -2, kColumns = -3, kPitch = -4, kBatch = 5, kStride = 6;
+constexpr int kCompute = -5, kTransposesA = 3, kTransposesB = 4, kEpilogue = 7, kBiasAddress = 8, kBiasType = 26;
+constexpr int kWorkspace = 1, kReductions = 3, kAlignmentA = 5, kAlignmentB = 6, kAlignmentC = 7, kAlignmentD = 8;
 
 struct Attribute {
   int64_t value;

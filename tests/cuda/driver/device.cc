@@ -91,8 +91,7 @@ void Device::enqueue(Handle handle, std::function<void()> work) {
 
 void Device::finishAll() {
   // The newest stream goes first, against the order in which work was most likely given.
-  for (auto entry = streams.all().rbegin(); entry != streams.all().rend(); ++entry)
-    Stream::endOf(entry->second).await();
+  std::for_each(streams.all().rbegin(), streams.all().rend(), [](auto& entry) { Stream::endOf(entry.second).await(); });
   Stream::endOf(defaultStream_).await();
 }
 

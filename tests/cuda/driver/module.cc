@@ -60,7 +60,7 @@ class Tokens {
     return value;
   }
   [[noreturn]] void refuse(std::string_view part, const char* why) const {
-    throw Failure(Result::InvalidPtx, "line {}: {} `{}`", 1 + std::count(text_.data(), part.data(), '\n'), why, part);
+    throw Failure(Result::InvalidPtx, "line {}: {} `{}`", 1 + std::count(text_.begin(), part.begin(), '\n'), why, part);
   }
 
  private:
@@ -232,7 +232,7 @@ class KernelReader {
     } else if (tokens_.peek() != ";") {
       readOperands(instruction);
     }
-    instruction.text = {start, tokens_.peek().data()};
+    instruction.text = {start, tokens_.peek().begin()};
     tokens_.expect(";");
     if (!decode(mnemonic, instruction) || !mnemonic.isUsedUp()) tokens_.refuse(instruction.text, "unknown instruction");
     kernel_.code.push_back(instruction);
