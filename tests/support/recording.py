@@ -16,7 +16,7 @@ def record(compiled, feeds, want, run_flags, rtol, atol):
     folder = Path(os.environ["VMX_TEST_RECORD"], hashlib.sha256(str(compiled.path).encode()).hexdigest()[:12])
     folder.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(compiled.source, folder / "model.onnx")
-    flags = {"test": test, "compile": compiled.flags, "run": [*run_flags, "--rtol", rtol, "--atol", atol]}
+    flags = {"test": test, "compile": compiled.flags, "run": [*run_flags, "--rtol", float(rtol), "--atol", float(atol)]}
     (folder / "flags.json").write_text(json.dumps(flags))
     number = len(list(folder.glob("inputs-*.npz")))
     np.savez(folder / f"inputs-{number}.npz", **feeds)
