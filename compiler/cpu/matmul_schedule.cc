@@ -66,7 +66,8 @@ class MatMulSchedule {
       const int64_t rowBytes = rowBytesOf(product_);
       weights =
           advance(e_.buffer(product_.packedBuffer), (panel * e_(product_.depth) + depth.begin) * rowBytes, Kind::I8);
-      nextWeights = advance(weights, select(hasManyTiles(), tile.depth * rowBytes, 0), Kind::I8);
+      // The first of several tiles reads the whole piece, and would overtake a fetch that is only just ahead.
+      nextWeights = advance(weights, select(tiles > 1, tile.depth * rowBytes, 0), Kind::I8);
       tile.fetchStep = (divideUnsigned(tiles + (rowBytes - 1), tiles) + 3) & -4;
     }
     if (isNarrow(product_)) code_.when(hasManyTiles(), [&] { widen(weights, tile); });
