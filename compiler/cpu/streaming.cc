@@ -27,6 +27,12 @@ void fetchAhead(Val address, int64_t bytes, Val end) {
   fetch(address, wanted, bytes, wanted < addressOf(end));
 }
 
+void fetchLinesAhead(Val address, int lines, Val end) {
+  const Val wanted = inNextWindow(addressOf(address) & -(lines * kCacheLineBytes), kCacheLineBytes, kPageBytes);
+  const Val first = advance(end, min(wanted - addressOf(end), 0), Kind::I8);
+  for (int line = 0; line < lines; ++line) prefetch(advance(first, line * kPageBytes, Kind::I8), false);
+}
+
 void startStream(Val begin, Val end) {
   constexpr int64_t kStep = 4 * kCacheLineBytes;
   const Val first = addressOf(begin);

@@ -12,6 +12,8 @@ inline constexpr int64_t kCacheLineBytes = 64;
 /// Asks for as many `bytes` as the caller is reading at `address`, from further on but before `end`. They are a power
 /// of two from a cache line to a page.
 void fetchAhead(Val address, int64_t bytes, Val end);
+/// The same for 1, 2 or 4 cache lines, each from a page of its own, at the price of one.
+void fetchLinesAhead(Val address, int lines, Val end);
 /// Asks for what fetchAhead skips when reading starts at `begin`.
 void startStream(Val begin, Val end);
 

@@ -33,9 +33,11 @@ void emitStrip(Code& code, Factors factors, const Tile& tile, int lanes, int row
     for (int vector = 0; vector < vectors; ++vector) {
       right.push_back(loadFactors(factors, tile.panel, k * kPanelWidth + (column + vector * lanes), lanes));
     }
-    for (int i = 0; i < fetches; ++i) {
-      const Val line = advance(fetch, (k * fetches + i) * tile.fetchStep, Kind::I8);
-      tile.streamEnd.exists() ? fetchAhead(line, kCacheLineBytes, tile.streamEnd) : prefetch(line, true);
+    auto line = [&](int i) { return advance(fetch, (k * fetches + i) * tile.fetchStep, Kind::I8); };
+    if (!tile.streamEnd.exists()) {
+      for (int i = 0; i < fetches; ++i) prefetch(line(i), true);
+    } else if (fetches > 0) {
+      fetchLinesAhead(line(0), fetches, tile.streamEnd);
     }
     for (int row = 0; row < rows; ++row) {
       const Val left = splat(load(floats(leftRows[row], k), Kind::F32), lanes);
