@@ -13,13 +13,13 @@ constexpr int64_t kBlockRows = 32 * kTileRows;
 constexpr int64_t kPieceDepth = 384;
 constexpr int64_t kPanelRowBytes = kPanelWidth * sizeof(float);
 
-/// A product of so few rows is bound by reading its weights. With more, 16-bit weights are widened once into the
-/// scratch, and not by each tile in registers.
-constexpr int64_t kFewRows = 2 * kTileRows;
-
 bool isNarrow(const MatMulSpec& product) { return factorsOf(product.panels.dtype) != Factors::F32; }
 
 int64_t rowBytesOf(const MatMulSpec& product) { return isNarrow(product) ? kPanelRowBytes / 2 : kPanelRowBytes; }
+
+/// A product of so few rows is bound by reading its weights. With more, 16-bit weights are widened once into the
+/// scratch, and not by each tile in registers.
+int64_t fewRowsOf(const MatMulSpec& product) { return (isNarrow(product) ? 2 : 4) * kTileRows; }
 
 Shape itemsOf(const MatMulSpec& product) {
   return join(product.batch, Shape{ceilDiv(product.rows, kBlockRows), ceilDiv(product.columns, kPanelWidth)});
@@ -91,7 +91,7 @@ class MatMulSchedule {
     });
   }
 
-  Val hasManyTiles() const { return rows_ > kFewRows; }
+  Val hasManyTiles() const { return rows_ > fewRowsOf(product_); }
 
   void multiply(const Tile& inScratch, Val weights) {
     Tile tile = inScratch;
@@ -123,7 +123,7 @@ Stage tiledStage(const MatMulSpec& product, bool streamsWeights) {
   auto emit = [product, streamsWeights](Evaluator& e) {
     Val streamEnd;
     if (streamsWeights && product.right == nullptr && product.panels.block == 0) {
-      streamEnd = streamPanels(e, product, product.depth * rowBytesOf(product), kFewRows);
+      streamEnd = streamPanels(e, product, product.depth * rowBytesOf(product), fewRowsOf(product));
     }
     e.forItems(itemsOf(product), [&](std::span<const Val> item) {
       const size_t batch = product.batch.size();
