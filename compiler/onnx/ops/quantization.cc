@@ -28,8 +28,21 @@ DType dtypeOr(const Node& node, std::string_view attribute, DType otherwise) {
   return node.integer(attribute, 0) != 0 ? node.dtype(attribute) : otherwise;
 }
 
+/// Adding 1.5 * 2^23 rounds a small float32 to even, and leaves the integer in the low bits.
+Value quantizedToBytes(Value scaled, Value zero, DType dtype) {
+  constexpr double kShift = 0x1.8p23;
+  const Interval range = rangeOf(dtype);
+  const Value offset = zero ? cast(zero, DType::I32) : scalar(scaled.graph(), DType::I32, 0);
+  const Value low = cast(range.min - offset, DType::F32);
+  const Value clamped = min(where(scaled > low, scaled, low), cast(range.max - offset, DType::F32));
+  return cast(bitcast(clamped + kShift, DType::I32) + offset, dtype);
+}
+
 /// From a number that is scaled already. `zero` may be empty.
 Value quantized(const Node& node, Value scaled, Value zero, DType dtype) {
+  if (scaled.dtype() == DType::F32 && (dtype == DType::U8 || dtype == DType::I8)) {
+    return quantizedToBytes(scaled, zero, dtype);
+  }
   Value y = isFloat(dtype) ? widened(scaled) : roundToEven(widened(scaled));
   if (zero && uniformValueOf(zero) != 0) y = y + cast(zero, y.dtype());
   if (isFloat(dtype)) return castAsAsked(node, y, dtype);
@@ -45,6 +58,21 @@ bool followsIntegerProduct(Value value, int depth = 0) {
   return followsIntegerProduct(op.operands[op.operands.size() == 3 ? 1 : 0], depth + 1);
 }
 
+bool isRepeatedConstant(Value value) { return (value.op().is<op::Reindex>() ? value.operand(0) : value).op().isStatic; }
+
+/// x * factor, with a constant scalar factor moved into the scales and biases of the sum that x is.
+Value rescaled(Value x, Value factor, int depth = 0) {
+  constexpr int kDeepestSum = 4;
+  const Op& op = x.op();
+  if (isRepeatedConstant(x) || factor.rank() > 0 || !factor.op().isStatic || depth == kDeepestSum) return x * factor;
+  auto operand = [&](int number) { return rescaled(x.operand(number), factor, depth + 1); };
+  if (op.is<op::Reindex>()) return x.graph().add(op.attributes, {operand(0)}, x.type());
+  const auto* step = op.as<op::Map>();
+  if (step != nullptr && step->op == ScalarOp::Add) return operand(0) + operand(1);
+  const bool isScaled = step != nullptr && step->op == ScalarOp::Mul && isRepeatedConstant(x.operand(1));
+  return isScaled ? x.operand(0) * operand(1) : x * factor;
+}
+
 Value quantizeLinear(const Node& node) {
   const Value x = node.input(0);
   const Value scale = spread(node, 1, x);
@@ -58,7 +86,7 @@ Value quantizeLinear(const Node& node) {
   if (!isFloat(precision)) node.fail({"'precision' is {}, but must be a float type", nameOf(precision)});
   // After an integer product, a division would take longer than the sums. Runtimes merge the scales there too.
   if (precision == DType::F32 && followsIntegerProduct(x)) {
-    return quantized(node, cast(x, precision) * (1 / cast(scale, precision)), zero, dtype);
+    return quantized(node, rescaled(cast(x, precision), 1 / cast(scale, precision)), zero, dtype);
   }
   return quantized(node, cast(x, precision) / cast(scale, precision), zero, dtype);
 }
