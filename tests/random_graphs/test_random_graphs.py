@@ -1,7 +1,7 @@
 import pytest
 
 from tests.random_graphs import trial
-from tests.random_graphs.steps import generate
+from tests.random_graphs.graph import Graph
 
 
 @pytest.mark.parametrize("seed", range(150))
@@ -11,7 +11,8 @@ def test_a_random_graph(seed):
 
 
 def test_a_wrong_value_is_noticed():
-    graph, outputs = generate(0)
-    output = next(value for value in outputs if value.dtype.kind == "f" and value.arrays[1].size)
+    graph = Graph(0)
+    output = graph.add("Tanh", graph.input([(1, 5, 2, 3)]))
+    assert trial.failure_of(graph, [output], "native", 1) is None
     output.arrays[1].flat[-1] += 2 * trial.TOLERANCE * output.scale
-    assert "in run 1" in trial.failure_of(graph, outputs, "native", 1)
+    assert "in run 1" in trial.failure_of(graph, [output], "native", 1)
