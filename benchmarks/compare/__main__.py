@@ -9,7 +9,7 @@ import json
 import re
 import sys
 from collections.abc import Callable, Collection, Sequence
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import TypeVar
 
@@ -26,6 +26,7 @@ from benchmarks.compare.results import Series
 from benchmarks.compare.tables import report
 
 Item = TypeVar("Item")
+PACKAGES = {OPENVINO: OPENVINO, TVM: "apache-tvm", IREE: "iree-base-compiler"}
 
 
 def list_of(parse: Callable[[str], Item]) -> Callable[[str], list[Item]]:
@@ -77,6 +78,11 @@ def parse_arguments() -> tuple[list[Model], argparse.Namespace]:
     arguments = parser.parse_args()
 
     arguments.engines = arguments.engines or ([VMX] if arguments.check else USUAL_ENGINES)
+    for engine in PACKAGES.keys() & arguments.engines:
+        try:
+            version(PACKAGES[engine])
+        except PackageNotFoundError:
+            parser.error(f"the engine {engine} needs the package {PACKAGES[engine]}; see docs/benchmarks.md")
     names = arguments.models or (["all"] if arguments.check else [model.name for model in ENCODERS])
     models = [MODELS[name] for name in (MODELS if "all" in names else names)]
     for model in models:
@@ -89,8 +95,7 @@ def parse_arguments() -> tuple[list[Model], argparse.Namespace]:
 def describe_setting(arguments: argparse.Namespace) -> dict[str, str]:
     processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     peaks = (f"{tools.peak_flops(threads) / 1e9:.0f} GFLOP/s on {threads}" for threads in arguments.threads)
-    packages = {OPENVINO: OPENVINO, TVM: "apache-tvm", IREE: "iree-base-compiler"}
-    peers = [BASELINE, *(package for engine, package in packages.items() if engine in arguments.engines)]
+    peers = [BASELINE, *(package for engine, package in PACKAGES.items() if engine in arguments.engines)]
     setting = {"processor": f"{processor[0]}, {len(processor)} CPUs", "FMA peak": ", ".join(peaks)}
     return setting | {peer: version(peer) for peer in peers} | {"rounds": str(arguments.rounds)}
 
