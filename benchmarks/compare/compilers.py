@@ -81,6 +81,7 @@ def load_iree(path: Path, threads: int) -> engines.Run:
         if (done := subprocess.run(importer, capture_output=True, text=True)).returncode:
             raise RuntimeError(done.stderr[-400:])
         flags = ["--iree-llvmcpu-target-cpu=host", "--iree-opt-level=O3"]
+        flags.append("--iree-llvmcpu-stack-allocation-limit=1048576")  # MiniLM's norms exceed the default
         compiled = iree.compiler.compile_file(str(source), target_backends=["llvm-cpu"], extra_args=flags)
     iree.runtime.flags.parse_flags(f"--task_topology_group_count={threads}")
     module = iree.runtime.load_vm_flatbuffer(compiled, driver="local-task")
