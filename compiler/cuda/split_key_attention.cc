@@ -221,7 +221,9 @@ std::vector<Stage> splitKeyStages(const AttentionSpec& attention) {
     e.at(0, std::span(point).first(point.size() - 2),
          [&] { PartSchedule(e, split, point[point.size() - 2], point.back()).emit(); });
   };
-  const CudaCode code = {.threads = kThreads, .sharedBytes = split.teamBytes() + kThreads * 4, .emit = emit};
+  // Left open, the assembler spills to fit one more block.
+  const CudaCode code = {
+      .threads = kThreads, .sharedBytes = split.teamBytes() + kThreads * 4, .residentBlocks = 4, .emit = emit};
 
   const Shape results = join(split.queries(), Shape{attention.width});
   Stage joining = threadStage("join", results, {}, [=](Evaluator& e) {
