@@ -4,12 +4,15 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string_view>
 
 // The file around the FlatBuffer, as docs/format.md describes it.
 
 namespace vmx {
 
 using Bytes = std::span<const std::byte>;
+
+inline std::string_view asText(Bytes bytes) { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }
 
 inline constexpr uint32_t kFormatVersion = 1;
 inline constexpr std::array<char, 8> kMagic = {'\x89', 'V', 'M', 'X', '\r', '\n', '\x1a', '\n'};

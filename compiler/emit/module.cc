@@ -67,7 +67,7 @@ uint32_t Module::addExternal(const std::shared_ptr<const fb::ExternalT>& use) {
 
 uint32_t Module::addWeight(const Blob& data) {
   constexpr size_t kHashedBytes = 4096;
-  const std::string_view contents(reinterpret_cast<const char*>(data.bytes.data()), data.bytes.size());
+  const std::string_view contents = asText(data.bytes);
   const size_t hash =
       std::hash<std::string_view>()(contents.substr(contents.size() / 2, kHashedBytes)) + contents.size();
   for (auto [entry, end] = weightNumbers_.equal_range(hash); entry != end; ++entry) {

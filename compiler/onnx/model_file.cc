@@ -4,15 +4,17 @@
 #include <google/protobuf/wire_format_lite.h>
 #include <onnx/defs/parser.h>
 
+#include <algorithm>
 #include <charconv>
 #include <climits>
+#include <sstream>
 
 #include "format/error.h"
+#include "format/lookalike.h"
 
 namespace vmx::compiler {
 namespace {
 
-using Bytes = std::span<const std::byte>;
 using google::protobuf::internal::WireFormatLite;
 
 Blob mapFile(const std::filesystem::path& path) {
@@ -45,27 +47,25 @@ bool parseAround(Bytes bytes, google::protobuf::MessageLite& message, int field,
   return parseUpTo(static_cast<int>(bytes.size()));
 }
 
-/// What a file is that people mistake for a model.
-std::string_view lookalikeOf(std::string_view content) {
-  if (content.empty()) return "it is empty";
-  if (content.starts_with("version https://git-lfs"))
-    return "it is a Git LFS pointer; fetch the file with 'git lfs pull'";
-  if (content.starts_with("PK\x03\x04") || content.starts_with("\x80\x02")) {
-    return "it is a zip archive or a pickle, such as a PyTorch checkpoint; export the model with torch.onnx.export";
-  }
-  if (content.size() > 8 && content.substr(8).starts_with("{\"")) return "it is a safetensors file, which has no graph";
-  if (content.substr(0, 16).find("VMXE") != std::string_view::npos) return "it is a VMX executable already";
-  return "it is damaged, cut short or of another format";
+/// The parser quotes the whole line of a fault, which may be the whole model.
+std::string withShortLines(const std::string& text) {
+  std::string result;
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines, line);) result += fmt::format("{}{:.200}", result.empty() ? "" : "\n", line);
+  return result;
+}
+
+bool isInside(const std::filesystem::path& file, const std::filesystem::path& folder) {
+  return std::ranges::mismatch(folder, file).in1 == folder.end();
 }
 
 }  // namespace
 
-ModelFile::ModelFile(const ModelSource& source) : folder_(source.path.parent_path()) {
+ModelFile::ModelFile(const ModelSource& source) : path_(source.path) {
   const Blob file =
       source.bytes ? Blob::of(std::vector(source.bytes->begin(), source.bytes->end())) : mapFile(source.path);
   const std::string name = source.bytes ? "the model" : fmt::format("'{}'", source.path.string());
-  if (source.path.empty()) folder_.reset();
-  std::string_view content(reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size());
+  std::string_view content = asText(file.bytes);
   if (content.starts_with("\xEF\xBB\xBF")) content.remove_prefix(3);
 
   // Neither character can begin a binary model.
@@ -78,14 +78,15 @@ ModelFile::ModelFile(const ModelSource& source) : folder_(source.path.parent_pat
     } catch (const std::exception& error) {
       complaint = error.what();
     }
-    if (!complaint.empty()) throw UserError(ErrorKind::InvalidModel, "{} is not valid ONNX text: {}", name, complaint);
-    return;
+    if (complaint.empty()) return;
+    throw UserError(ErrorKind::InvalidModel, "{} is not valid ONNX text: {}", name, withShortLines(complaint));
   }
   if (file.bytes.size() > INT_MAX) {
     throw UserError(ErrorKind::InvalidModel, "{} is over protobuf's limit of 2 GB; save it with external data", name);
   }
   if (!parseBinary(file) || !proto_.has_graph()) {
-    throw UserError(ErrorKind::InvalidModel, "{} is not an ONNX model: {}", name, lookalikeOf(content));
+    throw UserError(ErrorKind::InvalidModel, "{} is not an ONNX model: {}", name,
+                    lookalikeOf(file.bytes).value_or("it is damaged, cut short or of another format"));
   }
 }
 
@@ -109,6 +110,20 @@ std::optional<Blob> ModelFile::rawDataOf(const onnx::TensorProto& tensor) {
   return Blob::of(std::vector(tensor.raw_data().begin(), tensor.raw_data().end()));
 }
 
+// In the Hugging Face cache, the model and its data are links into one other folder. So a link may lead to the folder
+// that the model's own link leads to, and nowhere else.
+std::filesystem::path ModelFile::findExternalFile(const std::filesystem::path& location) const {
+  const std::filesystem::path folder = weakly_canonical(absolute(path_).parent_path());
+  const std::filesystem::path plain = (folder / location).lexically_normal();
+  if (!location.empty() && location.is_relative() && isInside(plain, folder)) {
+    std::error_code error;
+    std::filesystem::path real = canonical(plain, error);
+    if (error) throw UserError(ErrorKind::Io, "cannot open '{}': {}", plain.string(), error.message());
+    if (isInside(real, folder) || isInside(real, weakly_canonical(absolute(path_)).parent_path())) return real;
+  }
+  throw UserError(ErrorKind::InvalidModel, "is at '{}', which leads out of the model's folder", location.string());
+}
+
 Blob ModelFile::externalDataOf(const onnx::TensorProto& tensor) {
   auto invalid = [&](std::string_view complaint) {
     return UserError(ErrorKind::InvalidModel, "the external data of tensor '{}' {}", tensor.name(), complaint);
@@ -124,25 +139,24 @@ Blob ModelFile::externalDataOf(const onnx::TensorProto& tensor) {
     return otherwise;
   };
 
-  // Links are followed, as in the Hugging Face cache: they are the user's, while the location is the model's.
-  const std::filesystem::path location = std::filesystem::path(entries["location"]).lexically_normal();
-  if (location.empty() || location.is_absolute() || *location.begin() == "..") {
-    throw invalid(fmt::format("is at '{}', which is not inside the model's folder", entries["location"]));
-  }
-  if (!folder_) throw invalid("cannot be found for a model given as bytes; give the model's path");
+  const std::string& location = entries["location"];
+  if (path_.empty()) throw invalid("cannot be found for a model given as bytes; give the model's path");
   if (!externalFiles_.contains(location)) {
     try {
-      externalFiles_[location] = mapFile(*folder_ / location);
+      externalFiles_[location] = mapFile(findExternalFile(location));
     } catch (const UserError& error) {
-      throw invalid(fmt::format("is missing: {}", error.what()));
+      throw invalid(fmt::format("{}{}", error.kind() == ErrorKind::Io ? "is missing: " : "", error.what()));
     }
   }
 
   const Blob& file = externalFiles_[location];
+  if (asText(file.bytes).starts_with(kLfsPointerStart)) {
+    throw invalid(fmt::format("is not in '{}': {}", location, *lookalikeOf(file.bytes)));
+  }
   const size_t offset = number("offset", 0);
   const size_t length = number("length", file.bytes.size() - offset);
   if (offset > file.bytes.size() || length > file.bytes.size() - offset) {
-    throw invalid(fmt::format("lies past the end of '{}', which has {} bytes", location.string(), file.bytes.size()));
+    throw invalid(fmt::format("lies past the end of '{}', which has {} bytes", location, file.bytes.size()));
   }
   return {file.bytes.subspan(offset, length), file.owner};
 }

@@ -25,12 +25,13 @@ class ModelFile {
 
  private:
   bool parseBinary(const Blob& file);
+  std::filesystem::path findExternalFile(const std::filesystem::path& location) const;
   Blob externalDataOf(const onnx::TensorProto& tensor);
 
-  std::optional<std::filesystem::path> folder_;  // none for bytes that come from no file
+  std::filesystem::path path_;  // empty for bytes that come from no file
   onnx::ModelProto proto_;
   std::unordered_map<const onnx::TensorProto*, Blob> initializerData_;
-  std::map<std::filesystem::path, Blob> externalFiles_;
+  std::map<std::string, Blob> externalFiles_;  // by location
 };
 
 }  // namespace vmx::compiler

@@ -34,8 +34,6 @@ constexpr std::array<std::pair<std::string_view, DType>, 12> kCodes = {{
     {"f8", DType::F64},
 }};
 
-std::string_view asText(Bytes bytes) { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }
-
 std::string_view trimmed(std::string_view text, std::string_view padding) {
   text.remove_prefix(std::min(text.find_first_not_of(padding), text.size()));
   return text.substr(0, text.find_last_not_of(padding) + 1);
