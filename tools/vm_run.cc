@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <cstdio>
 
 #include "format/error.h"
@@ -27,6 +28,7 @@ struct Flags {
   std::string precision;
   int threads = 0;
   double timeout = 0;
+  double memoryLimit = 0;  // in MiB
   std::string seed;
   std::string trace;
   std::vector<std::string> plugins;
@@ -51,9 +53,9 @@ void checkFlags(const Flags& flags) {
   if (!flags.feedBack.empty() && (flags.dryRun || hasRange(parseDims(flags.dims)))) {
     throw UsageError("--feed-back cannot go with --dry-run or a range in --dim");
   }
-  constexpr double kLongestTimeout = 1e9;
-  if (!(flags.timeout >= 0) || flags.timeout > kLongestTimeout)
-    throw UsageError("--timeout must be from 0 to 1e9 seconds");
+  for (const auto& [name, value] : {std::pair("--timeout", flags.timeout), {"--memory-limit", flags.memoryLimit}}) {
+    if (!(value >= 0) || value > 1e9) throw UsageError("{} must be from 0 to 1e9", name);
+  }
   if (!flags.trace.empty() && !flags.profile) throw UsageError("--trace needs --profile");
   if (!(flags.tolerance.relative >= 0) || !(flags.tolerance.absolute >= 0)) {
     throw UsageError("--rtol and --atol must be 0 or more");
@@ -81,6 +83,7 @@ Context createContext(const Program& program, const Flags& flags) {
   } catch (const Error& error) {
     throw UsageError("--threads: {}", error.what());
   }
+  context.setMemoryLimit(static_cast<size_t>(std::ceil(flags.memoryLimit * (1 << 20))));
   return context;
 }
 
@@ -231,6 +234,7 @@ int main(int argc, char** argv) {
   command.addPrecision(flags.precision);
   command.add("--threads", "N", flags.threads, "Threads to run on (default: every core the process may use)");
   command.add("--timeout", "SECONDS", flags.timeout, "Fail if still running this long after loading");
+  command.add("--memory-limit", "MIB", flags.memoryLimit, "Fail if a run needs more working memory and outputs");
   command.add("--seed", "N", flags.seed, "Start the stream of the random operators from this number");
   command.add("--plugin", "LIBRARY", flags.plugins, "A shared library of your own operators; may be repeated");
   command.add("--verify", flags.verify, "Check the weights against their checksum");

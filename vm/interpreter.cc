@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstring>
 #include <limits>
+#include <numeric>
 #include <random>
 
 #include "format/error.h"
@@ -61,29 +62,31 @@ int64_t addressOf(const void* data) { return reinterpret_cast<int64_t>(data); }
 
 std::byte* pointerTo(int64_t address) { return reinterpret_cast<std::byte*>(address); }
 
-enum class Mode : uint8_t { Cpu, Cuda, Dry };
+/// A forecast is a dry run that stops, without an error, at a computed value, a loop, a cache or a user's operator.
+enum class Mode : uint8_t { Cpu, Cuda, Dry, Forecast };
 
 /// One run. Each handler reads its operands in the order of the opcode table.
 /// In a dry run, a buffer that a kernel would have written has the address 0.
 template <Mode RunMode>
 class Interpreter {
-  static constexpr bool kIsDry = RunMode == Mode::Dry;
+  static constexpr bool kIsDry = RunMode == Mode::Dry || RunMode == Mode::Forecast;
   static constexpr bool kIsCuda = RunMode == Mode::Cuda;
 
  public:
-  Interpreter(Machine& machine, std::span<const TensorView> inputs, std::span<Output> outputs,
-              std::span<int64_t> dryRegions = {})
+  Interpreter(Machine& machine, std::span<const TensorView> inputs, std::span<Output> outputs)
       : machine_(machine),
         code_(machine.function.code.data()),
         kernels_(machine.program->kernels().data()),
         integers_(machine.integers.data()),
         buffers_(machine.buffers.data()),
         inputs_(inputs),
-        outputs_(outputs),
-        dryRegions_(dryRegions) {}
+        outputs_(outputs) {
+    if constexpr (kIsDry) std::ranges::fill(machine.dryRegions, 0);
+  }
 
   void run() {
     for (Operands in(code_);;) {
+      if (RunMode == Mode::Forecast && endsForecast(in)) return;
       switch (Opcode{in.word()}) {
         case Opcode::Return: return checkOutputs();
         case Opcode::Jump: jump(in, true); break;
@@ -126,6 +129,20 @@ class Interpreter {
   }
 
  private:
+  bool endsForecast(Operands in) const {
+    switch (Opcode{in.word()}) {
+      case Opcode::Jump: return code_ + *in.position() < in.position();
+      case Opcode::Read: return isUnknownWhenDry(pointerTo(buffers_[in.position()[1]]));
+      case Opcode::Extend:
+      case Opcode::Infer: return true;
+      default: return false;
+    }
+  }
+
+  bool isUnknownWhenDry(const std::byte* data) const {
+    return data == nullptr || (machine_.cuda && machine_.program->cuda()->isWeight(data));
+  }
+
   int64_t& integer(Operands& in) const { return integers_[in.word()]; }
   int64_t& buffer(Operands& in) const { return buffers_[in.word()]; }
 
@@ -185,7 +202,7 @@ class Interpreter {
   [[gnu::always_inline]] void read(Operands& in) const {
     int64_t& value = integer(in);
     const std::byte* from = pointerTo(buffer(in));
-    if (kIsDry && (from == nullptr || (machine_.cuda && machine_.program->cuda()->isWeight(from)))) {
+    if (kIsDry && isUnknownWhenDry(from)) {
       throw UserError(ErrorKind::Unsupported,
                       "a dry run cannot go on: a size or a branch depends on values that only a real run has");
     }
@@ -201,7 +218,7 @@ class Interpreter {
   int64_t input(uint32_t index) const {
     const TensorView& tensor = inputs_[index];
     if constexpr (kIsCuda) return addressOf(machine_.cuda->input(index, tensor));
-    if (kIsDry && tensor.isOnDevice) return 0;
+    if ((kIsDry && tensor.isOnDevice) || (RunMode == Mode::Forecast && !isRowMajor(tensor))) return 0;
     if (tensor.data == nullptr || isRowMajor(tensor)) return addressOf(tensor.data);
     const int64_t bytes = elementCount(tensor.shape).value_or(0) * bytesOf(tensor.dtype);
     std::byte* copy = machine_.workspace.reserve(machine_.inputRegion(index), bytes);
@@ -289,7 +306,7 @@ class Interpreter {
     const uint32_t region = in.word();
     const int64_t bytes = integer(in);
     if constexpr (kIsDry) {
-      dryRegions_[region] = std::max(dryRegions_[region], bytes);
+      machine_.dryRegions[region] = std::max(machine_.dryRegions[region], bytes);
       return 0;
     }
     if constexpr (kIsCuda) return addressOf(machine_.cuda->reserve(region, bytes, keepsContents));
@@ -306,7 +323,7 @@ class Interpreter {
     const uint32_t a = in.word();
     const uint32_t b = in.word();
     if constexpr (kIsDry) {
-      std::swap(dryRegions_[a], dryRegions_[b]);
+      std::swap(machine_.dryRegions[a], machine_.dryRegions[b]);
     } else {
       machine_.workspace.swap(a, b);
       if constexpr (kIsCuda) machine_.cuda->swap(a, b);
@@ -430,12 +447,27 @@ class Interpreter {
   int64_t* buffers_;
   std::span<const TensorView> inputs_;
   std::span<Output> outputs_;
-  std::span<int64_t> dryRegions_;  // their sizes
 };
+
+int64_t dryRegionBytes(const Machine& machine) {
+  return std::accumulate(machine.dryRegions.begin(), machine.dryRegions.end(), int64_t{0}, add);
+}
+
+/// Refuses a run that its inputs' sizes put past the memory limit, before it takes any memory or time.
+void checkForecast(Machine& machine, std::span<const TensorView> inputs, std::span<Output> outputs) {
+  Interpreter<Mode::Forecast>(machine, inputs, outputs).run();
+  int64_t bytes = dryRegionBytes(machine);
+  for (Output& output : outputs) {
+    if (output.buffer.data() == nullptr) bytes = add(bytes, static_cast<int64_t>(output.bytes));
+    output.clear();
+  }
+  machine.workspace.checkTotal(bytes);
+}
 
 }  // namespace
 
 void interpret(Machine& machine, std::span<const TensorView> inputs, std::span<Output> outputs) {
+  if (machine.workspace.hasLimit()) checkForecast(machine, inputs, outputs);
   if (!machine.cuda) return Interpreter<Mode::Cpu>(machine, inputs, outputs).run();
   const cuda::Current current(machine.cuda->device());
   try {
@@ -449,11 +481,8 @@ void interpret(Machine& machine, std::span<const TensorView> inputs, std::span<O
 }
 
 int64_t interpretDry(Machine& machine, std::span<const TensorView> inputs, std::span<Output> outputs) {
-  std::vector<int64_t> regions(machine.function.regions);
-  Interpreter<Mode::Dry>(machine, inputs, outputs, regions).run();
-  int64_t total = 0;
-  for (const int64_t bytes : regions) total = add(total, bytes);
-  return total;
+  Interpreter<Mode::Dry>(machine, inputs, outputs).run();
+  return dryRegionBytes(machine);
 }
 
 }  // namespace vmx

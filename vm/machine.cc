@@ -24,6 +24,7 @@ Machine::Machine(std::shared_ptr<const Program> loaded, size_t functionIndex)
       function(functionAt(*program, functionIndex)),
       integers(function.integer_registers),
       buffers(function.buffer_registers),
+      dryRegions(function.regions),
       workspace(inputRegion(function.inputs.size())),
       pool(availableThreads()) {
   std::ranges::copy(function.constants, integers.begin());

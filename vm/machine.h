@@ -36,6 +36,7 @@ struct Machine {
   std::vector<int64_t> buffers;      // addresses, as kernels take them
   std::vector<int64_t> arguments;    // of the launch or external call in progress
   std::vector<TensorView> operands;  // of the external call in progress
+  std::vector<int64_t> dryRegions;   // the bytes that a dry run has asked of each
   std::optional<uint64_t> randomState;
   int64_t lanes = int64_t{1} << hostCpuLevel();
   int64_t dotWidth = hostHasVnni(program->target()) ? 4 : 2;

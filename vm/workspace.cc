@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "format/error.h"
 #include "format/layout.h"
+#include "vm/guarded_memory.h"
 #include "vm/log.h"
 
 namespace vmx {
@@ -30,8 +32,19 @@ void Workspace::enlarge(size_t index, int64_t bytes, bool keepsContents) {
   region.bytes = bytes;
 }
 
+std::byte* Workspace::reserveGuarded(size_t index, int64_t bytes, bool keepsContents) {
+  Region& region = regions_[index];
+  checkLimit(bytes - region.bytes);
+  std::shared_ptr<std::byte> fresh = allocateGuarded(bytes);
+  if (keepsContents) std::copy_n(region.guarded.get(), std::min(region.bytes, bytes), fresh.get());
+  regionBytes_ += bytes - region.bytes;
+  region = {.bytes = bytes, .guarded = std::move(fresh)};
+  return region.guarded.get();
+}
+
 OutputMemory Workspace::allocateOutput(int64_t bytes) {
   countOutput(bytes);
+  if (isGuarded_) return OutputMemory(allocateGuarded(bytes));
   return {static_cast<size_t>(bytes), outputs_};
 }
 
@@ -41,9 +54,11 @@ void Workspace::countOutput(int64_t bytes) {
 }
 
 void Workspace::checkLimit(int64_t moreBytes) const {
-  const int64_t held = regionBytes_ + outputBytes_;
-  if (moreBytes <= limit_ - held) return;
-  const uint64_t needed = static_cast<uint64_t>(held) + moreBytes;
+  checkTotal(static_cast<uint64_t>(regionBytes_ + outputBytes_) + moreBytes);
+}
+
+void Workspace::checkTotal(uint64_t needed) const {
+  if (std::cmp_less_equal(needed, limit_)) return;
   if (limit_ == kNoLimit) throw UserError(ErrorKind::OutOfMemory, "cannot allocate {} bytes", needed);
   throw UserError(ErrorKind::OutOfMemory, "the run needs at least {} bytes, but the context's memory limit is {}",
                   needed, limit_);

@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "format/memory_checks.h"
 #include "vm/block.h"
 
 namespace vmx {
@@ -19,6 +20,9 @@ class Workspace {
 
   /// Makes a region at least `bytes` long.
   std::byte* reserve(size_t region, int64_t bytes, bool keepsContents = false) {
+    if (isGuarded_) [[unlikely]] {
+      return reserveGuarded(region, bytes, keepsContents);
+    }
     if (bytes > regions_[region].bytes) [[unlikely]] {
       enlarge(region, bytes, keepsContents);
     }
@@ -36,6 +40,9 @@ class Workspace {
 
   /// The limit counts the bytes asked for, not the pages that hold them.
   void setLimit(int64_t bytes) { limit_ = bytes; }
+  bool hasLimit() const { return limit_ != kNoLimit; }
+  /// Fails if a run that needs so much in all would pass the limit.
+  void checkTotal(uint64_t needed) const;
   int64_t regionBytes() const { return regionBytes_; }
   /// Returns the regions and the recycled outputs to the system.
   void trim();
@@ -44,10 +51,13 @@ class Workspace {
   struct Region {
     Block block;
     int64_t bytes = 0;  // the most that was asked of it
+    std::shared_ptr<std::byte> guarded;  // in place of the block, and exactly `bytes` long
   };
 
   void enlarge(size_t index, int64_t bytes, bool keepsContents);
+  std::byte* reserveGuarded(size_t index, int64_t bytes, bool keepsContents);
 
+  bool isGuarded_ = checksMemory();
   std::vector<Region> regions_;
   std::shared_ptr<BlockPool> outputs_ = std::make_shared<BlockPool>();
   int64_t regionBytes_ = 0;

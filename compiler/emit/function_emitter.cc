@@ -1,10 +1,12 @@
 #include "compiler/emit/function_emitter.h"
+
 #include <algorithm>
 
 #include "compiler/emit/entry.h"
 #include "compiler/emit/launch_emitter.h"
 #include "compiler/emit/steps.h"
 #include "compiler/ir/rewrite.h"
+#include "format/memory_checks.h"
 
 namespace vmx::compiler {
 namespace {
@@ -43,9 +45,11 @@ class FunctionEmitter {
   void point(Buffer buffer, Buffer at) { assembler_.emit(Opcode::View, {buffer, at, assembler_.constant(0)}); }
 
   /// Memory for `value` in a region of the VM.
-  Buffer reserve(uint32_t memory, Value value) {
+  Buffer reserve(uint32_t memory, Value value) { return reserve(memory, sizeInBytes(value)); }
+
+  Buffer reserve(uint32_t memory, Integer bytes) {
     const Buffer buffer = assembler_.newBuffer();
-    assembler_.emit(Opcode::Arena, {buffer, memory, sizeInBytes(value)});
+    assembler_.emit(Opcode::Arena, {buffer, memory, bytes});
     return buffer;
   }
 
@@ -240,21 +244,36 @@ class FunctionEmitter {
   }
 
   void emitArena(const Arena& arena) {
-    std::vector<Integer> offsets = {assembler_.constant(0)};
-    for (const std::vector<Dim>& sizes : arena.plan.slotBytes) {
-      Integer largest = sizes_(roundUp(sizes[0], kBufferAlignment));
-      for (const Dim size : std::span(sizes).subspan(1)) {
-        largest = sizes_.compute(Opcode::Max, largest, sizes_(roundUp(size, kBufferAlignment)));
-      }
-      offsets.push_back(offsets.size() == 1 ? largest : sizes_.compute(Opcode::Add, offsets.back(), largest));
-    }
-    std::vector<Buffer> slots = {assembler_.newBuffer()};
-    assembler_.emit(Opcode::Arena, {slots[0], assembler_.newRegion(), offsets.back()});
-    for (size_t slot = 1; slot < arena.plan.slotBytes.size(); ++slot) {
-      slots.push_back(assembler_.newBuffer());
-      assembler_.emit(Opcode::View, {slots.back(), slots[0], offsets[slot]});
-    }
+    const std::vector<Buffer> slots = checksMemory() ? separateSlots(arena.plan) : adjoiningSlots(arena.plan);
     for (size_t i = 0; i < arena.values.size(); ++i) buffers_[arena.values[i]] = slots[arena.plan.slotOf[i]];
+  }
+
+  Integer largestOf(std::span<const Dim> sizes, int64_t step) {
+    Integer largest = sizes_(roundUp(sizes[0], step));
+    for (const Dim size : sizes.subspan(1)) largest = sizes_.compute(Opcode::Max, largest, sizes_(roundUp(size, step)));
+    return largest;
+  }
+
+  std::vector<Buffer> adjoiningSlots(const MemoryPlan& plan) {
+    std::vector<Integer> ends;
+    for (const std::vector<Dim>& sizes : plan.slotBytes) {
+      const Integer bytes = largestOf(sizes, kBufferAlignment);
+      ends.push_back(ends.empty() ? bytes : sizes_.compute(Opcode::Add, ends.back(), bytes));
+    }
+    std::vector<Buffer> slots = {reserve(assembler_.newRegion(), ends.back())};
+    for (const Integer offset : std::span(ends).first(ends.size() - 1)) {
+      slots.push_back(assembler_.newBuffer());
+      assembler_.emit(Opcode::View, {slots.back(), slots[0], offset});
+    }
+    return slots;
+  }
+
+  std::vector<Buffer> separateSlots(const MemoryPlan& plan) {
+    std::vector<Buffer> slots;
+    for (const std::vector<Dim>& sizes : plan.slotBytes) {
+      slots.push_back(reserve(assembler_.newRegion(), largestOf(sizes, 1)));
+    }
+    return slots;
   }
 
   Graph& graph_;

@@ -2,9 +2,11 @@
 
 import ctypes
 import mmap
+import os
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -39,10 +41,11 @@ def difference(got, output, run):
     return None if error <= (0 if output.is_exact else TOLERANCE * output.scale) else f"is off by {error:.3g}"
 
 
-def failure_of(graph, outputs, target, threads):
+def failure_of(graph, outputs, target, threads, checks_memory=False):
     model, inputs = graph.model(outputs)
     try:
-        with tempfile.TemporaryDirectory() as folder:
+        environment = mock.patch.dict(os.environ, VMX_CHECK_MEMORY=str(int(checks_memory)))
+        with environment, tempfile.TemporaryDirectory() as folder:
             path = vmx.compile(model, Path(folder, "model.vmx"), target=target, precision="fp32")
             loaded = vmx.load(path, threads=threads, device="cuda" if target == "cuda" else "cpu")
         for run in range(RUNS):
@@ -60,7 +63,7 @@ def failure_of(graph, outputs, target, threads):
 def report_on(seed, target=None):
     """None if the seed's graph passes. Otherwise the fewest of its outputs, and so of its nodes, that still fail."""
     graph, outputs = generate(seed)
-    setting = (target or TARGETS[seed % len(TARGETS)], 1 + seed % 2)
+    setting = (target or TARGETS[seed % len(TARGETS)], 1 + seed % 2, seed % 3 != 0)
     if not (failure := failure_of(graph, outputs, *setting)):
         return None
     fewer = [[value] for value in graph.results] + [outputs[:count] for count in range(2, len(outputs))]

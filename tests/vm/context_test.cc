@@ -94,6 +94,13 @@ TEST_F(SumContext, KeepsToItsMemoryLimit) {
   EXPECT_EQ(context.memoryBytes(), 0);
 }
 
+TEST_F(SumContext, RunPastTheLimitIsRefusedBeforeItsFirstKernel) {
+  context.setMemoryLimit(1600);
+  context.setProfiling(true);
+  EXPECT_THAT(running({ones(199), ones(199)}), failsWith(ErrorKind::OutOfMemory, "needs at least 3184 bytes"));
+  EXPECT_EQ(context.profile()[0].calls, 0) << "its arena alone would have fitted";
+}
+
 TEST_F(SumContext, RefusedRunDoesNotCountAgainstTheNext) {
   context.setMemoryLimit(1600);
   EXPECT_THAT(running({ones(199), ones(199)}), failsWith(ErrorKind::OutOfMemory, "memory limit"));
