@@ -1,8 +1,8 @@
 #include "compiler/compile.h"
-#include <algorithm>
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <deque>
 #include <set>
 

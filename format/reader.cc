@@ -5,9 +5,33 @@
 #include <vector>
 
 #include "format/error.h"
+#include "format/lookalike.h"
 #include "format/verifier.h"
 
 namespace vmx {
+namespace {
+
+void forEachIn(const auto* tables, const auto& visit) {
+  if (tables == nullptr) return;
+  for (const auto* table : *tables) visit(*table);
+}
+
+/// FlatBuffers' verifier checks a vector's alignment only for its length, which has four bytes.
+bool areWideVectorsAligned(const fb::Executable& executable) {
+  uintptr_t addresses = 0;
+  const auto note = [&](const auto* vector) {
+    if (vector != nullptr && vector->size() > 0) addresses |= reinterpret_cast<uintptr_t>(vector->Data());
+  };
+  note(executable.weights());
+  forEachIn(executable.functions(), [&](const fb::Function& function) { note(function.constants()); });
+  forEachIn(executable.images(), [&](const fb::Image& image) { note(image.entries()); });
+  forEachIn(executable.externals(), [&](const fb::External& use) {
+    forEachIn(use.attributes(), [&](const fb::Attribute& attribute) { note(attribute.ints()); });
+  });
+  return addresses % sizeof(uint64_t) == 0;
+}
+
+}  // namespace
 
 bool hasMagic(Bytes bytes) {
   return bytes.size() >= kMagic.size() && std::memcmp(bytes.data(), kMagic.data(), kMagic.size()) == 0;
@@ -19,7 +43,9 @@ fb::ExecutableT readProgram(Bytes program) {
     throw UserError(ErrorKind::InvalidModel, "the program is too long");
   constexpr flatbuffers::uoffset_t kMaxDepth = 8;
   flatbuffers::Verifier structure(start, program.size(), kMaxDepth, /*max_tables=*/program.size());
-  if (!fb::VerifyExecutableBuffer(structure)) throw UserError(ErrorKind::InvalidModel, "the program is malformed");
+  if (!fb::VerifyExecutableBuffer(structure) || !areWideVectorsAligned(*fb::GetExecutable(start))) {
+    throw UserError(ErrorKind::InvalidModel, "the program is malformed");
+  }
   fb::ExecutableT executable;
   fb::GetExecutable(start)->UnPackTo(&executable);
   verify(executable);
@@ -54,17 +80,16 @@ void ExecutableFile::read() {
 
 FileHeader ExecutableFile::readHeader() const {
   if (!hasMagic(memory_.bytes())) {
-    throw UserError(ErrorKind::InvalidModel, "{} is not a VMX executable; vm-compile makes one from an ONNX model",
-                    name_);
+    throw UserError(ErrorKind::InvalidModel, "{} is not a VMX executable: {}", name_,
+                    lookalikeOf(memory_.bytes()).value_or("vm-compile makes one from an ONNX model"));
   }
   FileHeader header;
   require(size() >= sizeof header, "it ends inside its header");
   std::memcpy(&header, memory_.data(), sizeof header);
-  if (header.formatVersion != kFormatVersion) {
-    throw UserError(
-        ErrorKind::Unsupported,
-        "{} has format version {}, but this runtime reads version {}; update VMX or compile the model again", name_,
-        header.formatVersion, kFormatVersion);
+  if (header.formatVersion > kFormatVersion) {
+    throw UserError(ErrorKind::Unsupported,
+                    "{} has format version {}, but this runtime reads up to {}; update VMX or compile the model again",
+                    name_, header.formatVersion, kFormatVersion);
   }
   require(checksumOf(header) == header.headerChecksum, "its header fails its checksum");
   require(header.fileSize == size(), fmt::format("it has {} bytes, but was written with {}", size(), header.fileSize));

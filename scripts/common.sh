@@ -25,3 +25,14 @@ install_requirements() {
   "$root/.venv/bin/python" -m pip install --quiet --disable-pip-version-check --requirement "$root/$1" >&2
   install -D --mode=644 "$root/$1" "$stamp"
 }
+
+# Makes a build folder with tests, unless there is one. Further arguments go to CMake.
+configure() {
+  local folder=$1
+  shift
+  [[ -f $folder/build.ninja ]] && grep --quiet '^VMX_BUILD_TESTS:BOOL=ON' "$folder/CMakeCache.txt" && return 0
+  cmake --fresh -S "$root" -B "$folder" -G Ninja --log-level=WARNING --no-warn-unused-cli \
+    -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
+    -DCMAKE_{EXE,SHARED,MODULE}_LINKER_FLAGS=-fuse-ld=lld \
+    -DVMX_BUILD_TESTS=ON -DPython_EXECUTABLE="$root/.venv/bin/python" "$@" >&2
+}

@@ -38,6 +38,9 @@ endif()
 
 if(TARGET vmx_compiler)
   add_subdirectory(compiler)
+  if(VMX_BUILD_TOOLS)
+    add_subdirectory(fuzz)
+  endif()
 endif()
 
 add_subdirectory(cuda)

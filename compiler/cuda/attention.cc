@@ -1,6 +1,6 @@
 #include "compiler/cuda/attention.h"
-#include <algorithm>
 
+#include <algorithm>
 #include <limits>
 #include <numbers>
 

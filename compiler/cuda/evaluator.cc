@@ -1,6 +1,6 @@
 #include "compiler/cuda/evaluator.h"
-#include <algorithm>
 
+#include <algorithm>
 #include <cstddef>
 
 #include "compiler/codegen/conversions.h"

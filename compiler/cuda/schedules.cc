@@ -1,6 +1,6 @@
 #include "compiler/cuda/schedules.h"
-#include "compiler/ir/ops.h"
 
+#include "compiler/ir/ops.h"
 #include "compiler/cuda/backend.h"
 
 namespace vmx::compiler::cuda {

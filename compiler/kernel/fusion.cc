@@ -2,12 +2,12 @@
 // stored only when someone needs the memory. Elementwise work is stored when it would otherwise be done twice.
 
 #include "compiler/kernel/fusion.h"
-#include "compiler/ir/axes.h"
 
 #include <algorithm>
 #include <bit>
 #include <ranges>
 
+#include "compiler/ir/axes.h"
 #include "compiler/kernel/expr.h"
 #include "compiler/shape/proof.h"
 

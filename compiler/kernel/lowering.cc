@@ -1,8 +1,8 @@
 #include "compiler/kernel/lowering.h"
-#include "compiler/ir/axes.h"
 
 #include <utility>
 
+#include "compiler/ir/axes.h"
 #include "compiler/kernel/conv_lowering.h"
 #include "compiler/kernel/loop_shaping.h"
 #include "compiler/kernel/selection_lowering.h"

@@ -1,8 +1,9 @@
 #include "compiler/onnx/importer.h"
-#include <algorithm>
 
 #include <fmt/ranges.h>
 #include <onnx/defs/schema.h>
+
+#include <algorithm>
 
 #include "compiler/onnx/external.h"
 #include "compiler/onnx/item_operators.h"
@@ -145,15 +146,20 @@ void Importer::importNodes(const Nodes& nodes, Namespace& names) {
   }
   const Temporarily deeper(depth_, depth_ + 1);
   const KeptOrigins outer(graph_);
-  if (nodeCount_ += nodes.size(); nodeCount_ > kMostNodes && depth_ > 1) {
-    graph_.fail({"functions and subgraphs expand to more than {} nodes", kMostNodes}, ErrorKind::Unsupported);
+  if (nodeCount_ += nodes.size(); nodeCount_ > kMostNodes) {
+    graph_.fail({"the model and its functions and subgraphs expand to more than {} nodes", kMostNodes},
+                ErrorKind::Unsupported);
   }
   for (const onnx::NodeProto* node : inOrderOfUse(nodes)) {
     if (!inSchemaFunction_) {
       const std::string name = nameOf(*node);
       graph_.setOrigins({graph_.newOrigin({name, fmt::format("node '{}' ({})", name, node->op_type()), composite_})});
     }
-    importNode(*node, names);
+    try {
+      importNode(*node, names);
+    } catch (const SizeOverflow& overflow) {
+      graph_.fail({"{}", overflow.what()});
+    }
   }
 }
 
@@ -234,8 +240,9 @@ Items Importer::lower(const onnx::NodeProto& node, const Namespace& names, const
     const Temporarily within(composite_, isComposite(*definition.localFunction) ? node.op_type() : composite_);
     return inlineFunction(*definition.localFunction, node, definition, names.opsets, items);
   }
+  const bool isChecked = definition.schema != nullptr && !inSchemaFunction_;
+  if (isChecked) checkAgainstSchema(graph_, *definition.schema, node, items);
   if (definition.itemLowering != nullptr) {
-    if (!inSchemaFunction_) checkAgainstSchema(graph_, *definition.schema, node, {});
     return definition.itemLowering->lower(ItemNode(*this, node, definition.schema, definition.opset, names, items));
   }
 
@@ -243,7 +250,7 @@ Items Importer::lower(const onnx::NodeProto& node, const Namespace& names, const
   for (const Item& item : items) inputs.push_back(tensorOf(item));
   auto asItems = [](const std::vector<Value>& values) { return Items(values.begin(), values.end()); };
   if (definition.isExternal) return asItems(importExternal(graph_, externals_, definition.domain, node, inputs));
-  if (definition.schema != nullptr && !inSchemaFunction_) checkAgainstSchema(graph_, *definition.schema, node, inputs);
+  if (isChecked) checkInputTypes(graph_, *definition.schema, node, inputs);
   if (definition.lowering != nullptr) {
     return asItems(definition.lowering->lower(Node(*this, node, definition.schema, definition.opset, inputs)).values);
   }

@@ -113,7 +113,7 @@ onnx::OpSchema schemaOf(const Declaration& declaration) {
     const char letter = declaration.inputs[i];
     const auto kind = static_cast<char>(std::toupper(letter));
     schema.Input(i, "input " + std::to_string(i), "", std::string(1, kind),
-                 letter == kind ? Schema::Single : Schema::Optional);
+                 letter == kind ? Schema::Single : Schema::Optional, /*is_homogeneous=*/false);
   }
   for (int i = 0; i < declaration.outputs; ++i) {
     schema.Output(i, "output " + std::to_string(i), "", "A", i == 0 ? Schema::Single : Schema::Optional);

@@ -21,6 +21,11 @@ onnx::TypeProto typeOf(Value value, bool withShape) {
   return type;
 }
 
+/// The last one may be variadic.
+const onnx::OpSchema::FormalParameter& formalInput(const onnx::OpSchema& schema, size_t number) {
+  return schema.inputs()[std::min(number, schema.inputs().size() - 1)];
+}
+
 /// The newest that is no newer than `opset`, or else the oldest.
 int closestVersion(const std::vector<int>& versions, int opset) {
   const auto newer = std::ranges::upper_bound(versions, opset);
@@ -48,18 +53,32 @@ void bindIn(Importer::Nodes& nodes, const AttributeTable& table) {
 int newestOpset() { return onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second; }
 
 void checkAgainstSchema(const Graph& graph, const onnx::OpSchema& schema, const onnx::NodeProto& node,
-                        const std::vector<Value>& inputs) {
+                        const Items& inputs) {
   try {
     schema.Verify(node);
   } catch (const std::runtime_error& error) {
     graph.fail({"{}", error.what()});
   }
   for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i] || formalInput(schema, i).GetOption() == onnx::OpSchema::Optional) continue;
+    graph.fail({"its input {} ('{}') is left out, but is not optional", i, formalInput(schema, i).GetName()});
+  }
+}
+
+void checkInputTypes(const Graph& graph, const onnx::OpSchema& schema, const onnx::NodeProto& node,
+                     const std::vector<Value>& inputs) {
+  std::map<std::string, DType> bound;  // by the schema's name for the type
+  for (size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i]) continue;
-    const onnx::OpSchema::FormalParameter& formal = schema.inputs()[std::min(i, schema.inputs().size() - 1)];
+    const DType dtype = inputs[i].dtype();
+    const onnx::OpSchema::FormalParameter& formal = formalInput(schema, i);
     if (!formal.GetTypes().contains(onnx::Utils::DataTypeUtils::ToType(typeOf(inputs[i], false)))) {
       graph.fail({"its input '{}' is {}, which {} does not take as '{}' in this opset", node.input(static_cast<int>(i)),
-                  nameOf(inputs[i].dtype()), node.op_type(), formal.GetName()});
+                  nameOf(dtype), node.op_type(), formal.GetName()});
+    }
+    const DType first = bound.emplace(formal.GetTypeStr(), dtype).first->second;
+    if (first != dtype && formal.GetIsHomogeneous()) {
+      graph.fail({"its operands are {} and {}, but must be of one type", nameOf(first), nameOf(dtype)});
     }
   }
 }

@@ -9,9 +9,12 @@ namespace vmx::compiler {
 
 int newestOpset();
 
-/// Fails unless the node's inputs, outputs, attributes and dtypes are as the schema allows.
+/// Fails unless the node has the inputs, outputs and attributes that the schema asks for.
 void checkAgainstSchema(const Graph& graph, const onnx::OpSchema& schema, const onnx::NodeProto& node,
-                        const std::vector<Value>& inputs);
+                        const Items& inputs);
+/// For a node that has passed that check: fails unless its dtypes are as the schema allows.
+void checkInputTypes(const Graph& graph, const onnx::OpSchema& schema, const onnx::NodeProto& node,
+                     const std::vector<Value>& inputs);
 
 bool hasFunctionBody(const onnx::OpSchema& schema);
 onnx::FunctionProto functionBodyOf(const Graph& graph, const onnx::OpSchema& schema, int opset,

@@ -81,6 +81,7 @@ struct DimNode {
   // Set by the scope when it interns the node.
   ShapeScope* scope = nullptr;
   uint32_t id = 0;
+  int depth = 0;  // of atoms within atoms
   IndexSet indices = 0;
   mutable Interval interval;
   mutable uint32_t intervalEpoch = 0;

@@ -141,7 +141,12 @@ bool provablyApart(Dim a, Dim b, int64_t gap) {
   if (Wide{low.max} + gap <= high.min) return true;
   if (Wide{low.min} + gap > high.max) return false;
   try {
-    return Prover().nonNegative(b - a - gap);
+    const Dim excess = b - a - gap;
+    if (excess.isConstant()) return excess.constant() >= 0;
+    const auto [proof, isNew] = excess.node()->scope->proofs().try_emplace(excess, false);
+    bool& holds = proof->second;  // a rehash keeps references, and not iterators
+    if (isNew) holds = Prover().nonNegative(excess);
+    return holds;
   } catch (const UserError&) {  // the proof's own arithmetic grew too large
     return false;
   }

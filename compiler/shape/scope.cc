@@ -6,6 +6,11 @@
 #include "compiler/shape/proof.h"
 
 namespace vmx::compiler {
+namespace {
+
+constexpr int kMaxDepth = 256;
+
+}  // namespace
 
 size_t ShapeScope::NodeHash::operator()(const DimNode& node) const {
   size_t hash = static_cast<size_t>(node.kind) * 64 + node.number;
@@ -27,8 +32,15 @@ Dim ShapeScope::intern(DimNode node) {
   node.id = static_cast<uint32_t>(nodes_.size());
   node.indices = node.kind == DimKind::Index ? indexBit(node.number) : indicesOf(node.operands);
   for (const Term& term : node.terms) {
-    for (const DimNode* factor : term.factors) node.indices |= factor->indices;
+    for (const DimNode* factor : term.factors) {
+      node.indices |= factor->indices;
+      node.depth = std::max(node.depth, factor->depth);
+    }
   }
+  for (const Dim operand : node.operands) {
+    if (!operand.isConstant()) node.depth = std::max(node.depth, operand.node()->depth + 1);
+  }
+  if (node.depth > kMaxDepth) throw UserError(ErrorKind::Unsupported, "a size expression is nested more than {} deep", kMaxDepth);
   return Dim(*nodes_.insert(std::move(node)).first);
 }
 
@@ -134,6 +146,7 @@ void ShapeScope::narrow(int symbol, Interval range) {
   known.range = {std::max(known.range.min, range.min), std::min(known.range.max, range.max)};
   if (known.range.min == known.range.max) known.equals = known.range.min;
   simplified_.clear();
+  proofs_.clear();
   ++epoch_;
 }
 

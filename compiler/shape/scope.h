@@ -63,6 +63,8 @@ class ShapeScope {
   Dim simplify(Dim dim);
   /// Changes whenever something is learned.
   uint32_t epoch() const { return epoch_; }
+  /// For the prover: whether each expression that it has tried since then is provably not negative.
+  std::unordered_map<Dim, bool>& proofs() { return proofs_; }
 
   /// For the constructors of expressions, which have put `node` into canonical form.
   Dim intern(DimNode node);
@@ -85,6 +87,7 @@ class ShapeScope {
   std::vector<Fact> facts_;
   std::unordered_set<Dim> assumed_;
   std::unordered_map<Dim, Dim> simplified_;
+  std::unordered_map<Dim, bool> proofs_;
   uint32_t epoch_ = 1;
 };
 

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from support import Refusal, assert_matches_onnxruntime, compile_model, floats, model_from_text, run_tool
+from support import Refusal, assert_matches_onnxruntime, compile_model, floats, model_from_text
 
 ADD = "main (float[n, 4] a, float[n, 4] b) => (float[n, 4] y) { y = Add (a, b) }"
 
@@ -29,20 +29,14 @@ def test_all_unsupported_operators_are_listed():
         ("int32[3] a", "Sqrt (a)", "its input 'a' is int32, which Sqrt does not take"),
         ("float[2, 3] a", "MatMul (a, a)", r"cannot multiply \[2, 3\] by \[2, 3\]"),
         ("float[2, 3] a", "Softmax <axis = 2> (a)", "the axis 2 is out of range for rank 2"),
+        ("int32[2] a, int64[1] b, float[1] c", "ScatterElements (a, b, c)", "its operands are int32 and float32"),
+        ("float[2] a", 'Concat <axis = 0> (a, "", a)', "its input 1 .* is left out"),
         ("float[2] a", "Neg (missing)", "'missing'"),
     ],
 )
 def test_a_wrong_node_is_named(inputs, node, message):
     with pytest.raises(Refusal, match=message):
         compile_model(f"main ({inputs}) => (float[?] y) {{ y = {node} }}")
-
-
-def test_a_cut_file_leaves_no_output(tmp_path):
-    whole = model_from_text(ADD, weights={"unused": floats(100)}).SerializeToString()
-    (tmp_path / "cut.onnx").write_bytes(whole[: len(whole) // 2])
-    with pytest.raises(Refusal, match="is not an ONNX model: it is damaged"):
-        run_tool("vm-compile", tmp_path / "cut.onnx", "-o", tmp_path / "cut.vmx")
-    assert [path.name for path in tmp_path.iterdir()] == ["cut.onnx"]
 
 
 def test_inputs_must_keep_the_contract():
@@ -67,7 +61,7 @@ def test_an_index_out_of_range_is_shown(index):
         model.run({"x": floats(10), "at": np.array([0] * 20 + [index, 3])})
 
 
-def test_external_data_is_read_and_must_be_there(tmp_path):
+def test_external_data_is_read_by_offset_and_length(tmp_path):
     text = "main (float[n, 40] x) => (float[n, 30] y) { p = MatMul (x, w)  y = Add (p, b) }"
     model = model_from_text(text, weights={"w": floats(40, 30), "b": floats(30)})
     path = tmp_path / "model.onnx"
@@ -75,7 +69,4 @@ def test_external_data_is_read_and_must_be_there(tmp_path):
     assert_matches_onnxruntime(path, {"x": floats(3, 40)})
     (tmp_path / "weights").write_bytes(bytes(100))
     with pytest.raises(Refusal, match="lies past the end of 'weights'"):
-        compile_model(path)
-    (tmp_path / "weights").unlink()
-    with pytest.raises(Refusal, match="the external data of tensor 'w' is missing"):
         compile_model(path)

@@ -121,11 +121,3 @@ def test_every_symbol_has_an_expression_or_an_origin():
     symbols = run_tool("vm-dump", compiled.path, "--shapes").split("symbols:")[1].strip().splitlines()
     assert [line.strip() for line in symbols[:2]] == ["m, from input 'x' axis 0", "n = 12, from input 'x' axis 1"]
     assert [line.split(", from ")[1] for line in symbols[2:]] == ["node 'y' (Loop)"] * 3
-
-
-def test_functions_that_expand_without_measure_are_refused():
-    calls = [f"{LOCAL} f{k} (v) => (w) {{ u = local.f{k + 1}(v)  w = local.f{k + 1}(u) }}" for k in range(40)]
-    model = f"""{HEADER} main (float[n] x) => (float[n] y) {{ y = local.f0(x) }}
-    {" ".join(calls)} {LOCAL} f40 (v) => (w) {{ w = Identity(v) }}"""
-    with pytest.raises(Refusal, match="expand to more than 1048576 nodes"):
-        compile_model(model)

@@ -16,9 +16,12 @@ class Refusal(Exception):  # noqa: N818
         self.status = status
 
 
-def run_tool(name, *arguments):
-    """Returns standard output. A crash or an internal error is never a Refusal, so no test can expect one."""
-    command = [str(BIN / name), *map(str, arguments)]
+def run_tool(name, *arguments, under=()):
+    """Returns standard output. A crash or an internal error is never a Refusal, so no test can expect one.
+
+    `under` is a command that runs it, such as prlimit or qemu.
+    """
+    command = [*under, str(BIN / name), *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=300)
     if done.returncode in (1, 2) and "internal error" not in done.stderr and "Sanitizer" not in done.stderr:
         raise Refusal(done.returncode, done.stderr)

@@ -1,3 +1,5 @@
+import multiprocessing
+
 import numpy as np
 import onnx
 import pytest
@@ -81,3 +83,26 @@ def test_unusable_folder_is_passed_over(cache):
     cache.chmod(0o777)
     assert added_by(adding(1)) == 1
     assert entries(cache) == {}
+
+
+def test_entry_that_is_cut_or_empty_is_replaced(cache):
+    added_by(adding(1))
+    (entry,) = cache.iterdir()
+    whole = entry.read_bytes()
+    for length in (0, 40, len(whole) - 1):
+        entry.unlink()
+        entry.write_bytes(whole[:length])
+        assert added_by(adding(1)) == 1
+        assert entry.read_bytes() == whole
+
+
+def added_by_adding(value):
+    return added_by(adding(value))
+
+
+def test_processes_share_it_while_they_evict_each_others_entries(cache, monkeypatch):
+    added_by(adding(0))
+    monkeypatch.setenv("VMX_CACHE_BYTES", str(int(2.5 * next(cache.iterdir()).stat().st_size)))
+    values = [number // 2 % 5 for number in range(60)]
+    with multiprocessing.get_context("fork").Pool(4) as pool:
+        assert pool.map(added_by_adding, values, chunksize=1) == values

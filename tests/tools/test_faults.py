@@ -1,0 +1,75 @@
+"""The commands on a machine that fails them: a disk that fills, a kill, and a CPU that is older than the file."""
+
+import signal
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+
+from support import BIN, Refusal, compile_model, floats, model_from_text, run_onnxruntime, run_tool
+from support.networks import resnet
+
+CPUS = {"x86-64-v2": "Nehalem", "x86-64-v3": "Haswell"}
+
+
+@pytest.fixture
+def recompile(tmp_path):
+    """The arguments that write a model of 64 MB over a file that holds "old"."""
+    text = "main (int64[n] ids) => (float[n] y) { y = Gather (table, ids) }"
+    onnx.save(model_from_text(text, weights={"table": floats(16 << 20)}), tmp_path / "model.onnx")
+    (tmp_path / "model.vmx").write_text("old")
+    return tmp_path / "model.onnx", "--target", "native"
+
+
+def test_a_full_disk_leaves_the_old_file(recompile, tmp_path):
+    """A limit on the size of files fails a write halfway, as a full disk does."""
+    limited = ("env", "--ignore-signal=XFSZ", "prlimit", f"--fsize={8 << 20}")
+    with pytest.raises(Refusal, match=r"cannot write '.*model\.vmx': File too large"):
+        run_tool("vm-compile", *recompile, under=limited)
+    assert (tmp_path / "model.vmx").read_text() == "old"
+    assert {path.name for path in tmp_path.iterdir()} == {"model.onnx", "model.vmx"}
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+def test_a_kill_while_writing_leaves_a_whole_file(recompile, tmp_path, how):
+    with subprocess.Popen([BIN / "vm-compile", *recompile]) as process:
+        while process.poll() is None and not list(tmp_path.glob(".vmx-*")):
+            pass
+        process.send_signal(how)
+    if (tmp_path / "model.vmx").read_bytes() != b"old":
+        assert "float32[1]" in run_tool("vm-run", tmp_path / "model.vmx", "--verify", "--input", "ids=0")
+    assert how == signal.SIGKILL or not list(tmp_path.glob(".vmx-*"))
+
+
+@pytest.fixture(scope="module")
+def portable():
+    return compile_model(resnet(), "--target", "portable")
+
+
+@pytest.mark.parametrize("level", CPUS)
+def test_an_older_cpu_runs_a_portable_file(portable, tmp_path, level):
+    images = floats(1, 3, 24, 20)
+    np.savez(tmp_path / "case.npz", images=images, logits=run_onnxruntime(portable.source, {"images": images})[0][0])
+    flags = ("--input", tmp_path / "case.npz", "--expect", tmp_path / "case.npz", "--json")
+    assert level in run_tool("vm-run", portable.path, *flags, under=("qemu-x86_64", "-cpu", CPUS[level]))
+
+
+@pytest.mark.parametrize(
+    ("target", "cpu", "advice"),
+    [
+        ("x86-64-v4", "Haswell", "x86-64-v3 at most; compile it with --target portable"),
+        ("x86-64-v3", "Nehalem", "x86-64-v2 at most; compile it with --target portable"),
+        ("portable", "core2duo", "VMX needs x86-64-v2"),
+    ],
+)
+def test_a_cpu_that_lacks_the_instructions_gets_a_message(target, cpu, advice):
+    model = compile_model("main (float[n] x) => (float[n] y) { y = Exp (x) }", "--target", target)
+    with pytest.raises(Refusal, match=advice):
+        run_tool("vm-run", model.path, under=("qemu-x86_64", "-cpu", cpu))
+
+
+def test_a_cpu_below_every_level_gets_a_message_for_an_onnx_model_too():
+    model = compile_model("main (float[n] x) => (float[n] y) { y = Exp (x) }")
+    with pytest.raises(Refusal, match="older than x86-64-v2"):
+        run_tool("vm-run", model.source, under=("qemu-x86_64", "-cpu", "core2duo"))
