@@ -3,6 +3,7 @@
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/wire_format_lite.h>
 #include <onnx/defs/parser.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <charconv>
@@ -20,6 +21,16 @@ using google::protobuf::internal::WireFormatLite;
 Blob mapFile(const std::filesystem::path& path) {
   auto mapping = std::make_shared<Mapping>(Mapping::ofFile(path));
   return {mapping->bytes(), mapping};
+}
+
+/// A part of a mapped file. Its pages stop counting as this process's memory once nothing refers to it.
+Blob evictedAfterUse(const Blob& part) {
+  if (part.bytes.size() < kHugePageBytes) return part;
+  const auto evict = [part](const void*) {
+    const auto start = reinterpret_cast<uintptr_t>(part.bytes.data());
+    madvise(reinterpret_cast<void*>(start - start % kPageBytes), part.bytes.size(), MADV_DONTNEED);
+  };
+  return {part.bytes, std::shared_ptr<const void>(nullptr, evict)};
 }
 
 /// Parses a message, but hands each payload of one length-delimited field to `take`, uncopied. False if it is damaged.
@@ -84,19 +95,20 @@ ModelFile::ModelFile(const ModelSource& source) : path_(source.path) {
   if (file.bytes.size() > INT_MAX) {
     throw UserError(ErrorKind::InvalidModel, "{} is over protobuf's limit of 2 GB; save it with external data", name);
   }
-  if (!parseBinary(file) || !proto_.has_graph()) {
+  if (!parseBinary(file, !source.bytes) || !proto_.has_graph()) {
     throw UserError(ErrorKind::InvalidModel, "{} is not an ONNX model: {}", name,
                     lookalikeOf(file.bytes).value_or("it is damaged, cut short or of another format"));
   }
 }
 
-bool ModelFile::parseBinary(const Blob& file) {
+bool ModelFile::parseBinary(const Blob& file, bool isMapped) {
   return parseAround(file.bytes, proto_, onnx::ModelProto::kGraphFieldNumber, [&](Bytes graphBytes) {
     onnx::GraphProto& graph = *proto_.mutable_graph();
     return parseAround(graphBytes, graph, onnx::GraphProto::kInitializerFieldNumber, [&](Bytes tensorBytes) {
       onnx::TensorProto& tensor = *graph.add_initializer();
       return parseAround(tensorBytes, tensor, onnx::TensorProto::kRawDataFieldNumber, [&](Bytes raw) {
-        initializerData_[&tensor] = {raw, file.owner};
+        const Blob data = {raw, file.owner};
+        initializerData_[&tensor] = isMapped ? evictedAfterUse(data) : data;
         return true;
       });
     });
@@ -158,7 +170,7 @@ Blob ModelFile::externalDataOf(const onnx::TensorProto& tensor) {
   if (offset > file.bytes.size() || length > file.bytes.size() - offset) {
     throw invalid(fmt::format("lies past the end of '{}', which has {} bytes", location, file.bytes.size()));
   }
-  return {file.bytes.subspan(offset, length), file.owner};
+  return evictedAfterUse({file.bytes.subspan(offset, length), file.owner});
 }
 
 }  // namespace vmx::compiler

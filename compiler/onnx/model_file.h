@@ -24,7 +24,7 @@ class ModelFile {
   std::optional<Blob> rawDataOf(const onnx::TensorProto& tensor);
 
  private:
-  bool parseBinary(const Blob& file);
+  bool parseBinary(const Blob& file, bool isMapped);
   std::filesystem::path findExternalFile(const std::filesystem::path& location) const;
   Blob externalDataOf(const onnx::TensorProto& tensor);
 

@@ -1,6 +1,7 @@
-// Finds the static values that other ops use, and computes them all in one program. A broadcast or a formula is left
+// Finds the static values that other ops use, and computes them together. A broadcast or a formula is left
 // as it is, since kernels get it for free and storing it would only take room; what it is made from is folded instead.
 
+#include <algorithm>
 #include <unordered_set>
 
 #include "compiler/emit/evaluate.h"
@@ -38,11 +39,9 @@ std::vector<Value> valuesToFold(const Graph& graph, int64_t maxElements) {
   return folded;
 }
 
-}  // namespace
+double bytesIn(Value value) { return static_cast<double>(value.count().constant()) * bytesOf(value.dtype()); }
 
-void foldConstants(Graph& graph, int64_t maxElements) {
-  const std::vector<Value> values = valuesToFold(graph, maxElements);
-  if (values.empty()) return;
+void fold(Graph& graph, const std::vector<Value>& values) {
   const std::vector<Blob> blobs = evaluateStatic(values);
   std::unordered_map<Value, Blob> folded;
   for (size_t i = 0; i < values.size(); ++i) folded[values[i]] = blobs[i];
@@ -51,6 +50,26 @@ void foldConstants(Graph& graph, int64_t maxElements) {
     const auto known = folded.find(old.result());
     return known != folded.end() ? constant(graph, rebuilt.type(), known->second) : Value();
   });
+}
+
+}  // namespace
+
+// Large models go in batches, so that what one was computed from is freed before the next.
+void foldConstants(Graph& graph, int64_t maxElements) {
+  constexpr double kSmallestBatchBytes = 512 << 20;
+  constexpr int kMostBatches = 8;
+  double batchBytes = kSmallestBatchBytes;
+  for (bool isDone = false; !isDone;) {
+    std::vector<Value> values = valuesToFold(graph, maxElements);
+    if (values.empty()) return;
+    std::vector<double> totals;
+    for (const Value value : values) totals.push_back((totals.empty() ? 0 : totals.back()) + bytesIn(value));
+    batchBytes = std::max(batchBytes, totals.back() / kMostBatches);
+    const size_t count = std::ranges::lower_bound(totals, batchBytes) - totals.begin() + 1;
+    isDone = count >= values.size();
+    if (!isDone) values.resize(count);
+    fold(graph, values);
+  }
 }
 
 }  // namespace vmx::compiler
