@@ -240,8 +240,7 @@ Items Importer::lower(const onnx::NodeProto& node, const Namespace& names, const
     const Temporarily within(composite_, isComposite(*definition.localFunction) ? node.op_type() : composite_);
     return inlineFunction(*definition.localFunction, node, definition, names.opsets, items);
   }
-  const bool isChecked = definition.schema != nullptr && !inSchemaFunction_;
-  if (isChecked) checkAgainstSchema(graph_, *definition.schema, node, items);
+  if (definition.schema != nullptr) checkAgainstSchema(graph_, *definition.schema, node, items);
   if (definition.itemLowering != nullptr) {
     return definition.itemLowering->lower(ItemNode(*this, node, definition.schema, definition.opset, names, items));
   }
@@ -250,7 +249,7 @@ Items Importer::lower(const onnx::NodeProto& node, const Namespace& names, const
   for (const Item& item : items) inputs.push_back(tensorOf(item));
   auto asItems = [](const std::vector<Value>& values) { return Items(values.begin(), values.end()); };
   if (definition.isExternal) return asItems(importExternal(graph_, externals_, definition.domain, node, inputs));
-  if (isChecked) checkInputTypes(graph_, *definition.schema, node, inputs);
+  if (definition.schema != nullptr) checkInputTypes(graph_, *definition.schema, node, inputs);
   if (definition.lowering != nullptr) {
     return asItems(definition.lowering->lower(Node(*this, node, definition.schema, definition.opset, inputs)).values);
   }

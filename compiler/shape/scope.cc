@@ -9,6 +9,7 @@ namespace vmx::compiler {
 namespace {
 
 constexpr int kMaxDepth = 256;
+constexpr int kPositions = std::numeric_limits<IndexSet>::digits;
 
 }  // namespace
 
@@ -68,11 +69,14 @@ Dim ShapeScope::machineSize(MachineSize which) {
 }
 
 Dim ShapeScope::index(int position, Dim extent) {
-  VMX_ASSERT(position < 64 && extent.indices() == 0);
+  VMX_ASSERT(position < kPositions && extent.indices() == 0);
   return extent == 1 ? 0 : intern({.kind = DimKind::Index, .number = position, .operands = {extent}});
 }
 
 Index ShapeScope::indices(std::span<const Dim> shape, int first) {
+  if (first + shape.size() > kPositions) {
+    throw UserError(ErrorKind::Unsupported, "a tensor of rank {} is past the limit of {}", shape.size(), kMaxRank);
+  }
   Index result;
   result.reserve(shape.size());
   for (const Dim extent : shape) result.push_back(index(first++, extent));

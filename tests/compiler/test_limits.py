@@ -54,6 +54,7 @@ def test_rank(refusal):
     np.testing.assert_array_equal(compile_model(of_rank(16)).run({"x": x})[0], -x)
     assert "rank 17" in refusal(of_rank(17))
     assert "rank 50000" in refusal(of_rank(50_000))
+    assert "rank 65" in refusal("main (float[1] x, int64[65] shape) => (float[] y) { y = Expand (x, shape) }")
 
 
 def test_call_depth(refusal):
