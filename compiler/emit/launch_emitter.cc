@@ -25,9 +25,12 @@ void LaunchEmitter::emit(const Launch& launch, const Buffers& buffers) {
 
 void LaunchEmitter::emitStages(const Launch& launch, const std::vector<Stage>& stages, const Buffers& buffers) {
   Dim sharedScratch = 0;
+  Dim commonBytes = 0;
   for (const Stage& stage : stages) {
     sharedScratch = max(sharedScratch, select(isLess(0, stage.plan.items), stage.plan.scratchBytes, 0));
+    commonBytes = max(commonBytes, stage.plan.commonBytes);
   }
+  const Buffers withCommon = withCommonMemory(buffers, commonBytes);
   bool continues = false;
   for (const Stage& stage : stages) {
     const LaunchPlan& plan = stage.plan;
@@ -37,7 +40,7 @@ void LaunchEmitter::emitStages(const Launch& launch, const std::vector<Stage>& s
       emitGemm(site, stage, buffers);
     } else {
       const Dim scratch = std::holds_alternative<CpuCode>(stage.code) ? plan.scratchBytes : sharedScratch;
-      const Buffers all = withCommonMemory(buffers, plan.commonBytes);
+      const Buffers& all = plan.commonBytes == 0 ? buffers : withCommon;
       assembler_.emit(Opcode::Launch,
                       {module_.addKernel(launch, stage, graph_.scope()), site, sizes_(plan.items), sizes_(scratch),
                        sizes_(plan.flops), sizes_(plan.bytes), all, sizes_(integersOf(launch.spec, stage))});
@@ -45,7 +48,6 @@ void LaunchEmitter::emitStages(const Launch& launch, const std::vector<Stage>& s
   }
 }
 
-/// Stages ask for equal sizes, so the region does not move between them.
 LaunchEmitter::Buffers LaunchEmitter::withCommonMemory(Buffers buffers, Dim bytes) {
   if (bytes == 0) return buffers;
   if (!commonRegion_) commonRegion_ = assembler_.newRegion();
