@@ -3,8 +3,8 @@
 // Rows are written once, so every tensor that has been handed out keeps its value.
 
 #include "vm/cache.h"
-#include <algorithm>
 
+#include <algorithm>
 #include <atomic>
 #include <mutex>
 #include <unordered_map>

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "compiler/cpu/evaluator.h"
+#include "compiler/cpu/shares.h"
 
 // What the schedules of a convolution on the CPU have in common.
 namespace vmx::compiler {
@@ -33,34 +34,6 @@ struct WinogradStage {
 };
 /// None if the convolution is not of a form that Winograd's algorithms serve.
 std::optional<WinogradStage> winogradStage(const ConvSpec& conv, const StageContext& context);
-
-inline Val advanceFloats(Val pointer, Val count) { return advance(pointer, count, Kind::F32); }
-
-struct Share {
-  Val first;
-  Val count;
-};
-
-/// Shares out things as evenly as can be.
-class EvenShares {
- public:
-  EvenShares(Val things, Val shares)
-      : least_(divideUnsigned(things, max(shares, 1))), longer_(things - least_ * shares) {}
-
-  Share operator[](Val number) const {
-    return {number * least_ + min(number, longer_), least_ + convert(number < longer_, Kind::I64)};
-  }
-  /// The number of the share that holds a thing.
-  Val holding(Val thing) const {
-    const Val inLonger = longer_ * (least_ + 1);
-    return select(thing < inLonger, divideUnsigned(thing, least_ + 1),
-                  longer_ + divideUnsigned(thing - inLonger, max(least_, 1)));
-  }
-
- private:
-  Val least_;
-  Val longer_;
-};
 
 /// The place of the `number`th point of `extents` in row-major order.
 std::vector<Val> digitsOf(Evaluator& e, Val number, const Shape& extents);

@@ -5,8 +5,8 @@
 // own, and a second stage joins them.
 
 #include "compiler/cpu/decoding_schedule.h"
-#include <algorithm>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 

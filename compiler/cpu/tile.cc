@@ -4,18 +4,17 @@
 #include <bit>
 
 #include "compiler/cpu/shared_function.h"
+#include "compiler/cpu/shares.h"
 #include "compiler/cpu/streaming.h"
 
 namespace vmx::compiler {
 namespace {
 
-Val floats(Val pointer, Val count) { return advance(pointer, count, Kind::F32); }
-
 /// Keeps `rows` by `vectors` sums in registers over the whole depth.
 void emitStrip(Code& code, Factors factors, const Tile& tile, int lanes, int rows, int vectors, Val column, Val fetch,
                int fetches) {
   auto place = [&](int row, int vector) {
-    return floats(tile.result, tile.resultStride * row + column + vector * lanes);
+    return advanceFloats(tile.result, tile.resultStride * row + column + vector * lanes);
   };
   auto forEachSum = [&](const std::function<void(int, int, int)>& body) {
     for (int i = 0; i < rows * vectors; ++i) body(i, i / vectors, i % vectors);
@@ -27,7 +26,7 @@ void emitStrip(Code& code, Factors factors, const Tile& tile, int lanes, int row
   });
 
   std::vector<Val> leftRows;
-  for (int row = 0; row < rows; ++row) leftRows.push_back(floats(tile.left, tile.leftStride * row));
+  for (int row = 0; row < rows; ++row) leftRows.push_back(advanceFloats(tile.left, tile.leftStride * row));
   code.loop(tile.depth, [&](Val k) {
     std::vector<Val> right;
     for (int vector = 0; vector < vectors; ++vector) {
@@ -40,7 +39,7 @@ void emitStrip(Code& code, Factors factors, const Tile& tile, int lanes, int row
       fetchLinesAhead(line(0), fetches, tile.streamEnd);
     }
     for (int row = 0; row < rows; ++row) {
-      const Val left = splat(load(floats(leftRows[row], k), Kind::F32), lanes);
+      const Val left = splat(load(advanceFloats(leftRows[row], k), Kind::F32), lanes);
       for (int vector = 0; vector < vectors; ++vector) {
         const Variable& sum = sums[row * vectors + vector];
         sum.set(multiplyAdd(factors, left, right[vector], sum.get()));
@@ -75,17 +74,12 @@ void emitTileOfRows(Code& code, const CpuTarget& target, Factors factors, Tile t
 
 /// Writes a square of `lanes` rows that lie one after another to a panel, transposed.
 void transposeSquare(Code& code, int lanes, Val square, Val panel) {
-  const std::string name = "transpose_square";
-  llvm::Function* function = code.find(name);
-  if (function == nullptr) {
-    function = code.define(name, std::array{Kind::Pointer, Kind::Pointer}, false, [&](std::span<const Val> p) {
-      std::vector<Val> vectors;
-      for (int i = 0; i < lanes; ++i) vectors.push_back(load(floats(p[0], i * lanes), Kind::F32, lanes));
-      transposeVectors(vectors);
-      for (int i = 0; i < lanes; ++i) store(floats(p[1], i * kPanelWidth), vectors[i]);
-    });
-  }
-  code.call(function, std::array{square, panel});
+  callShared(code, "transpose_square", {square, panel}, [&](std::span<const Val> p) {
+    std::vector<Val> vectors;
+    for (int i = 0; i < lanes; ++i) vectors.push_back(load(advanceFloats(p[0], i * lanes), Kind::F32, lanes));
+    transposeVectors(vectors);
+    for (int i = 0; i < lanes; ++i) store(advanceFloats(p[1], i * kPanelWidth), vectors[i]);
+  });
 }
 
 }  // namespace
@@ -139,17 +133,18 @@ void storeTile(Evaluator& e, const MatMulSpec& product, Val sums, Val firstRow, 
 
 void forTiles(Code& code, Val rows, const std::function<void(Val, Val, Val)>& body) {
   const Val tiles = tileCount(rows);
-  const Val least = divideUnsigned(rows, max(tiles, 1));
-  const Val longer = rows - least * tiles;
-  code.loop(tiles,
-            [&](Val tile) { body(tile, tile * least + min(tile, longer), least + convert(tile < longer, Kind::I64)); });
+  const EvenShares shares(rows, tiles);
+  code.loop(tiles, [&](Val tile) {
+    const Share share = shares[tile];
+    body(tile, share.first, share.count);
+  });
 }
 
 void packPanel(Evaluator& e, Expr element, const Evaluator::Span& rows, const Evaluator::Span& columns, Val panel) {
   Code& code = e.code();
   const int lanes = e.target().lanes;
   auto place = [&](Val row, Val column) {
-    return floats(panel, (row - rows.begin) * kPanelWidth + (column - columns.begin));
+    return advanceFloats(panel, (row - rows.begin) * kPanelWidth + (column - columns.begin));
   };
   auto vector = [&] { return splat(e.maskedOr(e(element), 0), lanes); };
 
@@ -164,7 +159,8 @@ void packPanel(Evaluator& e, Expr element, const Evaluator::Span& rows, const Ev
   code.loop(columns.begin, columns.end, lanes, [&](Val column) {
     e.forLanes(rows, {}, [&](Val row) {
       code.loop(lanes, [&](Val i) {
-        e.at(columns.position, min(column + i, columns.end - 1), [&] { store(floats(square, i * lanes), vector()); });
+        e.at(columns.position, min(column + i, columns.end - 1),
+             [&] { store(advanceFloats(square, i * lanes), vector()); });
       });
       transposeSquare(code, lanes, square, place(row, column));
     });

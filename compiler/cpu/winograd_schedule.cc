@@ -20,13 +20,23 @@ constexpr int64_t kGap = 16;
 constexpr int64_t kFewestChannels = 8;
 constexpr int64_t kTilePatches = 12;
 
+struct Blocks {
+  Dim points;
+  Dim rows;
+  Dim columns;
+  Dim patches;
+  /// Whether all the transformed weights stay in the cache from block to block.
+  Dim keepsWeights;
+  Dim blockPatches;
+};
+
 /// How F(m, 3) fits a convolution into the cache.
-struct Blocking {
-  Blocking(const ConvSpec& conv, const MachineSizes& machine, int64_t m)
-      : points((m + 2) * (m + 2)),
-        rows(ceilDiv(conv.stops[0], m)),
-        columns(ceilDiv(conv.stops[1], m)),
-        patches(conv.batch * rows * columns) {
+struct Blocking : Blocks {
+  Blocking(const ConvSpec& conv, const MachineSizes& machine, int64_t m) {
+    points = (m + 2) * (m + 2);
+    rows = ceilDiv(conv.stops[0], m);
+    columns = ceilDiv(conv.stops[1], m);
+    patches = conv.batch * rows * columns;
     const Dim allWeights = points * conv.channels * conv.panels() * conv.panelWidth * kFloatBytes;
     keepsWeights = isAtMost(allWeights * 8, machine.cacheBytes * 5);
     const Dim patchBytes = points * (roundUp(conv.channels, kChunk) + conv.panelWidth) * kFloatBytes;
@@ -40,30 +50,21 @@ struct Blocking {
     cost = points * (max(patches, 4) + transforms * floorDiv(machine.lanes * 3, 4)) + ofPatches;
   }
 
-  Dim points;
-  Dim rows;
-  Dim columns;
-  Dim patches;
-  /// Whether all the transformed weights stay in the cache from block to block.
-  Dim keepsWeights;
-  Dim blockPatches;
   Dim cost;
 };
 
-struct Plan {
+struct Plan : Blocks {
   Plan(const ConvSpec& conv, const MachineSizes& machine) {
     const Blocking small(conv, machine, 2);
     const Blocking large(conv, machine, 4);
     const Dim isLarge = isLess(large.cost, small.cost);
-    auto chosen = [&](Dim Blocking::* size) { return select(isLarge, large.*size, small.*size); };
     pays = isLess(min(large.cost, small.cost), conv.pixels() * kTaps);
     m = select(isLarge, 4, 2);
-    points = chosen(&Blocking::points);
-    rows = chosen(&Blocking::rows);
-    columns = chosen(&Blocking::columns);
-    patches = chosen(&Blocking::patches);
-    keepsWeights = chosen(&Blocking::keepsWeights);
-    blockPatches = min(chosen(&Blocking::blockPatches), max(patches, 1));
+    for (Dim Blocks::* size : {&Blocks::points, &Blocks::rows, &Blocks::columns, &Blocks::patches,
+                               &Blocks::keepsWeights, &Blocks::blockPatches}) {
+      this->*size = select(isLarge, large.*size, small.*size);
+    }
+    blockPatches = min(blockPatches, max(patches, 1));
 
     // Each item transforms patches and weights anew, so there are few: one for each thread, unless they would be long.
     constexpr int64_t kBlocksOfLongItem = 32;
@@ -82,12 +83,6 @@ struct Plan {
 
   Dim pays;
   Dim m;
-  Dim points;
-  Dim rows;
-  Dim columns;
-  Dim patches;
-  Dim keepsWeights;
-  Dim blockPatches;
   Dim patchShares;
   Dim panelShares;
   Dim pieces;

@@ -5,13 +5,12 @@
 #include <numbers>
 
 #include "compiler/codegen/math.h"
+#include "compiler/cuda/rewriting.h"
 
 namespace vmx::compiler::cuda {
 namespace {
 
 constexpr double kLowest = -std::numeric_limits<double>::infinity();
-
-bool isApplied(Expr node, ScalarOp op) { return node->kind == ExprKind::Apply && node->op == op; }
 
 /// A model in 16 bits rounds its probabilities; leaving that out only makes the result more exact.
 bool isProbability(Expr node) {

@@ -193,7 +193,6 @@ void awaitCopies(Code& code, int pending) {
 void syncBlock(Code& code) { intrinsic(code, llvm::Intrinsic::nvvm_barrier0); }
 void syncWarp(Code& code) { assembly(code, "bar.warp.sync 0xffffffff;", {}, {}, Effect::Memory); }
 
-Val shuffleFrom(Val x, Val lane) { return shuffle(llvm::Intrinsic::nvvm_shfl_sync_idx_i32, x, lane, kWarp - 1); }
 Val shuffleXor(Val x, Val bits) { return shuffle(llvm::Intrinsic::nvvm_shfl_sync_bfly_i32, x, bits, kWarp - 1); }
 Val shuffleUp(Val x, Val distance) { return shuffle(llvm::Intrinsic::nvvm_shfl_sync_up_i32, x, distance, 0); }
 
@@ -207,7 +206,6 @@ Val countOnes(Val bits) {
   return {bits.code(), builderOf(bits.code()).CreateUnaryIntrinsic(llvm::Intrinsic::ctpop, bits.raw())};
 }
 
-Val atomicAdd(Val pointer, Val value) { return atomic(llvm::AtomicRMWInst::Add, pointer, value); }
 Val atomicMax(Val pointer, Val value) { return atomic(llvm::AtomicRMWInst::Max, pointer, value); }
 
 Val compareAndSwap(Val pointer, Val expected, Val value) {

@@ -55,7 +55,6 @@ void syncBlock(Code& code);
 void syncWarp(Code& code);
 
 // All 32 threads of a warp must reach these. They take scalars of any kind but pointers.
-Val shuffleFrom(Val x, Val lane);
 Val shuffleXor(Val x, Val bits);
 /// The first `distance` lanes keep their own.
 Val shuffleUp(Val x, Val distance);
@@ -68,7 +67,6 @@ Val lanesMatching(Val x);
 Val countOnes(Val bits);
 
 // On an int32 or an int64 in memory, which they return as it was. They order nothing else.
-Val atomicAdd(Val pointer, Val value);
 Val atomicMax(Val pointer, Val value);
 Val compareAndSwap(Val pointer, Val expected, Val value);
 

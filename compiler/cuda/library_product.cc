@@ -1,6 +1,7 @@
 #include <bit>
 
 #include "compiler/cuda/product.h"
+#include "compiler/cuda/rewriting.h"
 #include "format/cuda_abi.h"
 
 namespace vmx::compiler::cuda {
@@ -40,8 +41,6 @@ std::optional<Strides> stridesOf(Expr load, const Product& product) {
   if (load->kind != ExprKind::Load || !load->operands.empty()) return std::nullopt;
   return stridesOf(load->dims[0], product);
 }
-
-bool isApplied(Expr node, ScalarOp op) { return node->kind == ExprKind::Apply && node->op == op; }
 
 /// Whether it is the sum, as it is or in the operands' dtype.
 bool isSum(Expr node, const Product& product) {

@@ -7,6 +7,8 @@
 // Questions about expressions, and changes to them, that the CUDA schedules share.
 namespace vmx::compiler::cuda {
 
+inline bool isApplied(Expr node, ScalarOp op) { return node->kind == ExprKind::Apply && node->op == op; }
+
 /// The nodes of one kind that are evaluated whatever the guards say, operands first.
 std::vector<Expr> unguardedNodes(Expr root, ExprKind kind);
 

@@ -10,6 +10,7 @@ namespace vmx::compiler {
 
 /// Operands of different dtypes are a UserError.
 Value map(ScalarOp op, std::vector<Value> operands);
+inline bool isMap(Value value, ScalarOp op) { return value.op().is<op::Map>() && value.madeBy<op::Map>()->op == op; }
 Value cast(Value x, DType dtype);
 Value bitcast(Value x, DType dtype);
 
@@ -61,6 +62,7 @@ inline Value operator-(Value x) { return map(ScalarOp::Neg, {x}); }
 inline Value operator~(Value x) { return map(ScalarOp::Not, {x}); }
 inline Value abs(Value x) { return map(ScalarOp::Abs, {x}); }
 inline Value floor(Value x) { return map(ScalarOp::Floor, {x}); }
+inline Value ceil(Value x) { return map(ScalarOp::Ceil, {x}); }
 inline Value sqrt(Value x) { return map(ScalarOp::Sqrt, {x}); }
 inline Value exp(Value x) { return map(ScalarOp::Exp, {x}); }
 inline Value log(Value x) { return map(ScalarOp::Log, {x}); }

@@ -8,10 +8,6 @@
 namespace vmx::compiler {
 namespace {
 
-Dim newSymbol(Graph& graph, Interval range = kSizeRange) {
-  return graph.scope().newSymbol({.origin = graph.origins().front()->label, .range = range});
-}
-
 /// The shapes of the values one after another, and then the sizes.
 Shape allSizes(const std::vector<Value>& values, const std::vector<Dim>& sizes) {
   Shape all;
@@ -144,6 +140,16 @@ class LoopBuilder {
 };
 
 }  // namespace
+
+Dim newSymbol(Graph& graph, Interval range) {
+  return graph.scope().newSymbol({.origin = graph.origins().front()->label, .range = range});
+}
+
+Dim readNumber(Value number, Interval range) {
+  const Dim symbol = newSymbol(number.graph(), range);
+  number.graph().addOp(op::Read{{symbol}}, {number}, {});
+  return symbol;
+}
 
 Bundle joinBranches(Graph& graph, Dim condition, Region first, Region second) {
   const Shape a = allSizes(first.results, std::exchange(first.sizes, {}));

@@ -9,6 +9,11 @@
 // Builders of branches and loops. A size that differs between branches, or from turn to turn, becomes a symbol.
 namespace vmx::compiler {
 
+/// A symbol that the current node is to bind.
+Dim newSymbol(Graph& graph, Interval range = kSizeRange);
+/// An int64 scalar, which lies in `range`, as the VM reads it at run time.
+Dim readNumber(Value number, Interval range);
+
 /// What passes into or out of a region. The sizes are never negative.
 struct Bundle {
   std::vector<Value> values;

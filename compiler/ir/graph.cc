@@ -4,20 +4,21 @@
 
 #include "compiler/ir/canonical.h"
 #include "compiler/ir/failure.h"
+#include "compiler/shape/hash.h"
 #include "compiler/shape/proof.h"
+#include "format/layout.h"
 
 namespace vmx::compiler {
 namespace {
 
 size_t hashOf(const Op& op) {
   size_t hash = op.attributes.index();
-  auto mix = [&](size_t value) { hash = (hash ^ value) * 0x9E3779B97F4A7C15 + (hash >> 32); };
-  for (const Value operand : op.operands) mix(operand.hash());
-  forEachDim(op, [&](Dim dim) { mix(dim.hash()); });
+  for (const Value operand : op.operands) mixInto(hash, operand.hash());
+  forEachDim(op, [&](Dim dim) { mixInto(hash, dim.hash()); });
   if (const auto* constant = op.as<op::Constant>()) {
     const std::span<const std::byte> bytes = constant->data.bytes;
     if (bytes.size() > Blob::kComparedBytes) return std::hash<const void*>()(bytes.data());
-    mix(std::hash<std::string_view>()({reinterpret_cast<const char*>(bytes.data()), bytes.size()}));
+    mixInto(hash, std::hash<std::string_view>()(asText(bytes)));
   }
   return hash;
 }

@@ -2,6 +2,7 @@
 // zero points take away is left to the tail: (a - y)(b - z) sums to ab - y * sum(b - z) - z * sum(a).
 
 #include "compiler/ir/quantized.h"
+
 #include <algorithm>
 
 #include "compiler/ir/arithmetic.h"
@@ -17,7 +18,6 @@ constexpr int kWordBytes = 4;
 constexpr int kSignBit = 128;
 
 bool isByte(DType dtype) { return dtype == DType::U8 || dtype == DType::I8; }
-bool isMap(Value value, ScalarOp op) { return value.op().is<op::Map>() && value.madeBy<op::Map>()->op == op; }
 Value viewedAs(Value view, Value x) {
   return x ? x.graph().add(view.op().attributes, {x}, {x.dtype(), view.shape()}) : x;
 }

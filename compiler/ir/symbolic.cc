@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/ir/constants.h"
+#include "compiler/ir/scoped_origins.h"
 #include "compiler/shape/proof.h"
 
 namespace vmx::compiler {
@@ -165,10 +166,8 @@ class Folder {
     Message failure("{}", check.parts[0]);
     for (size_t k = 1; k < check.parts.size(); ++k) failure.append(Message("{}{}", x[k + 1], check.parts[k]));
     if (x[1] == 0 && graph_.inNestedRegion()) return std::nullopt;
-    const std::vector<const Origin*> origins = graph_.origins();
-    graph_.setOrigins({});  // the message names its node already
+    const ScopedOrigins none(graph_, {});  // the message names its node already
     graph_.require(x[1], failure);
-    graph_.setOrigins(origins);
     return x[0];
   }
 

@@ -173,6 +173,15 @@ Value checkedPositions(Value indices, Dim size) {
   return where(index < 0, index + limit, index);
 }
 
+Value checkedPositionsIn(Value x, Value indices, int axis) {
+  const Message failure("indices of shape {} do not fit data of shape {}", indices.shape(), x.shape());
+  if (indices.rank() != x.rank()) x.graph().fail(failure);
+  for (int other = 0; other < x.rank(); ++other) {
+    if (other != axis) x.graph().require(isAtMost(indices.size(other), x.size(other)), failure);
+  }
+  return checkedPositions(indices, x.size(axis));
+}
+
 Value gather(Value x, Shape shape, Index index, std::vector<int> axes, const std::vector<Value>& positions) {
   std::vector<Value> operands = {x};
   operands.insert(operands.end(), positions.begin(), positions.end());

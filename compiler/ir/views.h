@@ -48,6 +48,8 @@ Value concat(std::vector<Value> parts, int axis);
 /// int64 positions from 0 on, from indices of any integer dtype that may count from the back of an axis of `size`.
 /// An index out of range fails the run.
 Value checkedPositions(Value indices, Dim size);
+/// The same for indices along an axis of x, which are required to lie within x on its other axes.
+Value checkedPositionsIn(Value x, Value indices, int axis);
 /// x[index], where on `axes[k]` the index is the element of `positions[k]`, which has the result's shape.
 Value gather(Value x, Shape shape, Index index, std::vector<int> axes, const std::vector<Value>& positions);
 /// ONNX's Gather: the axis is replaced by those of `indices`.

@@ -3,8 +3,8 @@
 // concats come first, so that a part of a part knows where it ends up.
 
 #include <algorithm>
-#include "compiler/ir/axes.h"
 
+#include "compiler/ir/axes.h"
 #include "compiler/kernel/fusion.h"
 
 namespace vmx::compiler {

@@ -4,14 +4,15 @@
 #include <bit>
 #include <unordered_map>
 
+#include "compiler/shape/hash.h"
+
 namespace vmx::compiler {
 
 size_t ExprPool::Hash::operator()(const ExprNode& node) const {
   size_t hash = node.bits;
-  auto mix = [&](size_t value) { hash = (hash ^ value) * 0x9E3779B97F4A7C15 + (hash >> 32); };
-  mix(static_cast<size_t>(node.kind) << 48 | static_cast<size_t>(node.op) << 32 | node.slot);
-  for (const Dim dim : node.dims) mix(dim.hash());
-  for (Expr operand : node.operands) mix(std::hash<Expr>()(operand));
+  mixInto(hash, static_cast<size_t>(node.kind) << 48 | static_cast<size_t>(node.op) << 32 | node.slot);
+  for (const Dim dim : node.dims) mixInto(hash, dim.hash());
+  for (Expr operand : node.operands) mixInto(hash, std::hash<Expr>()(operand));
   return hash;
 }
 

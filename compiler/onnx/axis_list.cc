@@ -12,9 +12,8 @@ AxisList::AxisList(const Node& node, Value axes, int rank) : node_(node), rank_(
   node.require(isAtMost(length_, rank), {"it is given {} axes for a tensor of rank {}", length_, rank});
   length_ = simplify(length_);
   for (const Dim given : entriesOf(axes)) {
-    node.require(isWithin(given, -rank, rank), {"the axis {} is out of range for rank {}", given, rank});
     const Dim counts = isLess(std::ssize(axes_), length_);
-    const Dim axis = select(counts, given + isLess(given, 0) * rank, -1);
+    const Dim axis = select(counts, node.positionOf(given, rank), -1);
     for (const Dim earlier : axes_) {
       node.require(isNot(both(counts, isEqual(axis, earlier))), {"it is given the axis {} twice", axis});
     }

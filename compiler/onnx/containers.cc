@@ -6,6 +6,7 @@
 
 #include "compiler/ir/arithmetic.h"
 #include "compiler/ir/constants.h"
+#include "compiler/ir/control.h"
 #include "compiler/ir/views.h"
 
 namespace vmx::compiler {
@@ -24,13 +25,6 @@ onnx::ValueInfoProto tensorInfo(const std::string& name, int dtype, const std::v
   onnx::TensorShapeProto& shape = *type.mutable_shape();
   for (const int64_t size : sizes) shape.add_dim()->set_dim_value(size);
   return info;
-}
-
-Dim readNumber(Value number, Interval range) {
-  Graph& graph = number.graph();
-  const Dim symbol = graph.scope().newSymbol({.origin = graph.origins().front()->label, .range = range});
-  graph.addOp(op::Read{{symbol}}, {cast(number, DType::I64)}, {});
-  return symbol;
 }
 
 void checkTable(const Item& sequence) {
@@ -97,7 +91,7 @@ Item importInput(Graph& graph, const onnx::ValueInfoProto& info, const DeclareTe
   if (isOptional) {
     item.form.isOptional = true;
     const Value isPresent = declarePart(tensorInfo(info.name() + kPresentSuffix, onnx::TensorProto::BOOL, {}));
-    item.isPresent = isNot(isEqual(readNumber(isPresent, {}), 0));
+    item.isPresent = isNot(isEqual(readNumber(cast(isPresent, DType::I64), {}), 0));
   }
   graph.setOrigins({});
   return item;

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "compiler/ir/control.h"
+#include "compiler/ir/scoped_origins.h"
 #include "compiler/onnx/external.h"
 #include "compiler/onnx/item_operators.h"
 #include "compiler/onnx/node_order.h"
@@ -24,8 +26,6 @@ constexpr int kDeepestNesting = 64;
 /// Nested functions, loops and branches multiply the work, so a small model could otherwise take for ever.
 constexpr size_t kMostNodes = 1 << 20;
 
-std::string canonicalDomain(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
-
 template <typename Imports>
 Opsets withImports(Opsets opsets, const Imports& imports) {
   for (const onnx::OperatorSetIdProto& entry : imports) {
@@ -38,19 +38,6 @@ Opsets withImports(Opsets opsets, const Imports& imports) {
 std::string nameOf(const onnx::NodeProto& node) {
   return node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
 }
-
-/// Gives a graph its current origins back at the end of a block, however that is left.
-class KeptOrigins {
- public:
-  explicit KeptOrigins(Graph& graph) : graph_(graph), origins_(graph.origins()) {}
-  KeptOrigins(const KeptOrigins&) = delete;
-  KeptOrigins& operator=(const KeptOrigins&) = delete;
-  ~KeptOrigins() { graph_.setOrigins(std::move(origins_)); }
-
- private:
-  Graph& graph_;
-  std::vector<const Origin*> origins_;
-};
 
 }  // namespace
 
@@ -145,7 +132,7 @@ void Importer::importNodes(const Nodes& nodes, Namespace& names) {
     graph_.fail({"functions and subgraphs are nested more than {} deep", kDeepestNesting}, ErrorKind::Unsupported);
   }
   const Temporarily deeper(depth_, depth_ + 1);
-  const KeptOrigins outer(graph_);
+  const ScopedOrigins outer(graph_, graph_.origins());
   if (nodeCount_ += nodes.size(); nodeCount_ > kMostNodes) {
     graph_.fail({"the model and its functions and subgraphs expand to more than {} nodes", kMostNodes},
                 ErrorKind::Unsupported);
@@ -199,7 +186,7 @@ Value Importer::tensorOf(const Item& item) {
 std::vector<Dim> Importer::read(Value tensor, Interval range) {
   std::vector<Dim>& symbols = reads_[{tensor.op().id, tensor.number()}];
   while (std::ssize(symbols) < tensor.count().constant()) {
-    symbols.push_back(graph_.scope().newSymbol({.origin = graph_.origins().front()->label, .range = range}));
+    symbols.push_back(newSymbol(graph_, range));
   }
   graph_.addOp(op::Read{symbols}, {tensor}, {});  // adds nothing if an earlier one is in reach
   return symbols;

@@ -5,6 +5,7 @@
 #include "compiler/ir/constants.h"
 #include "compiler/ir/control.h"
 #include "compiler/ir/failure.h"
+#include "compiler/ir/scoped_origins.h"
 
 namespace vmx::compiler {
 namespace {
@@ -66,11 +67,9 @@ struct FormsChanged : std::exception {};
 
 void failWhenReached(Graph& graph, Dim isReached, const UserError& error) {
   if (error.kind() != ErrorKind::InvalidModel || simplify(isReached) == 1) throw UserError(error);
-  const std::vector<const Origin*> origins = graph.origins();
-  graph.setOrigins({});  // the message names its node already
+  const ScopedOrigins none(graph, {});  // the message names its node already
   const auto* failure = dynamic_cast<const Failure*>(&error);
   graph.require(isNot(isReached), failure != nullptr ? failure->message() : Message("{}", error.what()));
-  graph.setOrigins(origins);
 }
 
 Items branch(Graph& graph, Dim condition, const Branch& first, const Branch& second) {

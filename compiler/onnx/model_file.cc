@@ -8,8 +8,8 @@
 #include <algorithm>
 #include <charconv>
 #include <climits>
-#include <sstream>
 
+#include "compiler/onnx/text.h"
 #include "format/error.h"
 #include "format/lookalike.h"
 
@@ -58,14 +58,6 @@ bool parseAround(Bytes bytes, google::protobuf::MessageLite& message, int field,
   return parseUpTo(static_cast<int>(bytes.size()));
 }
 
-/// The parser quotes the whole line of a fault, which may be the whole model.
-std::string withShortLines(const std::string& text) {
-  std::string result;
-  std::istringstream lines(text);
-  for (std::string line; std::getline(lines, line);) result += fmt::format("{}{:.200}", result.empty() ? "" : "\n", line);
-  return result;
-}
-
 bool isInside(const std::filesystem::path& file, const std::filesystem::path& folder) {
   return std::ranges::mismatch(folder, file).in1 == folder.end();
 }
@@ -76,21 +68,14 @@ ModelFile::ModelFile(const ModelSource& source) : path_(source.path) {
   const Blob file =
       source.bytes ? Blob::of(std::vector(source.bytes->begin(), source.bytes->end())) : mapFile(source.path);
   const std::string name = source.bytes ? "the model" : fmt::format("'{}'", source.path.string());
-  std::string_view content = asText(file.bytes);
-  if (content.starts_with("\xEF\xBB\xBF")) content.remove_prefix(3);
+  const std::string_view content = withoutByteOrderMark(asText(file.bytes));
 
   // Neither character can begin a binary model.
   if (const size_t first = content.find_first_not_of(" \t\r\n");
       first != std::string_view::npos && (content[first] == '<' || content[first] == '#')) {
-    std::string complaint;
-    try {
-      const auto status = onnx::OnnxParser::Parse(proto_, std::string(content));
-      if (!status.IsOK()) complaint = status.ErrorMessage();
-    } catch (const std::exception& error) {
-      complaint = error.what();
-    }
-    if (complaint.empty()) return;
-    throw UserError(ErrorKind::InvalidModel, "{} is not valid ONNX text: {}", name, withShortLines(complaint));
+    const auto complaint = complaintOf([&] { return onnx::OnnxParser::Parse(proto_, std::string(content)); });
+    if (complaint) throw UserError(ErrorKind::InvalidModel, "{} is not valid ONNX text: {}", name, *complaint);
+    return;
   }
   if (file.bytes.size() > INT_MAX) {
     throw UserError(ErrorKind::InvalidModel, "{} is over protobuf's limit of 2 GB; save it with external data", name);

@@ -65,7 +65,9 @@ class Node {
   /// The value of a number that is known to be from 0 to below `end`, which is at most 64. If that depends on the run,
   /// the lowering is left by an exception and started again for each value, under a branch.
   int decide(Dim number, int end) const;
-  /// From 0 on, for an axis that may count from the back. It is decided in the same way.
+  /// From 0 on, for an axis that may count from the back, and is required to exist.
+  Dim positionOf(Dim axis, int rank) const;
+  /// That position, decided.
   int axis(Dim axis, int rank) const;
   /// Fails if one is given twice.
   std::vector<int> axes(const std::vector<Dim>& axes, int rank) const;
@@ -82,7 +84,6 @@ class Node {
 
  private:
   const onnx::AttributeProto* find(std::string_view name) const;
-  Dim positionOf(Dim axis, int rank) const;
 
   Importer& importer_;
   const onnx::NodeProto& proto_;

@@ -8,6 +8,8 @@
 namespace vmx::compiler {
 
 int newestOpset();
+/// ONNX's own domain has two names, of which this gives "".
+inline std::string canonicalDomain(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
 
 /// Fails unless the node has the inputs, outputs and attributes that the schema asks for.
 void checkAgainstSchema(const Graph& graph, const onnx::OpSchema& schema, const onnx::NodeProto& node,

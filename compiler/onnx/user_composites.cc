@@ -9,7 +9,10 @@
 #include <algorithm>
 #include <set>
 
+#include "compiler/onnx/schemas.h"
+#include "compiler/onnx/text.h"
 #include "format/error.h"
+#include "format/layout.h"
 
 namespace vmx::compiler {
 namespace {
@@ -20,7 +23,7 @@ using onnx::NodeProto;
 
 constexpr std::string_view kOverloadPrefix = "vmx.composite.";
 
-std::string domainOf(const NodeProto& node) { return node.domain() == "ai.onnx" ? "" : node.domain(); }
+std::string domainOf(const NodeProto& node) { return canonicalDomain(node.domain()); }
 
 const AttributeProto* attributeOf(const NodeProto& node, const std::string& name) {
   const auto found = std::ranges::find(node.attribute(), name, &AttributeProto::name);
@@ -35,8 +38,7 @@ std::string valueOf(AttributeProto attribute) {
 
 std::vector<FunctionProto> readPatterns(const std::filesystem::path& path) {
   const Mapping file = Mapping::ofFile(path);
-  std::string text(reinterpret_cast<const char*>(file.data()), file.size());
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  const std::string text(withoutByteOrderMark(asText(file.bytes())));
   auto invalid = [&](std::string_view complaint) {
     return UserError(ErrorKind::InvalidArgument, "the patterns in '{}' are not valid: {}", path.string(), complaint);
   };
@@ -44,7 +46,7 @@ std::vector<FunctionProto> readPatterns(const std::filesystem::path& path) {
   std::vector<FunctionProto> patterns;
   for (onnx::OnnxParser parser(text); !parser.EndOfInput();) {
     FunctionProto& pattern = patterns.emplace_back();
-    if (const auto status = parser.Parse(pattern); !status.IsOK()) throw invalid(status.ErrorMessage());
+    if (const auto complaint = complaintOf([&] { return parser.Parse(pattern); })) throw invalid(*complaint);
     std::set<std::string> unused(pattern.input().begin(), pattern.input().end());
     std::set<std::string> defined = unused;
     std::set<std::string> unmade(pattern.output().begin(), pattern.output().end());
@@ -169,7 +171,7 @@ class Merger {
   const AttributeProto* effective(const NodeProto& node, const std::string& name) const {
     if (const AttributeProto* given = attributeOf(node, name)) return given;
     for (const onnx::OperatorSetIdProto& opset : model_.opset_import()) {
-      if ((opset.domain() == "ai.onnx" ? "" : opset.domain()) != domainOf(node)) continue;
+      if (canonicalDomain(opset.domain()) != domainOf(node)) continue;
       const auto* schema =
           onnx::OpSchemaRegistry::Schema(node.op_type(), static_cast<int>(opset.version()), domainOf(node));
       if (schema == nullptr || !schema->attributes().contains(name)) break;

@@ -6,9 +6,9 @@
 // are transposed into their order, which undoes their own transposes, and its result is transposed back.
 
 #include <algorithm>
-#include "compiler/ir/axes.h"
 
 #include "compiler/ir/arithmetic.h"
+#include "compiler/ir/axes.h"
 #include "compiler/ir/constants.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/views.h"

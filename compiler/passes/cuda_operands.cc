@@ -1,7 +1,6 @@
 // Gives the products with constant weights the operands that tensor cores read best: weights that run along the depth,
 // and 16 bits where the model or the precision has no more. Constant folding computes the new weights.
 
-#include <algorithm>
 #include "compiler/ir/arithmetic.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/views.h"
@@ -11,23 +10,10 @@
 namespace vmx::compiler {
 namespace {
 
-bool onlyMoves(const Op& op) {
-  return op.is<op::Reshape, op::Reindex>() || (op.isStatic && op.is<op::Pad, op::Concat>());
-}
-bool isCast(const Op& op) { return op.is<op::Map>() && op.as<op::Map>()->op == ScalarOp::Cast; }
-
-/// The dtype that a value's elements were widened from.
-DType sourceTypeOf(Value value) {
-  if (!onlyMoves(value.op())) return isCast(value.op()) ? value.operand(0).dtype() : value.dtype();
-  const DType first = sourceTypeOf(value.operand(0));
-  auto agrees = [&](Value part) { return sourceTypeOf(part) == first; };
-  return !value.op().is<op::Concat>() || std::ranges::all_of(value.op().operands, agrees) ? first : value.dtype();
-}
-
 /// The cast goes before any views, where it joins the kernel that makes the elements.
 Value narrowed(Value value, DType dtype) {
   const Op& op = value.op();
-  if (isCast(op) && value.operand(0).dtype() == dtype) return value.operand(0);
+  if (isMap(value, ScalarOp::Cast) && value.operand(0).dtype() == dtype) return value.operand(0);
   if (dtype == value.dtype() || !onlyMoves(op)) return cast(value, dtype);
   std::vector<Value> operands;
   for (const Value operand : op.operands) operands.push_back(narrowed(operand, dtype));

@@ -2,13 +2,16 @@
 
 #include "compiler/ir/graph.h"
 
+// What the passes that arrange weights for a back end share.
 namespace vmx::compiler {
 
 /// Whether the op multiplies a matrix by constant weights, which no pass has arranged for a back end yet.
-inline bool isProjection(const Op& op) {
-  const auto* product = op.as<op::MatMul>();
-  return product != nullptr && !product->isArranged() && !op.isStatic && op.result().rank() == 2 &&
-         op.operands[1].op().isStatic;
-}
+bool isProjection(const Op& op);
+
+/// Whether the op only moves elements about, so that a cast may as well come before it.
+bool onlyMoves(const Op& op);
+
+/// The float of 16 bits that all of a value's elements were widened from, or else its own dtype.
+DType sourceTypeOf(Value value);
 
 }  // namespace vmx::compiler

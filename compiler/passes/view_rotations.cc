@@ -10,11 +10,9 @@
 namespace vmx::compiler {
 namespace {
 
-bool isNegation(Value value) { return value.op().is<op::Map>() && value.madeBy<op::Map>()->op == ScalarOp::Neg; }
-
 Value asView(Value whole) {
   const auto* concat = whole.madeBy<op::Concat>();
-  if (concat == nullptr || whole.op().operands.size() != 2 || !isNegation(whole.operand(0))) return {};
+  if (concat == nullptr || whole.op().operands.size() != 2 || !isMap(whole.operand(0), ScalarOp::Neg)) return {};
   const Value first = whole.operand(0).operand(0);
   const Value second = whole.operand(1);
   const Dim half = first.size(concat->axis);

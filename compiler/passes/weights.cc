@@ -23,19 +23,6 @@ bool feedsAttention(Value value, const Users& users, int depth = 0) {
   });
 }
 
-/// The type that the model stores the elements in, if they are only widened and moved about on their way to `value`.
-DType storedTypeOf(Value value) {
-  const Op& op = value.op();
-  if (const auto* map = op.as<op::Map>(); map != nullptr && map->op == ScalarOp::Cast) {
-    const DType from = op.operands[0].dtype();
-    return from == DType::F16 || from == DType::BF16 ? from : value.dtype();
-  }
-  if (!op.is<op::Reshape, op::Reindex, op::Concat>()) return value.dtype();
-  const DType first = storedTypeOf(op.operands[0]);
-  const auto isAlike = [&](Value part) { return storedTypeOf(part) == first; };
-  return std::ranges::all_of(std::span(op.operands).subspan(1), isAlike) ? first : value.dtype();
-}
-
 /// With 8 bits the codes lie evenly around 0. With 4 they span just a block's own range, which holds 0.
 BlockWeights inBlocks(Value weights, int bits) {
   constexpr int64_t kBlock = 32;
@@ -116,8 +103,8 @@ void packWeights(Graph& graph) {
       return blockProduct(product.operand(0), inBlocks(weights, graph.weights == WeightFormat::Int8 ? 8 : 4), true);
     }
     // narrowWeights would find the same, but only once all the weights had been widened in memory.
-    const DType stored = weights.dtype() == DType::F32 ? storedTypeOf(weights) : weights.dtype();
-    return graph.add(op::MatMul{.packed = true}, {product.operand(0), cast(panelsOf(weights), stored)}, product.type());
+    const Value panels = cast(panelsOf(weights), sourceTypeOf(weights));
+    return graph.add(op::MatMul{.packed = true}, {product.operand(0), panels}, product.type());
   });
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "compiler/shape/hash.h"
 #include "compiler/shape/proof.h"
 
 namespace vmx::compiler {
@@ -15,11 +16,10 @@ constexpr int kPositions = std::numeric_limits<IndexSet>::digits;
 
 size_t ShapeScope::NodeHash::operator()(const DimNode& node) const {
   size_t hash = static_cast<size_t>(node.kind) * 64 + node.number;
-  auto mix = [&](size_t value) { hash = (hash ^ value) * 0x9E3779B97F4A7C15 + (hash >> 32); };
-  for (const Dim operand : node.operands) mix(operand.hash());
+  for (const Dim operand : node.operands) mixInto(hash, operand.hash());
   for (const Term& term : node.terms) {
-    mix(term.coefficient);
-    for (const DimNode* factor : term.factors) mix(factor->id);
+    mixInto(hash, term.coefficient);
+    for (const DimNode* factor : term.factors) mixInto(hash, factor->id);
   }
   return hash;
 }
@@ -41,7 +41,8 @@ Dim ShapeScope::intern(DimNode node) {
   for (const Dim operand : node.operands) {
     if (!operand.isConstant()) node.depth = std::max(node.depth, operand.node()->depth + 1);
   }
-  if (node.depth > kMaxDepth) throw UserError(ErrorKind::Unsupported, "a size expression is nested more than {} deep", kMaxDepth);
+  if (node.depth > kMaxDepth)
+    throw UserError(ErrorKind::Unsupported, "a size expression is nested more than {} deep", kMaxDepth);
   return Dim(*nodes_.insert(std::move(node)).first);
 }
 

@@ -2,12 +2,11 @@
 
 #include "compiler/onnx/operators.h"
 #include "compiler/onnx/ops/convolve.h"
+#include "compiler/onnx/ops/floats.h"
 #include "compiler/onnx/ops/interpolation.h"
 
 namespace vmx::compiler {
 namespace {
-
-Value widened(Value x) { return x ? cast(x, accumulatorOf(x.dtype())) : x; }
 
 /// The number of groups that an attribute gives, which is required to divide `count`.
 int64_t groupsOf(const Node& node, std::string_view attribute, Dim count) {
@@ -69,7 +68,7 @@ Value qLinearConv(const Node& node) {
   const Value sums = integerConvolution(node, 2, 3, 5, biasOf(node, 8, node.input(3, 3).size(0)));
   const Value scale = node.scalarInput(1) * alongAxis(node, 4, sums, 1) / node.scalarInput(6);
   const Value zero = node.scalarInput(7);
-  const Value level = map(ScalarOp::Round, {cast(sums, DType::F32) * scale}) + cast(zero, DType::F32);
+  const Value level = roundToEven(cast(sums, DType::F32) * scale) + cast(zero, DType::F32);
   const Interval range = rangeOf(zero.dtype());
   return cast(min(max(level, static_cast<double>(range.min)), static_cast<double>(range.max)), zero.dtype());
 }

@@ -5,6 +5,7 @@
 
 #include "compiler/ir/convolution.h"
 #include "compiler/ir/quantized.h"
+#include "compiler/ir/scoped_origins.h"
 #include "compiler/shape/proof.h"
 
 namespace vmx::compiler {
@@ -12,23 +13,13 @@ namespace {
 
 constexpr int64_t kFewestFeaturesForProduct = 4;
 
-/// Marks the ops that are added while it lives as a composite, unless they are part of a user's.
-class CompositeLabel {
- public:
-  CompositeLabel(Graph& graph, const std::string& name) : graph_(graph), before_(graph.origins()) {
-    if (before_.empty() || !before_.front()->composite.empty()) return;
-    Origin origin = *before_.front();
-    origin.composite = name;
-    graph.setOrigins({graph.newOrigin(std::move(origin))});
-  }
-  CompositeLabel(const CompositeLabel&) = delete;
-  CompositeLabel& operator=(const CompositeLabel&) = delete;
-  ~CompositeLabel() { graph_.setOrigins(std::move(before_)); }
-
- private:
-  Graph& graph_;
-  std::vector<const Origin*> before_;
-};
+/// The current origins, marked as a composite unless they are part of a user's.
+std::vector<const Origin*> originsAsComposite(Graph& graph, const std::string& name) {
+  if (graph.origins().empty() || !graph.origins().front()->composite.empty()) return graph.origins();
+  Origin origin = *graph.origins().front();
+  origin.composite = name;
+  return {graph.newOrigin(std::move(origin))};
+}
 
 Value sumWindows(Value image, Value weights, const Slides& slides, Dim groupFeatures) {
   const int rank = image.rank();
@@ -74,7 +65,7 @@ Value convolve(Value image, Value weights, Value bias, const Slides& slides, int
   const Value filters = moveAxis(weights, 1, last);
   Value sums = isThin(weights, groups) ? Value() : convolveCodes(pixels, filters, slides, groups);
   if (!sums && (isThin(weights, groups) || image.dtype() != DType::F32)) {
-    const CompositeLabel label(image.graph(), "conv");
+    const ScopedOrigins label(image.graph(), originsAsComposite(image.graph(), "conv"));
     return addBias(sumWindows(image, weights, slides, groupFeatures), bias);
   }
   if (!sums) sums = convolution(pixels, filters, windowOf(slides), each(slides, &Slide::stops), groups);

@@ -34,7 +34,7 @@ Value range(const Node& node) {
   const DType dtype = start.dtype();
   if (isFloat(dtype)) {
     const Value step = checked(cast(delta, DType::F64), ~equal(delta, 0), "its step is 0");
-    const Value steps = map(ScalarOp::Ceil, {(cast(limit, DType::F64) - cast(start, DType::F64)) / step});
+    const Value steps = ceil((cast(limit, DType::F64) - cast(start, DType::F64)) / step);
     const Dim count =
         node.elements(checked(max(steps, 0), steps < static_cast<double>(kMaxElements), "it has no end"))[0];
     const DType wide = accumulatorOf(dtype);

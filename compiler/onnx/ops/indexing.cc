@@ -57,12 +57,7 @@ Value gatherElements(const Node& node) {
   const Value x = node.input(0);
   const Value indices = node.input(1);
   const int axis = node.axis(node.integer("axis"), x.rank());
-  const Message failure("indices of shape {} do not fit data of shape {}", indices.shape(), x.shape());
-  if (indices.rank() != x.rank()) node.fail(failure);
-  for (int other = 0; other < x.rank(); ++other) {
-    if (other != axis) node.require(isAtMost(indices.size(other), x.size(other)), failure);
-  }
-  const Value positions = checkedPositions(indices, x.size(axis));
+  const Value positions = checkedPositionsIn(x, indices, axis);
   return gather(x, indices.shape(), node.graph().scope().indices(indices.shape()), {axis}, {positions});
 }
 

@@ -16,7 +16,7 @@ Value alongSoftmaxAxis(const Node& node, const std::function<Value(Value, int)>&
 }
 
 Value logSoftmax(Value x, int axis) {
-  const Value wide = cast(x, accumulatorOf(x.dtype()));
+  const Value wide = widened(x);
   const Value shifted = wide - reduce(ScalarOp::Max, wide, {axis}, true);
   // The peak's 1 is kept out of the sum, where it would swallow the others.
   const Value isPeak = equal(shifted, 0);

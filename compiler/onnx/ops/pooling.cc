@@ -4,12 +4,11 @@
 
 #include "compiler/ir/selection.h"
 #include "compiler/onnx/operators.h"
+#include "compiler/onnx/ops/floats.h"
 #include "compiler/onnx/ops/sliding_window.h"
 
 namespace vmx::compiler {
 namespace {
-
-Value widened(Value x) { return cast(x, accumulatorOf(x.dtype())); }
 
 Shape windowOf(const Node& node) {
   const std::vector<int64_t> taps = node.integers("kernel_shape");
@@ -48,8 +47,7 @@ Value peakPositions(const Node& node, Value windows, Value peak, const Slides& s
 Results maxPool(const Node& node) {
   const Slides slides = slidesOf(node);
   const Value x = node.input(0);
-  const double lowest =
-      isFloat(x.dtype()) ? -std::numeric_limits<double>::infinity() : static_cast<double>(rangeOf(x.dtype()).min);
+  const double lowest = isFloat(x.dtype()) ? -kInfinity : static_cast<double>(rangeOf(x.dtype()).min);
   const Value windows = windowsOf(widened(x), slides, lowest);
   const Value peak = reduceTrailing(ScalarOp::Max, windows, x.rank());
   return {cast(peak, x.dtype()), node.hasOutput(1) ? peakPositions(node, windows, peak, slides) : Value()};

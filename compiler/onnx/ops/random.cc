@@ -4,6 +4,7 @@
 #include <bit>
 #include <numbers>
 
+#include "compiler/ir/control.h"
 #include "compiler/onnx/operators.h"
 #include "compiler/onnx/ops/floats.h"
 
@@ -22,7 +23,7 @@ Value mixed(Value x) {
 Dim seedOf(const Node& node) {
   // Dropout's seed is an integer and the others' a float; the kind that it is not reads as 0.
   if (node.has("seed")) return node.integer("seed") ^ std::bit_cast<int64_t>(node.real("seed"));
-  const Dim symbol = node.graph().scope().newSymbol({.origin = node.graph().origins().front()->label, .range = {}});
+  const Dim symbol = newSymbol(node.graph(), {});
   node.graph().addOp(op::Seed{{symbol}}, {}, {});
   return symbol;
 }

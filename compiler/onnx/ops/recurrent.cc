@@ -5,6 +5,7 @@
 
 #include "compiler/ir/control.h"
 #include "compiler/onnx/operators.h"
+#include "compiler/onnx/ops/floats.h"
 
 namespace vmx::compiler {
 namespace {
@@ -161,7 +162,6 @@ class Layer {
   }
 
  private:
-  static Value widened(Value x) { return cast(x, accumulatorOf(x.dtype())); }
   Value fromLayout(Value x) const { return node_.flag("layout") ? moveAxis(x, 0, 1) : x; }
 
   /// One direction's share of an input; empty if that is omitted.

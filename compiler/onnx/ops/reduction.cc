@@ -8,12 +8,6 @@
 namespace vmx::compiler {
 namespace {
 
-/// From 0 on, for an axis that may count from the back and be known only at run time.
-Dim checkedAxis(const Node& node, Dim axis, int rank) {
-  node.require(isWithin(axis, -rank, rank), {"the axis {} is out of range for rank {}", axis, rank});
-  return select(isLess(axis, 0), axis + rank, axis);
-}
-
 /// The axes that a node reduces. Each has a condition, so those chosen at run time need no branch.
 class ReducedAxes {
  public:
@@ -23,7 +17,7 @@ class ReducedAxes {
     const bool all = given.empty() && !node.flag("noop_with_empty_axes");
     isReduced_.assign(rank, all ? 1 : 0);
     for (const Dim each : given) {
-      const Dim axis = checkedAxis(node, each, rank);
+      const Dim axis = node.positionOf(each, rank);
       for (int k = 0; k < rank; ++k) isReduced_[k] = either(isReduced_[k], isEqual(axis, k));
     }
     Dim distinct = 0;
@@ -113,7 +107,7 @@ Value positionOfExtreme(const Node& node, ScalarOp extreme) {
 
 Value cumulative(const Node& node, ScalarOp combine) {
   Value x = node.input(0, 1);
-  const Dim given = checkedAxis(node, node.elements(node.scalarInput(1))[0], x.rank());
+  const Dim given = node.positionOf(node.elements(node.scalarInput(1))[0], x.rank());
   if (!given.isConstant()) {
     Shape around = {1, 1, 1};
     for (int k = 0; k < x.rank(); ++k) {

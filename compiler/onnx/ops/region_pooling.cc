@@ -5,6 +5,7 @@
 
 #include <limits>
 
+#include "compiler/onnx/ops/floats.h"
 #include "compiler/onnx/ops/interpolation.h"
 #include "compiler/onnx/ops/sliding_window.h"
 
@@ -13,8 +14,6 @@ namespace {
 
 constexpr int kResultRank = 4;
 constexpr int kRank = 6;
-
-Value ceil(Value x) { return map(ScalarOp::Ceil, {x}); }
 
 Value imageOf(const Node& node) {
   const Value x = node.input(0);
@@ -101,7 +100,7 @@ Value roiAlign(const Node& node) {
     return cast(reduceTrailing(ScalarOp::Add, terms, kResultRank) / max(samples, 1), x.dtype());
   }
   // ONNX takes the largest weighted corner, and not the largest interpolated sample.
-  const Value terms = where(isWanted, combineAll(ScalarOp::Max, corners), -std::numeric_limits<double>::infinity());
+  const Value terms = where(isWanted, combineAll(ScalarOp::Max, corners), -kInfinity);
   return cast(where(samples > 0, reduceTrailing(ScalarOp::Max, terms, kResultRank), 0.0), x.dtype());
 }
 

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "compiler/emit/evaluate.h"
+#include "compiler/onnx/ops/floats.h"
 #include "compiler/onnx/ops/interpolation.h"
 #include "compiler/onnx/ops/sliding_window.h"
 #include "compiler/shape/division.h"
@@ -73,7 +74,7 @@ class Resizer {
     if (outside) y = where(outside, cast(scalar(graph_, DType::F32, node_.real("extrapolation_value")), y.dtype()), y);
     if (isFloat(x_.dtype()) || y.dtype() == x_.dtype()) return cast(y, x_.dtype());
     const Interval range = rangeOf(x_.dtype());
-    y = min(max(map(ScalarOp::Round, {y}), static_cast<double>(range.min)), static_cast<double>(range.max));
+    y = min(max(roundToEven(y), static_cast<double>(range.min)), static_cast<double>(range.max));
     return cast(y, x_.dtype());
   }
 
@@ -189,7 +190,6 @@ class Resizer {
   }
 
   Value rounded(Value place, Value scale) const {
-    auto ceil = [](Value value) { return map(ScalarOp::Ceil, {value}); };
     if (isOld_) return where(scale < 1, ceil(place), floor(place));
     if (rounding_ == "floor") return floor(place);
     if (rounding_ == "ceil") return ceil(place);
@@ -213,7 +213,7 @@ class Resizer {
     const Value density = antialiases ? min(cast(stretch.scale, dtype_), 1) : number(1);
     Dim reach = radius;
     if (antialiases) {
-      const Dim wanted = node_.elements(map(ScalarOp::Ceil, {number(radius) / density}))[0];
+      const Dim wanted = node_.elements(ceil(number(radius) / density))[0];
       reach = clamp(wanted, radius, (2 * stretch.from + 2) * radius);  // more only when the output is empty
     }
 

@@ -1,6 +1,7 @@
 // Operators that read an image at computed coordinates.
 
 #include "compiler/onnx/operators.h"
+#include "compiler/onnx/ops/floats.h"
 #include "compiler/onnx/ops/interpolation.h"
 #include "compiler/onnx/ops/region_pooling.h"
 #include "compiler/onnx/ops/resize.h"
@@ -33,7 +34,7 @@ std::vector<Tap> gridTaps(const Node& node, Value coordinate, Dim size) {
     return {clampedPosition(position, size), weight};
   };
 
-  if (mode == "nearest") return {tap(map(ScalarOp::Round, {place}), {})};
+  if (mode == "nearest") return {tap(roundToEven(place), {})};
   const Value low = floor(place);
   const Value part = place - low;
   if (mode == "linear" || mode == "bilinear") return {tap(low, 1 - part), tap(low + 1, part)};

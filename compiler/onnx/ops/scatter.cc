@@ -41,13 +41,9 @@ Value scatterElements(const Node& node) {
   const Value x = node.input(0);
   const Value indices = node.input(1);
   const int axis = node.axis(node.integer("axis"), x.rank());
-  const Message failure("indices of shape {} do not fit data of shape {}", indices.shape(), x.shape());
-  if (indices.rank() != x.rank()) node.fail(failure);
-  for (int other = 0; other < x.rank(); ++other) {
-    if (other != axis) node.require(isAtMost(indices.size(other), x.size(other)), failure);
-  }
+  const Value positions = checkedPositionsIn(x, indices, axis);
   const Value updates = conform(node.input(2), indices.shape(), "'updates'");
-  return scatterReducing(node, x, axis, checkedPositions(indices, x.size(axis)), updates);
+  return scatterReducing(node, x, axis, positions, updates);
 }
 
 /// The indexed axes are taken as one, and so are the others.

@@ -2,6 +2,7 @@
 
 #include "compiler/ir/selection.h"
 
+#include "compiler/ir/control.h"
 #include "compiler/onnx/operators.h"
 #include "compiler/shape/proof.h"
 
@@ -11,11 +12,7 @@ namespace {
 /// An int64 scalar that lies between 0 and `most`, as a size.
 Dim readCount(const Node& node, Value count, Dim most) {
   if (count.op().isStatic || elementsOf(count)) return max(node.elements(count)[0], 0);
-  Graph& graph = node.graph();
-  const Dim symbol = graph.scope().newSymbol(
-      {.origin = graph.origins().front()->label, .range = {0, std::min(intervalOf(most).max, kMaxElements)}});
-  graph.addOp(op::Read{{symbol}}, {count}, {});
-  return symbol;
+  return readNumber(count, {0, std::min(intervalOf(most).max, kMaxElements)});
 }
 
 Value flattened(Value x) { return reshape(x, {x.count()}); }

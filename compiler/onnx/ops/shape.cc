@@ -86,8 +86,7 @@ Shape withOnesAt(const Node& node, const Shape& sizes, std::vector<Dim> axes) {
   const int64_t rank = std::ssize(sizes) + std::ssize(axes);
   const Message repeats("the axes {} name one twice", axes);
   for (auto axis = axes.begin(); axis != axes.end(); ++axis) {
-    node.require(isWithin(*axis, -rank, rank), {"the axis {} is out of range for rank {}", *axis, rank});
-    *axis = *axis + isLess(*axis, 0) * rank;
+    *axis = node.positionOf(*axis, static_cast<int>(rank));
     for (const Dim earlier : std::span(axes.begin(), axis)) node.require(isNot(isEqual(earlier, *axis)), repeats);
   }
   Shape shape;
