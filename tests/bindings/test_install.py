@@ -7,15 +7,9 @@ import subprocess
 
 import pytest
 
-from support import BIN, ROOT
+from support import BIN, ROOT, call
 
 SCALED = ["1", "20", "300", "4", "50", "600"]
-
-
-def call(*command, **options):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ assert len(compiled.launches) == 1
 from support.compare import assert_gives, assert_matches_onnxruntime, assert_same, run_onnxruntime
 from support.compiled import DEVICES, CompiledModel, compile_model
 from support.models import floats, integers, model_from_text
-from support.tools import BIN, ROOT, Refusal, run_tool
+from support.tools import BIN, ROOT, Refusal, call, run_tool
 
 __all__ = [
     "BIN",
@@ -19,6 +19,7 @@ __all__ = [
     "assert_gives",
     "assert_matches_onnxruntime",
     "assert_same",
+    "call",
     "compile_model",
     "floats",
     "integers",

@@ -28,3 +28,10 @@ def run_tool(name, *arguments, under=()):
     if done.returncode:
         raise AssertionError(f"{name} ended with status {done.returncode}:\n{done.stderr}")
     return done.stdout
+
+
+def call(*command, **options):
+    """Runs any other program, which must succeed, and returns its standard output."""
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
