@@ -5,10 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import onnx
 
 from benchmarks.catalogue.decoders import SMOLLM2
-from benchmarks.catalogue.model import Model
+from benchmarks.catalogue.model import Feeds, Model
 from benchmarks.catalogue.sources import Source, published
 from benchmarks.catalogue.text import MINILM
 from benchmarks.catalogue.vision import RESNET50
@@ -22,6 +23,18 @@ def smollm2_in_blocks(path: Path) -> None:
     quantiser = library.MatMulNBitsQuantizer(model, block_size=32, is_symmetric=True, accuracy_level=4)
     quantiser.process()
     onnx.save(quantiser.model.model, path)
+
+
+def step_after_a_prompt(random: np.random.Generator, batch: int, new: int, past: int) -> Feeds:
+    """With the cache that the fp32 model gives. On a random one, the smallest rounding changes the whole result."""
+    import onnxruntime
+
+    feeds = SMOLLM2.make_inputs(random, batch, new, past)
+    if past == 0:
+        return feeds
+    session = onnxruntime.InferenceSession(SMOLLM2.path())
+    _, *cache = session.run(None, SMOLLM2.make_inputs(random, batch, past, 0))
+    return feeds | dict(zip([name for name in feeds if name.startswith("past_")], cache, strict=True))
 
 
 def resnet50_calibrated(path: Path) -> None:
@@ -46,7 +59,10 @@ def quantised(model: Model, kind: str, description: str, source: Source) -> Mode
 
 
 MODELS = [
-    quantised(SMOLLM2, "int4", "with MatMulNBits: blocks of 32, accuracy level 4", smollm2_in_blocks),
+    replace(
+        quantised(SMOLLM2, "int4", "with MatMulNBits: blocks of 32, accuracy level 4", smollm2_in_blocks),
+        make_inputs=step_after_a_prompt,
+    ),
     quantised(
         MINILM,
         "int8",
