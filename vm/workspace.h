@@ -50,7 +50,7 @@ class Workspace {
  private:
   struct Region {
     Block block;
-    int64_t bytes = 0;  // the most that was asked of it
+    int64_t bytes = 0;                   // the most that was asked of it
     std::shared_ptr<std::byte> guarded;  // in place of the block, and exactly `bytes` long
   };
 

@@ -1,7 +1,7 @@
 #include "compiler/cuda/schedules.h"
 
-#include "compiler/ir/ops.h"
 #include "compiler/cuda/backend.h"
+#include "compiler/ir/ops.h"
 
 namespace vmx::compiler::cuda {
 

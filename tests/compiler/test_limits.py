@@ -1,4 +1,4 @@
-"""A model past a stated limit is refused for that reason, within a cap on memory and on time. One at the limit works."""
+"""A model past a stated limit is refused for that reason, under a cap on memory and time. One at the limit works."""
 
 import re
 
@@ -81,7 +81,9 @@ def test_graph_size(refusal):
 def test_expression_size(refusal):
     """The product of k sums of two sizes has 2^k terms."""
     inputs = ", ".join(f"float[a{k}] x{k}, float[b{k}] y{k}" for k in range(40))
-    body = " ".join(f"c{k} = Concat <axis=0> (x{k}, y{k}) s{k} = Shape (c{k}) p{k + 1} = Mul (p{k}, s{k})" for k in range(40))
+    body = " ".join(
+        f"c{k} = Concat <axis=0> (x{k}, y{k}) s{k} = Shape (c{k}) p{k + 1} = Mul (p{k}, s{k})" for k in range(40)
+    )
     assert "4096 terms" in refusal(f"main ({inputs}) => (int64[1] p40) <int64[1] p0 = {{1}}> {{ {body} }}")
 
 
@@ -89,7 +91,9 @@ def test_expression_depth(refusal):
     """Each step drops an element if there is one, and adds any number, so its size holds the one before."""
     body = " ".join(f"a{k} = Slice (x{k}, one, end) x{k + 1} = Concat <axis=0> (a{k}, more)" for k in range(5000))
     constants = f"<int64[1] one = {{1}}, int64[1] end = {{{2**63 - 1}}}>"
-    assert "more than 256 deep" in refusal(f"main (float[n] x0, float[m] more) => (float[k] x5000) {constants} {{ {body} }}")
+    assert "more than 256 deep" in refusal(
+        f"main (float[n] x0, float[m] more) => (float[k] x5000) {constants} {{ {body} }}"
+    )
 
 
 @pytest.mark.parametrize("size", [2**25, 2**32, 2**62])

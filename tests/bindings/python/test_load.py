@@ -36,7 +36,9 @@ def serve(growth):
 
     def call(seed, runs):
         random = np.random.default_rng(seed)
-        for first, rows in zip(random.integers(0, 1000, runs), (1001 ** random.random(runs)).astype(int) - 1, strict=True):
+        for first, rows in zip(
+            random.integers(0, 1000, runs), (1001 ** random.random(runs)).astype(int) - 1, strict=True
+        ):
             assert np.array_equal(model.run([x[first : first + rows]])[0], kept[before[first] : before[first + rows]])
 
     with ThreadPoolExecutor(THREADS) as pool:
