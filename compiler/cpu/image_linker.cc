@@ -35,6 +35,16 @@ void runLld(const std::vector<std::string>& arguments) {
   }
 }
 
+/// lld writes through a mapping, where a full disk is a signal and not an error. So a file as large as the image can be
+/// is written first.
+void checkRoom(const std::filesystem::path& output, std::span<const std::vector<char>> objects) {
+  static constexpr std::array<std::byte, 4 * kPageBytes> kHeaders = {};
+  std::vector<Bytes> pieces = {kHeaders};
+  for (const std::vector<char>& object : objects) pieces.push_back(std::as_bytes(std::span(object)));
+  writeFile(output, pieces);
+  std::filesystem::remove(output);
+}
+
 std::vector<uint64_t> findEntries(std::span<const std::byte> image, const std::vector<std::string>& names) {
   const llvm::StringRef data(reinterpret_cast<const char*>(image.data()), image.size());
   const auto elf = unwrap(llvm::object::ELF64LEObjectFile::create({data, "image"}));
@@ -69,6 +79,7 @@ LinkedImage linkImage(std::span<const std::vector<char>> objects, const std::vec
     arguments.push_back((folder / fmt::format("{}.o", i)).string());
     writeFile(arguments.back(), std::array{std::as_bytes(std::span(objects[i]))});
   }
+  checkRoom(output, objects);
   runLld(arguments);
 
   const Mapping linked = Mapping::ofFile(output);

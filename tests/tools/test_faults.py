@@ -1,5 +1,6 @@
 """The commands on a machine that fails them: a disk that fills, a kill, and a CPU that is older than the file."""
 
+import re
 import signal
 import subprocess
 
@@ -7,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 
-from support import BIN, Refusal, compile_model, floats, model_from_text, run_onnxruntime, run_tool
+from support import BIN, ROOT, Refusal, compile_model, floats, model_from_text, run_onnxruntime, run_tool
 from support.networks import resnet
 
 CPUS = {"x86-64-v2": "Nehalem", "x86-64-v3": "Haswell"}
@@ -24,11 +25,29 @@ def recompile(tmp_path):
 
 def test_a_full_disk_leaves_the_old_file(recompile, tmp_path):
     """A limit on the size of files fails a write halfway, as a full disk does."""
-    limited = ("env", "--ignore-signal=XFSZ", "prlimit", f"--fsize={8 << 20}")
+    limited = ("prlimit", f"--fsize={8 << 20}")
     with pytest.raises(Refusal, match=r"cannot write '.*model\.vmx': File too large"):
         run_tool("vm-compile", *recompile, under=limited)
     assert (tmp_path / "model.vmx").read_text() == "old"
     assert {path.name for path in tmp_path.iterdir()} == {"model.onnx", "model.vmx"}
+
+
+def test_a_full_disk_is_reported_wherever_it_is_met(tmp_path):
+    """The limit rises through the sizes of the linked images and of the file."""
+    failed = set()
+    for limit in range(1 << 10, 40 << 10, 1 << 10):
+        try:
+            run_tool(
+                "vm-compile",
+                ROOT / "examples/scale.onnxtxt",
+                "-o",
+                tmp_path / "a.vmx",
+                under=("prlimit", f"--fsize={limit}"),
+            )
+        except Refusal as refusal:
+            failed.add(re.search(r"cannot write '.*/(.*)': File too large", str(refusal))[1])
+    assert failed >= {"image", "a.vmx"}
+    assert "float32" in run_tool("vm-run", tmp_path / "a.vmx", "--verify")
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
