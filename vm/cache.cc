@@ -4,6 +4,8 @@
 
 #include "vm/cache.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <atomic>
 #include <mutex>
@@ -46,9 +48,12 @@ struct Registry {
   std::unordered_map<const void*, std::weak_ptr<Slab>> slabs;
 };
 
-// Never destroyed, since outputs may be released while the process exits.
+// Never destroyed, since outputs may be released while the process exits. A fork waits for the lock, so that no child
+// starts with it held by a thread that the child lacks.
 Registry& registry() {
   static auto* const instance = new Registry;
+  constexpr auto kUnlock = [] { instance->mutex.unlock(); };
+  [[maybe_unused]] static const int registered = pthread_atfork([] { instance->mutex.lock(); }, kUnlock, kUnlock);
   return *instance;
 }
 
