@@ -138,8 +138,10 @@ class Graph:
             raise RejectedError
         gives = []
         for name, arrays in zip(names, evaluate(node, reads), strict=True):
+            if max(array.size for array in arrays) > MOST_ELEMENTS or arrays[0].ndim > 6:
+                raise RejectedError
             peak = np.max([np.abs(array.astype(np.float64)).max(initial=0) for array in arrays])
-            if not peak < 500 or max(array.size for array in arrays) > MOST_ELEMENTS or arrays[0].ndim > 6:
+            if not peak < 500:
                 raise RejectedError
             is_exact = (
                 has_exact_operands and operator not in ROUNDING and all((each * 64.0 % 1 == 0).all() for each in arrays)

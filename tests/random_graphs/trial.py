@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import os
+import resource
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -80,6 +81,7 @@ def report_on(seed, target=None):
 
 def try_seeds(seeds, target, progress, failures):
     """The last two are numbers in shared memory."""
+    resource.setrlimit(resource.RLIMIT_DATA, (4 << 30, 4 << 30))  # a step may propose a result of any size
     for seed in seeds:
         progress.value = seed
         if report := report_on(seed, target):
