@@ -1,5 +1,7 @@
 #include "compiler/ir/constants.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "compiler/ir/arithmetic.h"
@@ -27,7 +29,11 @@ Value constant(Graph& graph, Type type, Blob data) {
 }
 
 Value scalar(Graph& graph, DType dtype, double value) {
-  if (!isFloat(dtype)) return fromElements(graph, {dtype, {}}, {static_cast<int64_t>(value)});
+  if (!isFloat(dtype)) {
+    const bool fits = value >= -0x1p63 && value < 0x1p63;
+    if (!fits) graph.fail({"it needs {} as an integer, and none holds that", fmt::to_string(value)});
+    return fromElements(graph, {dtype, {}}, {static_cast<int64_t>(value)});
+  }
   if (dtype == DType::F64) return constant(graph, {dtype, {}}, Blob::of(std::vector{value}));
   return cast(constant(graph, {DType::F32, {}}, Blob::of(std::vector{static_cast<float>(value)})), dtype);
 }

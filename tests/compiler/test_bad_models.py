@@ -39,6 +39,12 @@ def test_a_wrong_node_is_named(inputs, node, message):
         compile_model(f"main ({inputs}) => (float[?] y) {{ y = {node} }}")
 
 
+def test_statistics_are_not_kept_as_integers():
+    text = "main (float[2] a) => (float[2] y, int32[1] mean) { y, mean = LayerNormalization <stash_type = 6> (a, a) }"
+    with pytest.raises(Refusal, match="'stash_type' must be a floating-point type"):
+        compile_model(text)
+
+
 def test_inputs_must_keep_the_contract():
     model = compile_model(ADD, "--dim", "n=2..8")
     with pytest.raises(Refusal, match=r"input 'b' axis 0 is 7, but 'n' is 5 \(from input 'a' axis 0\)"):

@@ -128,6 +128,7 @@ Results layerNormalization(const Node& node) {
 
   const std::vector<int> axes = axesFrom(axis, x.rank());
   const Value stashed = cast(x, node.dtype("stash_type"));
+  if (!isFloat(stashed.dtype())) node.fail("its attribute 'stash_type' must be a floating-point type");
   const Value average = mean(stashed, axes, true);
   const Value deviation = stashed - average;
   return {y, average, 1 / sqrt(mean(deviation * deviation, axes, true) + epsilon)};
