@@ -12,11 +12,11 @@ namespace vmx {
 /// Such as "float32[batch, 3, ?]".
 std::string describeType(const fb::TensorT& tensor);
 
-/// Such as "'ids', 'mask'".
+/// Such as "'ids', 'mask'", or "none".
 std::string listNames(const auto& items) {
   std::string names;
-  for (const auto& item : items) names += (names.empty() ? "'" : ", '") + item->name + "'";
-  return names;
+  for (const auto& item : items) names.append(names.empty() ? "'" : ", '").append(item->name).append("'");
+  return names.empty() ? "none" : names;
 }
 
 /// Such as "com.example.Keep".

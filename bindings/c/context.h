@@ -60,8 +60,7 @@ size_t indexOf(const auto& items, std::string_view name, const char* noun) {
   for (size_t i = 0; i < items.size(); ++i) {
     if (items[i]->name == name) return i;
   }
-  throw UserError(ErrorKind::InvalidArgument, "the model has no {} '{}'; it has {}", noun, name,
-                  items.empty() ? "none" : listNames(items));
+  throw UserError(ErrorKind::InvalidArgument, "the model has no {} '{}'; it has {}", noun, name, listNames(items));
 }
 
 }  // namespace vmx::capi

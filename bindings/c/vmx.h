@@ -4,9 +4,8 @@
 //             it stores NULL in a handle that it would have made. No function aborts, prints or throws, and every
 //             handle still works after a failure. A getter given NULL or an index out of range returns NULL or 0.
 // Ownership.  Free each handle with its own function, which accepts NULL, in any order. A const pointer that the
-// library
-//             returns belongs to the handle that it came from. The library keeps no pointer that it is given, but for
-//             output buffers and the `user` of a callback.
+//             library returns belongs to the handle that it came from. The library keeps no pointer that it is given,
+//             but for output buffers and the `user` of a callback.
 // Threads.    Any number of threads may share a program, and options that none of them changes. A context serves one
 //             thread at a time; only vmx_context_cancel may be called meanwhile.
 // Structs.    Those that the library hands out singly may gain members at their end.

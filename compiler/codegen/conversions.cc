@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include "format/error.h"
+#include "format/narrow_float.h"
 
 namespace vmx::compiler {
 namespace {
@@ -13,31 +13,6 @@ constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 constexpr int kSingleFraction = 23;
 constexpr int kSingleBias = 127;
 constexpr int kSingleInfinity = 0x7f800000;
-
-/// Which codes are not numbers.
-enum class Specials : uint8_t { Ieee, LastIsNan, NegativeZeroIsNan, None };
-
-struct NarrowFormat {
-  int fractionBits;
-  int bias;
-  Specials specials;
-  double largest;
-};
-
-NarrowFormat formatOf(DType dtype) {
-  switch (dtype) {
-    case DType::F16: return {10, 15, Specials::Ieee, 65504};
-    case DType::BF16: return {7, 127, Specials::Ieee, 0x1.fep127};
-    case DType::F8E4M3FN: return {3, 7, Specials::LastIsNan, 448};
-    case DType::F8E4M3FNUZ: return {3, 8, Specials::NegativeZeroIsNan, 240};
-    case DType::F8E5M2: return {2, 15, Specials::Ieee, 57344};
-    case DType::F8E5M2FNUZ: return {2, 16, Specials::NegativeZeroIsNan, 57344};
-    case DType::F6E2M3: return {3, 1, Specials::None, 7.5};
-    case DType::F6E3M2: return {2, 3, Specials::None, 28};
-    case DType::F4E2M1: return {1, 1, Specials::None, 6};
-    default: throw InternalError("{} is no narrow float with a sign", nameOf(dtype));
-  }
-}
 
 bool isNarrowFloat(DType dtype) { return isFloat(dtype) && bitsOf(dtype) < 32; }
 
@@ -53,7 +28,7 @@ Val decodeFloat(Val bits, DType dtype) {
   if (dtype == DType::F8E8M0) {
     return select(equal(bits, 255), kNan, max(bitcast(bits << kSingleFraction, Kind::F32), 0x1p-127));
   }
-  const auto [fraction, bias, specials, largest] = formatOf(dtype);
+  const auto [fraction, bias, specials, largest] = narrowFormatOf(dtype);
   const int signBit = 1 << (bitsOf(dtype) - 1);
   const Val magnitude = bits & (signBit - 1);
   const Val aligned = magnitude << (kSingleFraction - fraction);
@@ -70,7 +45,7 @@ Val encodeFloat(Val x, DType dtype) {
   if (hasInstructions(x, dtype)) return narrowToHalf(x);
   if (dtype == DType::BF16) return bitcast(x, Kind::I32) >> 16;
   if (dtype == DType::F8E8M0) return bitcast(x, Kind::I32) >> kSingleFraction;
-  const auto [fraction, bias, specials, largest] = formatOf(dtype);
+  const auto [fraction, bias, specials, largest] = narrowFormatOf(dtype);
   const int signBit = 1 << (bitsOf(dtype) - 1);
   const Val size = abs(x);
   const Val aligned = bitcast(size, Kind::I32) >> (kSingleFraction - fraction);
@@ -92,7 +67,7 @@ Val roundFloat(Val x, DType dtype) {
     return bitcast(select(isNan(x), bits | 0x400000, bits + 0x7fff + ((bits >> 16) & 1)) & ~0xffff, Kind::F32);
   }
   // Adding a number whose last place is the dtype's lets the hardware round.
-  const auto [fraction, bias, specials, largest] = formatOf(dtype);
+  const auto [fraction, bias, specials, largest] = narrowFormatOf(dtype);
   const Val binade = bitcast(bits & bitcast(Val(kInfinity).like(x), bits.kind()), x.kind());
   const Val shifter = min(max(binade, std::ldexp(1, 1 - bias)), std::ldexp(1, std::ilogb(largest) + 1)) *
                       std::ldexp(1, (isSingle ? kSingleFraction : 52) - fraction);

@@ -4,8 +4,7 @@
 #include "format/dtype.h"
 
 // How generated code holds each dtype. A narrow float is held as the float32 of the same value, and a narrow integer
-// as the int8. All is plain arithmetic, so no target needs a library; only CUDA converts float16 by
-// instruction.
+// as the int8. All is plain arithmetic, so no target needs a library; only CUDA converts float16 by instruction.
 namespace vmx::compiler {
 
 /// How an element lies in memory.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <span>
 
 #include "compiler/codegen/conversions.h"
@@ -11,6 +12,11 @@ namespace vmx::compiler {
 
 /// `from` is the dtype of the last operand, and `to` that of the result.
 Val applyScalarOp(ScalarOp op, std::span<const Val> operands, DType from, DType to);
+/// One step of a reduction or a scan.
+inline Val combined(ScalarOp combine, DType dtype, Val a, Val b) {
+  return applyScalarOp(combine, std::array{a, b}, dtype, dtype);
+}
+
 /// The value that Add, Mul, Min or Max leaves its other operand unchanged with.
 Val neutralElement(Code& code, ScalarOp combine, DType dtype);
 

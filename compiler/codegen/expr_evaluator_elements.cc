@@ -91,7 +91,7 @@ Val ExprEvaluator::computeReduce(Expr expr) {
   // Several vectors at a time keep the additions from waiting for one another.
   constexpr int kChains = 4;
   if (!acrossLanes && widest_ > 1 && floorMod(extents[last], count * kChains) == 0) count *= kChains;
-  auto combine = [&](Val a, Val b) { return applyScalarOp(expr->op, std::array{a, b}, expr->dtype, expr->dtype); };
+  auto combine = [&](Val a, Val b) { return combined(expr->op, expr->dtype, a, b); };
   const Val neutral = splat(neutralElement(code_, expr->op, expr->dtype), count);
 
   hoist(body, indexBit(position::kGathered) - indexBit(position::kReduction));

@@ -170,14 +170,11 @@ std::vector<Stage> planCpuStages(const AttentionSpec& attention, const StageCont
   if (stages.empty()) isFew = 0;
   if (isFew == 1) return stages;
 
-  const Dim heads = elementCount(attention.batch);
-  const Dim features = attention.depth + attention.width;
-  stages.push_back({"",
-                    {.items = elementCount(itemsOf(attention)) * isNot(isFew),
-                     .scratchBytes = Scratch(attention).end * sizeof(float),
-                     .flops = heads * attention.queries * attention.keys * features * 2,
-                     .bytes = heads * (attention.queries + attention.keys) * features * sizeof(float)},
-                    CpuCode{[attention, sharing](Evaluator& e) { AttentionSchedule(e, attention, sharing).emit(); }}});
+  LaunchPlan plan = costOf(attention);
+  plan.items = elementCount(itemsOf(attention)) * isNot(isFew);
+  plan.scratchBytes = Scratch(attention).end * sizeof(float);
+  stages.push_back(
+      {"", plan, CpuCode{[attention, sharing](Evaluator& e) { AttentionSchedule(e, attention, sharing).emit(); }}});
   return stages;
 }
 

@@ -6,6 +6,7 @@
 // second-level cache while the block's tiles pass over them and fetch the next.
 
 #include "compiler/cpu/conv_parts.h"
+#include "compiler/cpu/streaming.h"
 #include "compiler/cpu/window_tile.h"
 #include "compiler/shape/proof.h"
 
@@ -16,7 +17,6 @@ constexpr int64_t kBlockPixels = 240;
 constexpr int64_t kPieceDepth = 512;
 constexpr int64_t kTableLength = kBlockPixels + kMostWindowRows;
 constexpr int64_t kFewestChannelsForRuns = 5;
-constexpr int64_t kLineFloats = 16;
 /// Room for the lines of a tile's next windows, of its results, and of what its tail reads.
 constexpr int64_t kFetchListLength = kPieceDepth + kMostWindowRows;
 constexpr size_t kMostFetchedOperands = 4;
@@ -42,8 +42,7 @@ std::optional<Store> flatStoreOf(const ConvSpec& conv, ShapeScope& scope, ExprPo
   bool divides = false;
   auto flat = [&](Dim dim) {
     dim = substituteIndices(dim, at);
-    forEachAtom(dim,
-                [&](const DimNode& atom) { divides = divides || (atom.kind == DimKind::Div && Dim(atom).uses(0)); });
+    divides = divides || !divisionsOf(dim, indexBit(0)).empty();
     return dim;
   };
   const Store store = {conv.store.buffer, flat(conv.store.offset), pool.mapDims(conv.store.value, flat)};

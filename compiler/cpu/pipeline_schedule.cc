@@ -8,6 +8,7 @@
 #include "compiler/cpu/conv_parts.h"
 #include "compiler/cpu/nest_forms.h"
 #include "compiler/cpu/schedules.h"
+#include "compiler/cpu/streaming.h"
 
 namespace vmx::compiler {
 namespace {
@@ -189,7 +190,6 @@ std::vector<Stage> planCpuStages(const PipelineSpec& pipeline, const StageContex
     stage.plan.bytes = stage.plan.bytes + plan.stage.plan.bytes;
     stage.sizes = join(stage.sizes, plan.stage.sizes);
   }
-  constexpr int64_t kLineFloats = 16;
   Dim floats = ceilDiv(stage.plan.scratchBytes, kLineFloats * sizeof(float)) * kLineFloats;
   for (size_t k = 0; k + 1 < plans.size(); ++k) {
     const Dim unit = plans[k].thingSize * (std::holds_alternative<ConvSpec>(plans[k].spec) ? kUnitPixels : 1);

@@ -21,7 +21,7 @@ void emitSchedule(Evaluator& e, const ScanSpec& scan) {
       e.code().loop(e(scan.loops.back()), [&](Val column) {
         e.at(static_cast<int>(row.size()), column, [&] {
           const Val element = e(scan.input);
-          total.set(applyScalarOp(scan.combine, std::array{total.get(), element}, dtype, dtype));
+          total.set(combined(scan.combine, dtype, total.get(), element));
           e.withResult(total.get(), [&] { e.store(scan.store); });
         });
       });

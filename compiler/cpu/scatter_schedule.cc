@@ -18,9 +18,8 @@ Shape itemsOf(const ScatterSpec& scatter) {
 }  // namespace
 
 LaunchPlan planLaunch(const ScatterSpec& scatter) {
-  LaunchPlan plan = costOf(scatter.position, scatter.loops);
+  LaunchPlan plan = costOf(scatter);
   plan.items = elementCount(itemsOf(scatter));
-  plan.bytes = plan.bytes + elementCount(scatter.loops) * bytesOf(scatter.store.value->dtype) * 2;
   return plan;
 }
 

@@ -8,6 +8,7 @@
 namespace vmx::compiler {
 
 inline constexpr int64_t kCacheLineBytes = 64;
+inline constexpr int64_t kLineFloats = kCacheLineBytes / sizeof(float);
 
 /// Asks for as many `bytes` as the caller is reading at `address`, from further on but before `end`. They are a power
 /// of two from a cache line to a page.

@@ -46,17 +46,6 @@ void splitCondition(Dim condition, IndexSet alongRow, WindowNest& window) {
   side = both(side, condition);
 }
 
-/// `root` with the Result in the place of `node`.
-Expr withResultFor(Expr node, Expr root, ExprPool& pool) {
-  std::unordered_map<Expr, Expr> rebuilt = {{node, pool.result(node->dtype)}};
-  forEachNode(root, [&](Expr old) {
-    ExprNode copy = *old;
-    for (Expr& operand : copy.operands) operand = rebuilt.at(operand);
-    rebuilt.emplace(old, pool.intern(std::move(copy)));
-  });
-  return rebuilt.at(root);
-}
-
 /// A column of the image under a tile.
 struct Column {
   Dim offset;  // from the sample of the tile's first stop and tap
@@ -77,7 +66,8 @@ class WindowSchedule {
         stops_(static_cast<int>(std::clamp<int64_t>(intervalOf(nest.loops[row_]).max, 1, kTileStops))),
         channels_{.position = row_ + 1, .extent = nest.loops.back(), .lanes = e.lanesFor(nest.loops.back())},
         store_(nest.store) {
-    store_.value = withResultFor(window.reduction, store_.value, pool_);
+    store_.value = pool_.rewrite(
+        store_.value, [&](Expr node) { return node->kind == ExprKind::Reduce ? pool_.result(node->dtype) : node; });
     listColumns(nest.loops[row_]);
   }
 
@@ -133,9 +123,8 @@ class WindowSchedule {
         const Val sample = load(advance(samples, e_(column.offset), Kind::F32), Kind::F32, channels_.lanes, e_.mask());
         for (const auto& [stop, tap] : column.stopsAndTaps) {
           const Val total = totals_[stop].get();
-          totals_[stop].set(
-              factors.empty() ? applyScalarOp(window_.reduction->op, std::array{total, sample}, DType::F32, DType::F32)
-                              : fma(sample, factors[tap], total));
+          totals_[stop].set(factors.empty() ? combined(window_.reduction->op, DType::F32, total, sample)
+                                            : fma(sample, factors[tap], total));
         }
       });
     }

@@ -76,13 +76,6 @@ Val evaluateWith(Evaluator& e, Expr expr, Val value) {
   return result;
 }
 
-LaunchPlan costOf(const AttentionSpec& attention) {
-  const Dim heads = elementCount(attention.batch);
-  const Dim length = attention.depth + attention.width;
-  return {.flops = heads * attention.queries * attention.keys * length * 2,
-          .bytes = heads * (attention.queries + attention.keys) * length * sizeof(float)};
-}
-
 std::vector<Stage> planStages(const AttentionSpec& attention, const StageContext& context) {
   constexpr int64_t kFewestQueriesForTiles = 5;
   std::vector<Stage> split = splitKeyStages(attention);

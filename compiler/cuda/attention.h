@@ -42,8 +42,6 @@ Val normalized(Evaluator& e, const AttentionSpec& attention, Val sum, Val total)
 /// `expr` with `value` as its Result.
 Val evaluateWith(Evaluator& e, Expr expr, Val value);
 
-LaunchPlan costOf(const AttentionSpec& attention);
-
 /// Blocks of queries on the tensor cores. None if the precision or the size of a head rules that out.
 std::optional<Stage> flashStage(const AttentionSpec& attention, Precision precision);
 /// A block for each query, or for each part of its keys, in float32.

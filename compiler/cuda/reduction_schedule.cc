@@ -47,9 +47,8 @@ Expr withOneAxis(Expr reduction, const StageContext& context) {
 }
 
 Rows rowsOf(NestSpec nest, const StageContext& context) {
-  nest.store.value = rewrite(nest.store.value, context.pool, [&](Expr node) {
-    return node->kind == ExprKind::Reduce ? withOneAxis(node, context) : node;
-  });
+  nest.store.value = context.pool.rewrite(
+      nest.store.value, [&](Expr node) { return node->kind == ExprKind::Reduce ? withOneAxis(node, context) : node; });
   Rows rows = {nest, unguardedNodes(nest.store.value, ExprKind::Reduce), nest.loops, nest.loops};
   for (size_t loop = 0; loop < nest.loops.size(); ++loop) {
     const bool isRow = std::ranges::any_of(rows.reductions, [&](Expr x) { return x->uses(static_cast<int>(loop)); });

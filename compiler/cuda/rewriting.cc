@@ -20,16 +20,6 @@ std::vector<Expr> unguardedNodes(Expr root, ExprKind kind) {
   return found;
 }
 
-Expr rewrite(Expr root, ExprPool& pool, const std::function<Expr(Expr)>& change) {
-  std::unordered_map<Expr, Expr> rebuilt;
-  forEachNode(root, [&](Expr old) {
-    ExprNode node = *old;
-    for (Expr& operand : node.operands) operand = rebuilt.at(operand);
-    rebuilt[old] = change(pool.intern(std::move(node)));
-  });
-  return rebuilt.at(root);
-}
-
 Expr withIndex(Expr root, int position, Dim index, ExprPool& pool) {
   std::unordered_map<Expr, Expr> rebuilt;
   const std::function<Expr(Expr)> visit = [&](Expr old) {
@@ -44,14 +34,14 @@ Expr withIndex(Expr root, int position, Dim index, ExprPool& pool) {
 }
 
 Expr withResult(Expr root, Expr result, ExprPool& pool) {
-  return rewrite(root, pool, [&](Expr node) { return node->kind == ExprKind::Result ? result : node; });
+  return pool.rewrite(root, [&](Expr node) { return node->kind == ExprKind::Result ? result : node; });
 }
 
 Expr withoutRowBuffer(Expr root, ExprPool& pool) {
   // A Remember comes just before the Reduce that holds it, since only one lies within each.
   Expr latest = nullptr;
   std::unordered_map<Expr, Expr> rememberedBy;
-  return rewrite(root, pool, [&](Expr node) {
+  return pool.rewrite(root, [&](Expr node) {
     switch (node->kind) {
       case ExprKind::Remember: return latest = node->operands[0];
       case ExprKind::Reduce: rememberedBy.emplace(node, latest); return node;

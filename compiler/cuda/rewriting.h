@@ -12,8 +12,6 @@ inline bool isApplied(Expr node, ScalarOp op) { return node->kind == ExprKind::A
 /// The nodes of one kind that are evaluated whatever the guards say, operands first.
 std::vector<Expr> unguardedNodes(Expr root, ExprKind kind);
 
-/// Rebuilds `root` from the bottom up. `change` gets each node with its new operands.
-Expr rewrite(Expr root, ExprPool& pool, const std::function<Expr(Expr)>& change);
 /// With `index` for the loop variable at `position`, wherever no Reduce binds that.
 Expr withIndex(Expr root, int position, Dim index, ExprPool& pool);
 Expr withResult(Expr root, Expr result, ExprPool& pool);

@@ -83,8 +83,7 @@ std::vector<Stage> claimingStages(const ScatterSpec& scatter, const LaunchPlan& 
 
 std::vector<Stage> planStages(const ScatterSpec& scatter, const StageContext& context) {
   if (elementCount(scatter.loops) == 0) return {};
-  LaunchPlan cost = costOf(scatter.position, scatter.loops);
-  cost.bytes = cost.bytes + elementCount(scatter.loops) * bytesOf(scatter.store.value->dtype) * 2;
+  LaunchPlan cost = costOf(scatter);
   const Dim lines = elementCount(linesOf(scatter));
   const Dim isSerial = either(isAtMost(scatter.loops[scatter.axis], kLongestForThread), isAtMost(kManyLines, lines));
   const Stage serial = threadStage("thread", linesOf(scatter), cost, [=](Evaluator& e) { emitSerial(e, scatter); });

@@ -6,10 +6,6 @@
 
 namespace vmx::compiler::cuda {
 
-Val combined(ScalarOp combine, DType dtype, Val a, Val b) {
-  return applyScalarOp(combine, std::array{a, b}, dtype, dtype);
-}
-
 Team::Team(Evaluator& e, const Teams& teams) : e_(e), teams_(teams) {
   VMX_ASSERT(teams.areInterleaved ? teams.count() <= kWarp || teams.members == 1
                                   : teams.members <= kWarp || teams.count() == 1);

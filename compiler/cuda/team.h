@@ -47,6 +47,4 @@ class Team {
   Val member_;
 };
 
-Val combined(ScalarOp combine, DType dtype, Val a, Val b);
-
 }  // namespace vmx::compiler::cuda

@@ -5,8 +5,8 @@
 #include "compiler/cuda/intrinsics.h"
 
 // A warp multiplies 16 rows by 8 columns, to a depth of 32 bytes. With g = lane / 4 and t = lane % 4, a thread holds
-// 32-bit words t and t + 4 of the rows g and g + 8 and of the column g, and the sums of those rows in columns 2t, 2t
-// + 1.
+// 32-bit words t and t + 4 of the rows g and g + 8 and of the column g, and the sums of those rows in the columns
+// 2t and 2t + 1.
 namespace vmx::compiler::cuda {
 
 inline constexpr int kFragmentRows = 16;

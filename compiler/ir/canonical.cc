@@ -14,11 +14,7 @@ namespace vmx::compiler {
 namespace {
 
 bool hasDivision(const Index& index) {
-  return std::ranges::any_of(index, [](Dim part) {
-    bool found = false;
-    forEachAtom(part, [&](const DimNode& atom) { found = found || (atom.kind == DimKind::Div && atom.indices != 0); });
-    return found;
-  });
+  return std::ranges::any_of(index, [](Dim part) { return !divisionsOf(part, part.indices()).empty(); });
 }
 
 Shape withoutOnes(Shape shape) {
@@ -54,7 +50,7 @@ class Canonicalizer {
     if (const auto* constant = x.madeBy<op::Constant>(); constant != nullptr && isStatic(type_.shape)) {
       return graph_.add(*constant, {}, type_);
     }
-    const bool isBroadcast = varyingAxes(x) != indicesOf(graph_.scope().indices(x.shape()));
+    const bool isBroadcast = varyingAxes(x) != indicesOf(axesOf(x));
     if (!isBroadcast && withoutOnes(x.shape()) != withoutOnes(type_.shape)) return {};
     Index index = reshapeIndex(axes(), type_.shape, x.shape());
     const auto* view = x.madeBy<op::Reindex>();

@@ -176,6 +176,9 @@ class Graph {
 
 inline Graph& Value::graph() const { return *op_->graph; }
 inline Value Value::operand(int number) const { return op_->operands.at(number); }
+/// The loop variables that run over a value.
+inline Index axesOf(Value value) { return value.graph().scope().indices(value.shape()); }
+
 template <typename Primitive>
 const Primitive* Value::madeBy() const {
   return op_->as<Primitive>();

@@ -104,7 +104,7 @@ struct Product {
 }  // namespace
 
 std::optional<Captures> match(const Pattern& pattern, Value root) {
-  State state = {.root = {root, root.graph().scope().indices(root.shape())}};
+  State state = {.root = {root, axesOf(root)}};
   return pattern(Element(state.root), state) ? std::optional(state.captures) : std::nullopt;
 }
 

@@ -113,11 +113,7 @@ class Folder {
       const bool inside = offset.constant() >= 0 && offset.constant() < std::ssize(table);
       return inside ? std::optional(table[offset.constant()]) : std::nullopt;
     }
-    Dim element = 0;
-    for (int64_t i = 0; i < std::ssize(table); ++i) {
-      element = i == 0 ? table[0] : select(isEqual(offset, i), table[i], element);
-    }
-    return element;
+    return entryAt(table, offset);
   }
 
   std::optional<Dim> elementAt(const op::Sizes& sizes, int64_t i) { return sizes.elements[i]; }

@@ -48,7 +48,7 @@ Dim broadcastPosition(Dim at, Dim size, Dim extent) {
 IndexSet varyingAxes(Value value) {
   if (const auto* view = value.madeBy<op::Reindex>()) return indicesOf(view->index);
   if (const auto* formula = value.madeBy<op::Formula>()) return formula->element.indices();
-  return indicesOf(value.graph().scope().indices(value.shape()));
+  return indicesOf(axesOf(value));
 }
 
 Value reshape(Value x, Shape shape) { return x.graph().add(op::Reshape{}, {x}, {x.dtype(), std::move(shape)}); }

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "compiler/ir/axes.h"
 #include "compiler/kernel/fusion.h"
 
 namespace vmx::compiler {

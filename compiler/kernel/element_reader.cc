@@ -3,16 +3,6 @@
 #include <algorithm>
 
 namespace vmx::compiler {
-namespace {
-
-Dim elementAt(const std::vector<Dim>& elements, Dim offset) {
-  Dim element = elements.empty() ? 0 : elements[0];
-  for (int64_t i = 1; i < std::ssize(elements); ++i) element = select(isEqual(offset, i), elements[i], element);
-  return element;
-}
-
-}  // namespace
-
 ElementReader::ElementReader(const Fusion& fusion, ExprPool& pool, std::vector<Value> results)
     : fusion_(fusion), pool_(pool) {
   launch_.buffers = std::move(results);
@@ -46,7 +36,7 @@ Expr ElementReader::compute(Value value, const Index& at) {
     return pool_.size(substituteIndices(formula->element, at), value.dtype());
   }
   if (const auto* sizes = op.as<op::Sizes>()) {
-    return pool_.size(elementAt(sizes->elements, flatten(at, value.shape())), value.dtype());
+    return pool_.size(entryAt(sizes->elements, flatten(at, value.shape())), value.dtype());
   }
   if (const auto* pad = op.as<op::Pad>()) {
     return pool_.intern(

@@ -55,15 +55,22 @@ Expr ExprPool::reduce(ScalarOp combine, Shape extents, Expr body) {
 
 Expr ExprPool::result(DType dtype) { return intern({.kind = ExprKind::Result, .dtype = dtype}); }
 
-Expr ExprPool::mapDims(Expr root, const std::function<Dim(Dim)>& change) {
+Expr ExprPool::rewrite(Expr root, const std::function<Expr(Expr)>& change) {
   std::unordered_map<Expr, Expr> rebuilt;
   forEachNode(root, [&](Expr old) {
     ExprNode node = *old;
-    for (Dim& dim : node.dims) dim = change(dim);
     for (Expr& operand : node.operands) operand = rebuilt.at(operand);
-    rebuilt[old] = intern(std::move(node));
+    rebuilt[old] = change(intern(std::move(node)));
   });
   return rebuilt.at(root);
+}
+
+Expr ExprPool::mapDims(Expr root, const std::function<Dim(Dim)>& change) {
+  return rewrite(root, [&](Expr old) {
+    ExprNode node = *old;
+    for (Dim& dim : node.dims) dim = change(dim);
+    return intern(std::move(node));
+  });
 }
 
 void forEachNode(Expr root, const std::function<void(Expr)>& visit) {

@@ -65,6 +65,8 @@ class ExprPool {
   Expr reduce(ScalarOp combine, Shape extents, Expr body);
   Expr result(DType dtype);
 
+  /// Rebuilds `root` from the bottom up. `change` gets each node with its new operands.
+  Expr rewrite(Expr root, const std::function<Expr(Expr)>& change);
   /// Rebuilds `root` with every expression of sizes and indices passed through `change`.
   Expr mapDims(Expr root, const std::function<Dim(Dim)>& change);
 

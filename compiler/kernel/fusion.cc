@@ -7,7 +7,6 @@
 #include <bit>
 #include <ranges>
 
-#include "compiler/ir/axes.h"
 #include "compiler/kernel/expr.h"
 #include "compiler/shape/proof.h"
 

@@ -40,7 +40,7 @@ class GroupFinder {
   void findAt(const Op& op) {
     if (!op.is<op::MatMul, op::Conv, op::Reduce, op::Scan, op::Softmax, op::Normalize>() || groups_.of(op) != nullptr)
       return;
-    const Chain chain = grow(op, op.graph->scope().indices(op.result().shape()));
+    const Chain chain = grow(op, axesOf(op.result()));
     const Group& group = groups_.groups_.emplace_back(attentionFrom(chain).value_or(Group{{chain}}));
     for (const Chain& part : group.chains) {
       for (const auto& [value, place] : part.places) groups_.byOp_[&value.op()] = &group;

@@ -18,7 +18,7 @@ class LoopShaper {
     }
     for (int loop = rank() - 2; loop >= 0; --loop) {
       const NestSpec merged = replaceLoops(loop, 2, {nest_.loops[loop] * nest_.loops[loop + 1]});
-      if (divisionsOf(merged, loop).empty()) nest_ = merged;
+      if (divisionsIn(merged, loop).empty()) nest_ = merged;
     }
     return nest_;
   }
@@ -40,13 +40,9 @@ class LoopShaper {
     return result;
   }
 
-  static std::vector<Dim> divisionsOf(const NestSpec& nest, int position) {
+  static std::vector<Dim> divisionsIn(const NestSpec& nest, int position) {
     std::vector<Dim> divisions;
-    auto search = [&](Dim dim) {
-      forEachAtom(dim, [&](const DimNode& atom) {
-        if (atom.kind == DimKind::Div && Dim(atom).uses(position)) divisions.emplace_back(atom);
-      });
-    };
+    auto search = [&](Dim dim) { divisions = join(divisions, divisionsOf(dim, indexBit(position))); };
     search(nest.store.offset);
     forEachNode(nest.store.value, [&](Expr node) {
       for (const Dim dim : node->dims) search(dim);
@@ -56,7 +52,7 @@ class LoopShaper {
 
   bool splitInnermost() {
     const int last = rank() - 1;
-    for (const Dim division : divisionsOf(nest_, last)) {
+    for (const Dim division : divisionsIn(nest_, last)) {
       const Dim divisor = division.operands()[1];
       if (division.operands()[0].kind() != DimKind::Index || divisor.indices() != 0) continue;
       const std::optional<Dim> outer = exactQuotient(nest_.loops[last], divisor);

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "compiler/ir/axes.h"
 #include "compiler/kernel/conv_lowering.h"
 #include "compiler/kernel/loop_shaping.h"
 #include "compiler/kernel/selection_lowering.h"

@@ -1,7 +1,5 @@
 #include "compiler/kernel/selection_lowering.h"
 
-#include "compiler/ir/axes.h"
-
 namespace vmx::compiler {
 namespace {
 

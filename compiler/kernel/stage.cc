@@ -44,4 +44,17 @@ LaunchPlan costOf(Expr expr, const Shape& loops) {
   return cost;
 }
 
+LaunchPlan costOf(const AttentionSpec& attention) {
+  const Dim heads = elementCount(attention.batch);
+  const Dim length = attention.depth + attention.width;
+  return {.flops = heads * attention.queries * attention.keys * length * 2,
+          .bytes = heads * (attention.queries + attention.keys) * length * sizeof(float)};
+}
+
+LaunchPlan costOf(const ScatterSpec& scatter) {
+  LaunchPlan cost = costOf(scatter.position, scatter.loops);
+  cost.bytes = cost.bytes + elementCount(scatter.loops) * bytesOf(scatter.store.value->dtype) * 2;
+  return cost;
+}
+
 }  // namespace vmx::compiler

@@ -96,5 +96,7 @@ std::vector<Dim> integersOf(const KernelSpec& spec, const Stage& stage);
 
 /// The estimates for evaluating `expr` at every point of `loops`.
 LaunchPlan costOf(Expr expr, const Shape& loops);
+LaunchPlan costOf(const AttentionSpec& attention);
+LaunchPlan costOf(const ScatterSpec& scatter);
 
 }  // namespace vmx::compiler

@@ -3,6 +3,7 @@
 #include <onnx/defs/schema.h>
 
 #include "compiler/emit/evaluate.h"
+#include "compiler/ir/arithmetic.h"
 #include "compiler/onnx/importer.h"
 #include "compiler/onnx/sparse.h"
 #include "compiler/onnx/tensors.h"
@@ -173,6 +174,11 @@ std::vector<int> Node::axes(const std::vector<Dim>& axes, int rank) const {
     free &= ~only(result.back());
   }
   return result;
+}
+
+std::vector<int> Node::axesOrAll(int rank) const {
+  const std::vector<int64_t> listed = integers("axes");
+  return listed.empty() ? axesFrom(0, rank) : axes(Shape(listed.begin(), listed.end()), rank);
 }
 
 }  // namespace vmx::compiler

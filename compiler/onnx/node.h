@@ -71,6 +71,8 @@ class Node {
   int axis(Dim axis, int rank) const;
   /// Fails if one is given twice.
   std::vector<int> axes(const std::vector<Dim>& axes, int rank) const;
+  /// Those of the attribute `axes`, or all if it names none.
+  std::vector<int> axesOrAll(int rank) const;
 
   void require(Dim condition, const Message& failure) const { graph().require(condition, failure); }
   [[noreturn]] void fail(const Message& failure) const { graph().fail(failure); }

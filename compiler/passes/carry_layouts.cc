@@ -8,7 +8,6 @@
 #include <algorithm>
 
 #include "compiler/ir/arithmetic.h"
-#include "compiler/ir/axes.h"
 #include "compiler/ir/constants.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/views.h"

@@ -24,8 +24,7 @@ std::optional<int> pastOf(Value value) {
   Value past = kept;
   if (const auto* view = kept.madeBy<op::Reindex>()) {
     past = kept.operand(0);
-    if (view->index != value.graph().scope().indices(kept.shape()) ||
-        replaced(past.shape(), concat->axis, kept.size(concat->axis)) != kept.shape()) {
+    if (view->index != axesOf(kept) || replaced(past.shape(), concat->axis, kept.size(concat->axis)) != kept.shape()) {
       return std::nullopt;
     }
   }

@@ -20,7 +20,7 @@ Value asView(Value whole) {
       !half.isConstant() || second.size(concat->axis) != half || !isFloat(whole.dtype())) {
     return {};
   }
-  const Index at = whole.graph().scope().indices(whole.shape());
+  const Index at = axesOf(whole);
   const Index within = replaced(at, concat->axis, floorMod(at[concat->axis], half));
   Index index = substituteIndices(first.madeBy<op::Reindex>()->index, within);
   const Index other = substituteIndices(second.madeBy<op::Reindex>()->index, within);

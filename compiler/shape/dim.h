@@ -151,6 +151,8 @@ void forEachAtom(Dim dim, const std::function<void(const DimNode& atom)>& visit)
 /// Appends the symbols of `dim` that `symbols` lacks.
 void collectSymbols(Dim dim, std::vector<Dim>& symbols);
 bool containsKind(Dim dim, DimKind kind);
+/// The divisions in `dim`, at any depth, that depend on one of these loop variables.
+std::vector<Dim> divisionsOf(Dim dim, IndexSet indices);
 
 std::string toString(Dim dim);
 

@@ -79,6 +79,12 @@ Shape slice(const Shape& shape, int begin, int end) {
   return {shape.begin() + begin, shape.begin() + end};
 }
 
+Dim entryAt(std::span<const Dim> entries, Dim offset) {
+  Dim entry = entries.empty() ? 0 : entries[0];
+  for (int64_t i = 1; i < std::ssize(entries); ++i) entry = select(isEqual(offset, i), entries[i], entry);
+  return entry;
+}
+
 Shape replaced(Shape shape, int axis, Dim size) {
   shape.at(axis) = size;
   return shape;

@@ -28,6 +28,8 @@ Shape join(std::span<const Dim> a, std::span<const Dim> b);
 /// The sizes from `begin` to before `end`; negative positions count from the back.
 Shape slice(const Shape& shape, int begin, int end);
 inline Shape slice(const Shape& shape, int begin) { return slice(shape, begin, static_cast<int>(shape.size())); }
+/// `entries[offset]`, for an offset that may be known only at run time. It is 0 if there are none.
+Dim entryAt(std::span<const Dim> entries, Dim offset);
 /// A copy with one entry changed.
 Shape replaced(Shape shape, int axis, Dim size);
 

@@ -181,6 +181,14 @@ bool containsKind(Dim dim, DimKind kind) {
   return found;
 }
 
+std::vector<Dim> divisionsOf(Dim dim, IndexSet indices) {
+  std::vector<Dim> divisions;
+  forEachAtom(dim, [&](const DimNode& atom) {
+    if (atom.kind == DimKind::Div && (atom.indices & indices) != 0) divisions.emplace_back(atom);
+  });
+  return divisions;
+}
+
 std::string toString(Dim dim) { return Printer().print(dim); }
 
 }  // namespace vmx::compiler

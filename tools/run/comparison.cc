@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "format/disassembler.h"
 #include "tools/command.h"
 #include "tools/run/npy.h"
 #include "tools/run/signature.h"
@@ -17,11 +18,11 @@ std::vector<Array> readExpected(const vmx_function_info& function, const std::fi
       expected[*index] = std::move(stored).interpretedAs(dtypeFrom(outputs[*index]->dtype));
     } else if (!findByKey(inputsOf(function), stored.key, "input")) {
       throw UsageError("'{}' holds '{}', but the model has no such output; it has {}", path.string(), stored.key,
-                       namesIn(outputs));
+                       listNames(outputs));
     }
   }
   if (std::ranges::all_of(expected, [](const Array& array) { return array.dtype == DType::None; })) {
-    throw UsageError("'{}' holds none of the outputs {}", path.string(), namesIn(outputs));
+    throw UsageError("'{}' holds none of the outputs {}", path.string(), listNames(outputs));
   }
   return expected;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "format/disassembler.h"
 #include "format/error.h"
 #include "tools/command.h"
 #include "tools/run/npy.h"
@@ -76,7 +77,7 @@ class InputReader {
       readNamed(*index, argument.substr(std::string_view(inputs_[*index]->name).size() + 1));
     } else if (argument.find('=') != std::string::npos && !std::filesystem::exists(argument, ignored)) {
       throw UsageError("the model has no input '{}'; it has {}", argument.substr(0, argument.find('=')),
-                       namesIn(inputs_));
+                       listNames(inputs_));
     } else {
       readFile(argument);
     }
@@ -85,7 +86,7 @@ class InputReader {
   std::vector<Array> finish() && {
     for (StoredArray& stored : unnamed_) {
       const size_t index = std::ranges::find(arrays_, DType::None, &Array::dtype) - arrays_.begin();
-      if (index == arrays_.size()) throw UsageError("too many inputs; the model has {}", namesIn(inputs_));
+      if (index == arrays_.size()) throw UsageError("too many inputs; the model has {}", listNames(inputs_));
       place(index, convertFor(*inputs_[index], std::move(stored)));
     }
     return std::move(arrays_);
@@ -122,7 +123,7 @@ class InputReader {
         place(*index, convertFor(*inputs_[*index], std::move(stored)));
       } else if (!findByKey(outputsOf(function_), stored.key, "output")) {
         throw UsageError("'{}' holds '{}', but the model has no such input; it has {}", path, stored.key,
-                         namesIn(inputs_));
+                         listNames(inputs_));
       }
     }
   }

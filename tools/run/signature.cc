@@ -14,10 +14,4 @@ std::optional<size_t> findByKey(Signature tensors, std::string_view key, std::st
   return std::nullopt;
 }
 
-std::string namesIn(Signature tensors) {
-  std::string names;
-  for (const vmx_tensor_info* tensor : tensors) names += fmt::format("{}'{}'", names.empty() ? "" : ", ", tensor->name);
-  return names.empty() ? "none" : names;
-}
-
 }  // namespace vmx::tools

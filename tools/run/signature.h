@@ -18,7 +18,4 @@ inline Signature outputsOf(const vmx_function_info& function) { return {function
 /// The tensor that a key of a .npz stands for: the one of that name, or else the N-th for `role`_N or arr_N.
 std::optional<size_t> findByKey(Signature tensors, std::string_view key, std::string_view role);
 
-/// Such as "'ids', 'mask'".
-std::string namesIn(Signature tensors);
-
 }  // namespace vmx::tools

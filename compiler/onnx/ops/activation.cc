@@ -13,8 +13,6 @@ Operator activation(std::string_view name, Value (*apply)(Value x, const Node& n
   return {name, [apply](const Node& node) { return cast(apply(asReal(node.input(0)), node), node.input(0).dtype()); }};
 }
 
-Value softplus(Value x) { return max(x, 0) + log1p(exp(-abs(x))); }  // exp(x) alone overflows from x = 89
-Value hardSigmoid(Value x, double alpha, double beta) { return min(max(x * alpha + beta, 0), 1); }
 Value elu(Value x, const Node& node) { return where(x < 0, node.real("alpha") * expm1(x), x); }
 
 Value celu(Value x, const Node& node) {

@@ -2,6 +2,7 @@
 
 #include "compiler/onnx/operators.h"
 #include "compiler/onnx/ops/floats.h"
+#include "format/narrow_float.h"
 
 namespace vmx::compiler {
 namespace {
@@ -33,7 +34,7 @@ Value castAsAsked(const Node& node, Value x, DType dtype) {
   if (!isFloat(dtype) || bitsOf(dtype) != 8 || x.dtype() == dtype) return cast(x, dtype);
   if (dtype == DType::F8E8M0) return toPowerOfTwo(node, x);
   if (node.integer("saturate", 1) == 0) return cast(x, dtype);
-  const double largest = dtype == DType::F8E4M3FN ? 448 : dtype == DType::F8E4M3FNUZ ? 240 : 57344;
+  const double largest = narrowFormatOf(dtype).largest;
   return cast(min(max(asReal(x), -largest), largest), dtype);
 }
 

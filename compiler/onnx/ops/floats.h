@@ -17,6 +17,9 @@ inline Value asReal(Value x) { return isFloat(x.dtype()) ? widened(x) : cast(x, 
 inline Value roundToEven(Value x) { return map(ScalarOp::Round, {x}); }
 inline Value expm1(Value x) { return map(ScalarOp::Expm1, {x}); }
 inline Value log1p(Value x) { return map(ScalarOp::Log1p, {x}); }
+/// exp(x) alone would overflow from x = 89.
+inline Value softplus(Value x) { return max(x, 0) + log1p(exp(-abs(x))); }
+inline Value hardSigmoid(Value x, double alpha, double beta) { return min(max(x * alpha + beta, 0), 1); }
 Value geluByTanh(Value x);
 
 /// A cast that follows the node's `saturate` and `round_mode`, which concern the 8-bit floats.

@@ -58,7 +58,7 @@ Value gatherElements(const Node& node) {
   const Value indices = node.input(1);
   const int axis = node.axis(node.integer("axis"), x.rank());
   const Value positions = checkedPositionsIn(x, indices, axis);
-  return gather(x, indices.shape(), node.graph().scope().indices(indices.shape()), {axis}, {positions});
+  return gather(x, indices.shape(), axesOf(indices), {axis}, {positions});
 }
 
 Value gatherNd(const Node& node) {

@@ -183,7 +183,7 @@ Value reverseSequence(const Node& node) {
   lengths = broadcastTo(unsqueeze(lengths, {time}), grid);
   const Value step = iota(node.graph(), grid, time);
   const Value source = where(step < lengths, lengths - step - 1, step);
-  const Index at = node.graph().scope().indices(x.shape());
+  const Index at = axesOf(x);
   return gather(x, x.shape(), at, {time}, {reindex(source, x.shape(), slice(at, 0, 2))});
 }
 

@@ -98,8 +98,7 @@ Value lpNormalization(const Node& node) {
 
 Value meanVarianceNormalization(const Node& node) {
   const Value x = widened(node.input(0));
-  std::vector<int> axes = node.axes(node.list("axes", 1).value_or(Shape()), x.rank());
-  if (axes.empty()) axes = axesFrom(0, x.rank());
+  const std::vector<int> axes = node.axesOrAll(x.rank());
   const Value deviation = x - mean(x, axes, true);
   const double epsilon = node.has("epsilon") ? node.real("epsilon") : 1e-9;
   return cast(deviation / (sqrt(mean(deviation * deviation, axes, true)) + epsilon), node.input(0).dtype());

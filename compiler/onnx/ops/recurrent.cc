@@ -22,13 +22,13 @@ struct ActivationKind {
 
 constexpr std::array<ActivationKind, 11> kActivations = {{
     {"affine", 1, 0, [](Value x, double a, double b) { return a * x + b; }},
-    {"elu", 1, {}, [](Value x, double a, double) { return where(x < 0, a * (exp(x) - 1), x); }},
-    {"hardsigmoid", 0.2, 0.5, [](Value x, double a, double b) { return min(max(a * x + b, 0), 1); }},
+    {"elu", 1, {}, [](Value x, double a, double) { return where(x < 0, a * expm1(x), x); }},
+    {"hardsigmoid", 0.2, 0.5, hardSigmoid},
     {"leakyrelu", 0.01, {}, [](Value x, double a, double) { return where(x < 0, a * x, x); }},
     {"relu", {}, {}, [](Value x, double, double) { return max(x, 0); }},
     {"scaledtanh", 1, 1, [](Value x, double a, double b) { return a * tanh(b * x); }},
     {"sigmoid", {}, {}, [](Value x, double, double) { return sigmoid(x); }},
-    {"softplus", {}, {}, [](Value x, double, double) { return max(x, 0) + log(1 + exp(-abs(x))); }},
+    {"softplus", {}, {}, [](Value x, double, double) { return softplus(x); }},
     {"softsign", {}, {}, [](Value x, double, double) { return x / (1 + abs(x)); }},
     {"tanh", {}, {}, [](Value x, double, double) { return tanh(x); }},
     {"thresholdedrelu", 1, {}, [](Value x, double a, double) { return where(x <= a, 0, x); }},

@@ -87,9 +87,7 @@ class Resizer {
   Value single(Dim size) const { return fromSize(graph_, size, DType::F32); }
 
   void plan() {
-    const std::vector<int64_t> listed = node_.integers("axes");
-    const std::vector<int> axes =
-        listed.empty() ? axesFrom(0, x_.rank()) : node_.axes(Shape(listed.begin(), listed.end()), x_.rank());
+    const std::vector<int> axes = node_.axesOrAll(x_.rank());
     const int64_t count = std::ssize(axes);
     for (const int axis : axes) stretches_.push_back({.axis = axis, .from = x_.size(axis)});
 

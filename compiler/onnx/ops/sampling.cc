@@ -95,9 +95,7 @@ Value affineGrid(const Node& node) {
 
 Value centerCropPad(const Node& node) {
   const Value x = node.input(0);
-  const std::vector<int64_t> listed = node.integers("axes");
-  const std::vector<int> axes =
-      listed.empty() ? axesFrom(0, x.rank()) : node.axes(Shape(listed.begin(), listed.end()), x.rank());
+  const std::vector<int> axes = node.axesOrAll(x.rank());
   const Shape sizes = node.asShape(node.elements(conform(node.input(1), {std::ssize(axes)}, "'shape'")));
   Shape shape = x.shape();
   for (size_t i = 0; i < axes.size(); ++i) shape[axes[i]] = sizes[i];

@@ -17,7 +17,7 @@ Value scatterMean(Value x, int axis, Value positions, Value updates) {
   if (isFloat(dtype)) return cast(total(x, updates) / counts, dtype);
 
   // The sum may not fit, so quotients and remainders are added up apart.
-  const Value shares = gather(counts, updates.shape(), x.graph().scope().indices(updates.shape()), {axis}, {positions});
+  const Value shares = gather(counts, updates.shape(), axesOf(updates), {axis}, {positions});
   const Value rest = total(x - x / counts * counts, updates - updates / shares * shares);
   const Value carry = rest / counts;
   return cast(total(x / counts, updates / shares) + carry - cast(rest < carry * counts, wide), dtype);

@@ -72,8 +72,7 @@ Results topK(const Node& node) {
   const Value keys = sortKeys(moveAxis(x, axis, last));
   const Value best = leastPositions(node.integer("largest", 1) != 0 ? ~keys : keys, max(simplify(k), 0));
   const Value positions = moveAxis(best, last, axis);
-  return {gather(x, positions.shape(), node.graph().scope().indices(positions.shape()), {axis}, {positions}),
-          positions};
+  return {gather(x, positions.shape(), axesOf(positions), {axis}, {positions}), positions};
 }
 
 /// After a stable sort, equal slices form runs, and each run starts with its first occurrence.
