@@ -102,10 +102,17 @@ ProgressLine::~ProgressLine() {
   if (isShown_) std::fputs("\r\x1b[K", stderr);
 }
 
+std::string_view trimmed(std::string_view text, std::string_view padding) {
+  text.remove_prefix(std::min(text.find_first_not_of(padding), text.size()));
+  return text.substr(0, text.find_last_not_of(padding) + 1);
+}
+
 std::vector<std::string> splitAtCommas(std::string_view text) {
   std::vector<std::string> items;
-  for (size_t start = 0; start <= text.size(); start += items.back().size() + 1) {
-    items.emplace_back(text.substr(start, text.find(',', start) - start));
+  for (size_t start = 0; start <= text.size();) {
+    const std::string_view item = text.substr(start, text.find(',', start) - start);
+    items.emplace_back(trimmed(item, " "));
+    start += item.size() + 1;
   }
   return items;
 }

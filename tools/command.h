@@ -74,6 +74,8 @@ std::optional<T> parseNumber(std::string_view text) {
   return error == std::errc() && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
 }
 
+std::string_view trimmed(std::string_view text, std::string_view padding);
+/// The items come without the spaces around them.
 std::vector<std::string> splitAtCommas(std::string_view text);
 
 struct SizeRange {

@@ -2,6 +2,7 @@ import itertools
 import json
 import os
 import subprocess
+import zipfile
 from pathlib import Path
 
 import ml_dtypes
@@ -80,6 +81,29 @@ def test_integers_convert_where_they_fit(lookup):
     assert run(lookup, "--input", "ids.npy").tolist() == [[40, 10]]
     np.save("ids.npy", np.array([[2**40]], np.int64))
     assert "1099511627776 does not fit the model's int32" in refusal(1, lookup.path, "--input", "ids.npy")
+
+
+def test_a_conversion_is_told(subtract, lookup):
+    np.save("wide.npy", X.astype(np.float64))
+    np.save("ids.npy", np.array([[4, 1]], np.int64))
+    for model, file, note in [
+        (subtract, "wide.npy", "'x' from float64 to float32"),
+        (lookup, "ids.npy", "'ids' from int64 to int32"),
+    ]:
+        done = subprocess.run([BIN / "vm-run", model.path, "--input", file], capture_output=True, text=True, check=True)
+        assert f"converted input {note}" in done.stderr
+
+
+def test_values_may_have_spaces_after_their_commas(lookup):
+    assert run(lookup, "--input", "ids=4, 1 ,2").tolist() == [[40, 10, 20]]
+
+
+def test_a_lookalike_of_a_tensor_is_named(subtract):
+    Path("pointer.npy").write_text("version https://git-lfs.github.com/spec/v1\n")
+    assert "Git LFS pointer" in refusal(1, subtract.path, "--input", "pointer.npy")
+    with zipfile.ZipFile("x.pt", "w") as archive:
+        archive.writestr("x/data.pkl", b"\x80\x02")
+    assert "it is a PyTorch file" in refusal(1, subtract.path, "--input", "x.pt")
 
 
 def test_scalars_and_the_types_of_ml_dtypes():

@@ -10,6 +10,7 @@
 
 #include "format/error.h"
 #include "format/file.h"
+#include "format/lookalike.h"
 #include "format/mapping.h"
 #include "tools/command.h"
 
@@ -34,16 +35,14 @@ constexpr std::array<std::pair<std::string_view, DType>, 12> kCodes = {{
     {"f8", DType::F64},
 }};
 
-std::string_view trimmed(std::string_view text, std::string_view padding) {
-  text.remove_prefix(std::min(text.find_first_not_of(padding), text.size()));
-  return text.substr(0, text.find_last_not_of(padding) + 1);
-}
-
 /// Reads the Python dictionary at the head of a .npy.
 class Header {
  public:
   Header(Bytes file, const std::string& name) : name_(name) {
-    require(asText(file).starts_with(kNpyMagic), "it is neither a .npy nor a .npz");
+    if (!asText(file).starts_with(kNpyMagic)) {
+      const std::optional<std::string_view> lookalike = lookalikeOf(file);
+      require(false, fmt::format("it is neither a .npy nor a .npz{}{}", lookalike ? "; " : "", lookalike.value_or("")));
+    }
     require(file.size() >= kNpyMagic.size() + 6, "it ends inside its header");
     const auto version = static_cast<int>(file[kNpyMagic.size()]);
     require(version >= 1 && version <= 3, fmt::format("it has the unknown .npy version {}", version));
@@ -125,6 +124,10 @@ std::vector<StoredArray> readNpz(const std::filesystem::path& path) {
       bytes.insert(bytes.end(), piece.begin(), piece.begin() + length);
     }
     std::string_view key = name;
+    if (key.ends_with("/data.pkl")) {
+      throw UserError(ErrorKind::InvalidArgument,
+                      "cannot read '{}': it is a PyTorch file; save the tensor with numpy.save", path.string());
+    }
     if (key.ends_with(".npy")) key.remove_suffix(4);
     arrays.push_back(parseNpy(bytes, fmt::format("'{}' in '{}'", key, path.string())));
     arrays.back().key = key;
