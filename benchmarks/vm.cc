@@ -8,6 +8,7 @@
 
 #include "bindings/c/vmx.hpp"
 #include "tests/support/program_builder.h"
+#include "tests/support/temporary_folder.h"
 
 namespace vmx::test {
 namespace {

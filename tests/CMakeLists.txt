@@ -12,7 +12,7 @@ function(vmx_add_tests name)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 endfunction()
 
-add_library(vmx_test_support STATIC support/program_builder.cc)
+add_library(vmx_test_support STATIC support/program_builder.cc support/temporary_folder.cc)
 target_link_libraries(vmx_test_support PUBLIC vmx_format)
 
 vmx_add_tests(format_tests SOURCES format/bytecode_test.cc format/file_test.cc LIBRARIES vmx_test_support)
@@ -35,12 +35,10 @@ endif()
 if(VMX_BUILD_TOOLS)
   vmx_add_tests(tool_tests SOURCES tools/array_test.cc LIBRARIES vmx_run)
 endif()
+add_subdirectory(fuzz)
 
 if(TARGET vmx_compiler)
   add_subdirectory(compiler)
-  if(VMX_BUILD_TOOLS)
-    add_subdirectory(fuzz)
-  endif()
 endif()
 
 add_subdirectory(cuda)

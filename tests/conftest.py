@@ -7,6 +7,8 @@ from tests.cuda import standin
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when onnxruntime is imported
 pytest.register_assert_rewrite("support")
 
+from support.levels import LEVELS, cap_level  # noqa: E402
+
 standin.install()
 
 
@@ -20,7 +22,8 @@ def driver():
     standin.reset()
 
 
-@pytest.fixture(params=["x86-64-v2", "x86-64-v3", "x86-64-v4"])
+@pytest.fixture(params=LEVELS)
 def every_level(request, monkeypatch):
-    """Caps the level that counts as native."""
-    monkeypatch.setenv("VMX_CPU_LEVEL", request.param)
+    """Caps the level that counts as native, and gives its name."""
+    cap_level(request.param, monkeypatch)
+    return request.param

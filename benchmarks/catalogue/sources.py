@@ -12,7 +12,7 @@ from pathlib import Path
 Source = Callable[[Path], None]
 
 ROOT = Path(__file__).resolve().parents[2]
-CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "vmx"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "vmx"
 
 
 def published(repository: str, file: str) -> Source:

@@ -8,6 +8,7 @@
 #include "bindings/c/vmx.hpp"
 #include "format/mapping.h"
 #include "tests/bindings/api_fixture.h"
+#include "tests/support/temporary_folder.h"
 
 namespace vmx::test {
 namespace {

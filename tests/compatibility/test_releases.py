@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from support import BIN, ROOT, Refusal, call, run_tool
+from support.levels import LEVELS, cap_level
 
 HERE = Path(__file__).parent
 LIB = BIN.parent / "lib"
@@ -21,11 +22,11 @@ def release(request):
     return HERE / request.param
 
 
-@pytest.fixture(params=["x86-64-v2", "x86-64-v3", "x86-64-v4", "cuda"])
+@pytest.fixture(params=[*LEVELS, "cuda"])
 def device(request, monkeypatch):
     if request.param == "cuda":
         return "cuda"
-    monkeypatch.setenv("VMX_CPU_LEVEL", request.param)
+    cap_level(request.param, monkeypatch)
     return "cpu"
 
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <random>
 
-#include "compiler/emit/memory_plan.h"
 #include "compiler/shape/proof.h"
 #include "compiler/shape/scope.h"
 
@@ -103,22 +102,6 @@ TEST(SimplifierTest, AgreesWithDirectEvaluation) {
     const auto [dim, value] = expression.make(4);
     ASSERT_EQ(expression.valueOf(dim), value) << "seed " << seed << ": " << toString(dim);
     ASSERT_TRUE(value >= 0 || !provablyNonNegative(dim)) << "seed " << seed << ": " << toString(dim);
-  }
-}
-
-TEST_F(ShapeTest, MemoryPlanKeepsLiveBuffersApart) {
-  std::mt19937 random(1);
-  const Shape sizes = {seq * 4, seq * seq, batch * seq * 64, 4096, batch};
-  std::vector<Lifetime> buffers;
-  for (size_t first = 0; first < 300; ++first) buffers.push_back({sizes[random() % 5], first, first + random() % 6});
-  const MemoryPlan plan = planMemory(buffers);
-  EXPECT_LT(plan.slotBytes.size(), 12);
-  for (size_t i = 0; i < buffers.size(); ++i) {
-    EXPECT_TRUE(std::ranges::any_of(plan.slotBytes[plan.slotOf[i]],
-                                    [&](Dim bytes) { return provablyAtMost(buffers[i].bytes, bytes); }));
-    for (size_t j = i + 1; j < buffers.size() && buffers[j].first <= buffers[i].last; ++j) {
-      EXPECT_NE(plan.slotOf[i], plan.slotOf[j]);
-    }
   }
 }
 

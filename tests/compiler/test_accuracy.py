@@ -8,7 +8,6 @@ import pytest
 from support import Refusal, compile_model, floats, model_from_text
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-every_level = pytest.mark.parametrize("target", ["x86-64-v2", "x86-64-v3", "x86-64-v4"])
 
 erf = np.vectorize(math.erf)
 ULPS = {
@@ -68,11 +67,10 @@ def ulps(got, want):
     return np.where(same, 0, np.nan_to_num(np.abs(got - want) / np.spacing(np.abs(rounded)), nan=np.inf))
 
 
-@every_level
-def test_elementary_functions(target):
+def test_elementary_functions(every_level):
     x = sweep()
     exact = x.astype(np.float64)
-    *results, gelu = compiled_for(target, each_of([*ULPS, "Gelu"], "float"))(x=x)
+    *results, gelu = compiled_for(every_level, each_of([*ULPS, "Gelu"], "float"))(x=x)
     beyond = {}
     for (name, (reference, bound)), got in zip(ULPS.items(), results, strict=True):
         want = reference(exact)
@@ -97,10 +95,9 @@ def test_float64_angles_of_any_size():
     assert results[1][-1] == -4.687165924254628e-19  # from 1,600 bits of pi; the C library is 8 ulp off
 
 
-@every_level
-def test_softmax_and_layer_norm(target):
+def test_softmax_and_layer_norm(every_level):
     run = compiled_for(
-        target,
+        every_level,
         """main (float[m, n] x, float[n] scale) => (float[m, n] p, float[m, n] y) {
              p = Softmax(x)
              y = LayerNormalization(x, scale)

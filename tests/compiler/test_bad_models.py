@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from support import Refusal, assert_matches_onnxruntime, compile_model, floats, model_from_text
+from support import ROOT, Refusal, assert_matches_onnxruntime, compile_model, floats, model_from_text
 
 ADD = "main (float[n, 4] a, float[n, 4] b) => (float[n, 4] y) { y = Add (a, b) }"
 
@@ -53,6 +53,18 @@ def test_inputs_must_keep_the_contract():
         model.run({"a": floats(9, 4), "b": floats(9, 4)})
     with pytest.raises(Refusal, match="input 'a' axis 1 is 3, but must be 4"):
         model.run({"a": floats(2, 3), "b": floats(2, 4)})
+
+
+def test_unequal_sizes_of_one_name_are_refused_with_the_way_out():
+    model = compile_model(ROOT / "tests/cases/one-dim-name-on-axes-that-differ.onnxtxt")
+    with pytest.raises(Refusal, match=r"'keys' axis 0 is 5, but 'sequence' is 3 .*'queries'.*--ignore-dim-names"):
+        model.run({"queries": floats(3, 2), "keys": floats(5, 2)})
+
+
+def test_a_size_that_a_product_pins_is_refused_by_name():
+    model = compile_model(ROOT / "tests/cases/matmul-pins-an-unknown-size.onnxtxt")
+    with pytest.raises(Refusal, match=r"\(MatMul\): cannot multiply \[3, 11\] by \[12, 6\]"):
+        model.run({"x": floats(3, 11)})
 
 
 def test_a_dim_that_the_model_lacks_is_refused():

@@ -1,5 +1,6 @@
-"""Models of gigabytes. Their files are sparse: zeros, but for a few numbers."""
+"""Models of many nodes, and of gigabytes. The files of the latter are sparse: zeros, but for a few numbers."""
 
+import shutil
 import subprocess
 import sys
 
@@ -7,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 
-from support import BIN, model_from_text, run_tool
+from support import BIN, assert_matches_onnxruntime, model_from_text, networks, run_tool
 
 
 def add_external(model, folder, name, shape, dtype):
@@ -38,17 +39,41 @@ def test_external_data_over_4_gb(tmp_path):
     np.testing.assert_array_equal(np.load(tmp_path / "output_0.npy"), table[[0, -1]])
 
 
-@pytest.mark.parametrize(("dtype", "spelling"), [(np.float32, "float"), (np.float16, "float16")])
-def test_weights_are_packed_in_less_than_one_and_a_half_times_their_size(tmp_path, dtype, spelling):
-    width, total = 2048, 2 << 30
+@pytest.fixture
+def output(tmp_path):
+    if shutil.disk_usage(tmp_path).free < 12 << 30:
+        pytest.skip("it needs 12 GB of free disk")
+    yield tmp_path / "model.vmx"
+    (tmp_path / "model.vmx").unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "spelling", "total"), [(np.float32, "float", 17 << 28), (np.float16, "float16", 2 << 30)]
+)
+def test_weights_are_packed_in_less_than_one_and_a_half_times_their_size(tmp_path, output, dtype, spelling, total):
+    """Layer k moves column k to the next, so only all of them in order bring the first column to its place."""
+    width = 2048
     layers = total // (width * width * np.dtype(dtype).itemsize)
     body = " ".join(f"x{k + 1} = MatMul (x{k}, w{k})" for k in range(layers))
     model = model_from_text(f"main ({spelling}[n, {width}] x0) => ({spelling}[n, {width}] x{layers}) {{ {body} }}")
     for k in range(layers):
-        add_external(model, tmp_path, f"w{k}", (width, width), dtype)[0, :2] = (1, 0.1)
+        weights = add_external(model, tmp_path, f"w{k}", (width, width), dtype)
+        weights[k, k + 1], weights[k, -1] = 1, 0.1
     (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
 
     assert peak_bytes_of(BIN / "vm-compile", tmp_path / "model.onnx", "--target", "native") < 1.5 * total
-    np.save(tmp_path / "x.npy", np.ones((1, width), dtype))
-    run_tool("vm-run", tmp_path / "model.vmx", "--input", tmp_path / "x.npy", "--output-dir", tmp_path)
-    np.testing.assert_array_equal(np.load(tmp_path / "output_0.npy")[0, :3], np.array([1, 0.1, 0], dtype))
+    assert output.stat().st_size > total
+    np.save(tmp_path / "x.npy", np.eye(1, width, dtype=dtype))
+    run_tool("vm-run", output, "--verify", "--input", tmp_path / "x.npy", "--output-dir", tmp_path)
+    expected = np.eye(1, width, layers, dtype)
+    expected[0, -1] = 0.1
+    np.testing.assert_array_equal(np.load(tmp_path / "output_0.npy"), expected)
+
+
+def test_ten_times_the_nodes_of_bert_base():
+    class Deep(networks.Decoder):
+        LAYERS = 250
+
+    network = Deep()
+    assert len(network.model.graph.node) > 12_000
+    assert_matches_onnxruntime(network.model, network.feeds(1, 3, 2))

@@ -14,4 +14,7 @@ find_path(VMX_CUDA_HEADERS cublasLt.h PATHS /usr/local/cuda/include ENV CUDA_HOM
 if(VMX_CUDA_HEADERS)
   vmx_add_tests(declaration_tests SOURCES declarations_test.cc LIBRARIES vmx_format)
   target_include_directories(declaration_tests SYSTEM PRIVATE ${VMX_CUDA_HEADERS})
+else()
+  add_test(NAME Declarations.NeedTheCudaToolkit COMMAND false)
+  set_tests_properties(Declarations.NeedTheCudaToolkit PROPERTIES SKIP_RETURN_CODE 1)
 endif()

@@ -5,7 +5,7 @@ import functools
 import os
 from pathlib import Path
 
-FOLDER = Path(__file__).resolve().parents[2] / os.environ.get("VMX_BUILD_DIR", "build") / "tests/cuda"
+FOLDER = Path(__file__).resolve().parents[2] / "build/tests/cuda"
 LIBRARY = FOLDER / "libcuda.so.1"
 IS_IN_USE = "VMX_TEST_GPU" not in os.environ
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from support import assert_gives, assert_matches_onnxruntime, compile_model, floats, model_from_text
+from tests.cuda import standin
 
 PRECISIONS = ["fp32", "tf32", "f16", "bf16"]
 
@@ -131,6 +132,9 @@ def test_a_large_product_goes_to_the_library(precision, tmp_path, monkeypatch):
 
     assert "cublasLt" in kernels(1030)
     assert "cublasLt" not in kernels(8)
+    if precision == "tf32" and standin.IS_IN_USE:
+        monkeypatch.setenv("STANDIN_DECLINES_GEMMS", "1")
+        assert "cublasLt" not in kernels(1030)
     if precision == "f16":
         monkeypatch.setenv("VMX_CUBLASLT", "")
         assert "cublasLt" not in kernels(1030)

@@ -158,17 +158,27 @@ def test_each_driver_call_may_fail(driver):
         model = vmx.load(compiled.path, device="cuda")
         return [model.run([np.ones((3, 2), "f")])[0].tolist() for _ in range(3)]
 
-    gc.collect()
-    before = driver.count("live_allocations")
+    def live():
+        gc.collect()
+        return [
+            driver.count(f"live_{kind}")
+            for kind in ("allocations", "host_allocations", "modules", "streams", "events", "graphs", "graph_execs")
+        ]
+
+    before = live()
     want = use()
-    assert driver.count("live_allocations") == before
+    assert live() == before
     errors = []
     for successes in range(200):
         driver.fail_call("*", successes, ILLEGAL_ADDRESS)
+        failed_before = len(errors)
         try:
             assert use() == want
         except vmx.Error as error:
             errors.append(str(error))
         driver.reset()
+        # A call that frees something has nobody to report to, and what it fails to free stays.
+        before, previous = live(), before
+        assert before == previous or len(errors) == failed_before, errors[-1]
     assert 30 < len(errors) < 150
     assert all("CUDA_ERROR_ILLEGAL_ADDRESS" in error for error in errors)

@@ -11,6 +11,7 @@
 #include "format/reader.h"
 #include "tests/support/matchers.h"
 #include "tests/support/program_builder.h"
+#include "tests/support/temporary_folder.h"
 
 namespace vmx::test {
 namespace {
@@ -67,7 +68,7 @@ TEST_F(File, MapsLargeWeightsAtAHugePageBoundary) {
 TEST_F(File, RefusesEveryCut) {
   sumProgram().write(path);
   const std::vector<std::byte> bytes = contentsOf(path);
-  for (size_t size = 0; size < bytes.size(); size += size < 100 ? 1 : 97) {
+  for (size_t size = 0; size < bytes.size(); ++size) {
     EXPECT_THROW(ExecutableFile(Bytes(bytes).first(size)), UserError) << size;
   }
 }

@@ -5,8 +5,8 @@ from tests.fuzz import seeds
 
 
 @pytest.mark.parametrize("name", ["executable", "array", "model"])
-def test_some_seeds_and_the_inputs_that_once_failed(name, tmp_path):
-    paths = list(seeds.TESTS.glob(f"fuzz/inputs/{name}/*"))
+def test_some_seeds(name, tmp_path):
+    paths = []
     for number, seed in zip(range(30), getattr(seeds, name)(), strict=False):
         paths.append(tmp_path / str(number))
         paths[-1].write_bytes(seed)

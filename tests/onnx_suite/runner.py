@@ -82,7 +82,7 @@ def compare(got, want, rtol, atol):
 
 
 def _vmx(device):
-    sys.path.insert(0, str(ROOT / os.environ.get("VMX_BUILD_DIR", "build") / "python"))
+    sys.path.insert(0, str(ROOT / "build/python"))
     import vmx
 
     def is_refusal(error):

@@ -10,13 +10,10 @@ from .runner import Outcome, run_cases
 SAMPLE_SIZE = 100
 
 
-@pytest.mark.parametrize(("symbolic", "least_passed"), [(False, 97), (True, 97)], ids=["static", "symbolic"])
+@pytest.mark.parametrize("symbolic", [False, True], ids=["static", "symbolic"])
 @pytest.mark.parametrize("engine", ["vmx", "cuda"])
-def test_sample(engine, symbolic, least_passed):
+def test_sample(engine, symbolic):
     sample = random.Random(0).sample([case for case in load_cases() if not case.out_of_scope], SAMPLE_SIZE)
     results = run_cases(sample, engine, symbolic)
     failures = {case.name: result for case, result in results if result.outcome != Outcome.PASSED}
-    assert {
-        name: result for name, result in failures.items() if result.outcome in (Outcome.WRONG, Outcome.CRASHED)
-    } == {}
-    assert SAMPLE_SIZE - len(failures) >= least_passed, failures
+    assert failures == {}

@@ -5,7 +5,7 @@ compiled = assert_matches_onnxruntime(model, {"x": floats(1, 4)}, {"x": floats(3
 assert len(compiled.launches) == 1
 """
 
-from support.compare import assert_gives, assert_matches_onnxruntime, assert_same, run_onnxruntime
+from support.compare import assert_gives, assert_matches_onnxruntime, assert_same, on_host, run_onnxruntime
 from support.compiled import DEVICES, CompiledModel, compile_model
 from support.models import floats, integers, model_from_text
 from support.tools import BIN, ROOT, Refusal, call, run_tool
@@ -24,6 +24,7 @@ __all__ = [
     "floats",
     "integers",
     "model_from_text",
+    "on_host",
     "run_onnxruntime",
     "run_tool",
 ]

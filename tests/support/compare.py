@@ -41,3 +41,7 @@ def assert_matches_onnxruntime(model, *all_feeds, flags=(), run_flags=(), rtol=1
     for feeds, want in zip(all_feeds, run_onnxruntime(compiled.source, *all_feeds), strict=True):
         assert_gives(compiled, feeds, want, run_flags, rtol, atol)
     return compiled
+
+
+def on_host(tensor):
+    return tensor if isinstance(tensor, np.ndarray) else tensor.numpy()

@@ -199,15 +199,4 @@ ProgramBuilder keepProgram() {
   return b;
 }
 
-TemporaryFolder::TemporaryFolder() {
-  std::string name = std::filesystem::temp_directory_path() / "vmx-test-XXXXXX";
-  VMX_ASSERT(mkdtemp(name.data()) != nullptr);
-  path_ = name;
-}
-
-TemporaryFolder::~TemporaryFolder() {
-  std::error_code ignored;
-  remove_all(path_, ignored);
-}
-
 }  // namespace vmx::test

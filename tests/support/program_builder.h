@@ -67,19 +67,4 @@ ProgramBuilder countingProgram();
 /// kept[k] = com.example.Keep(x[n]), with the attribute `threshold` = 0.5.
 ProgramBuilder keepProgram();
 
-/// A folder that is removed with its contents.
-class TemporaryFolder {
- public:
-  TemporaryFolder();
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder();
-
-  const std::filesystem::path& path() const { return path_; }
-  std::filesystem::path operator/(const std::string& name) const { return path_ / name; }
-
- private:
-  std::filesystem::path path_;
-};
-
 }  // namespace vmx::test

@@ -1,11 +1,10 @@
-"""Runs the commands of the build in $VMX_BUILD_DIR, or else in build/."""
+"""Runs the commands in build/."""
 
-import os
 import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-BIN = ROOT / os.environ.get("VMX_BUILD_DIR", "build") / "bin"
+BIN = ROOT / "build/bin"
 
 
 class Refusal(Exception):  # noqa: N818

@@ -1,5 +1,6 @@
 """The commands on a machine that fails them: a disk that fills, a kill, and a CPU that is older than the file."""
 
+import os
 import re
 import signal
 import subprocess
@@ -50,15 +51,40 @@ def test_a_full_disk_is_reported_wherever_it_is_met(tmp_path):
     assert "float32" in run_tool("vm-run", tmp_path / "a.vmx", "--verify")
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
-def test_a_kill_while_writing_leaves_a_whole_file(recompile, tmp_path, how):
-    with subprocess.Popen([BIN / "vm-compile", *recompile]) as process:
-        while process.poll() is None and not list(tmp_path.glob(".vmx-*")):
+def kill_while_writing(arguments, folder, how):
+    """Says whether the signal came while the temporary file was there."""
+    (folder / "model.vmx").write_text("old")
+    with subprocess.Popen([BIN / "vm-compile", *arguments]) as process:
+        while process.poll() is None and not list(folder.glob(".vmx-*")):
             pass
+        if process.returncode is None:
+            os.kill(process.pid, signal.SIGSTOP)
+            os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        is_in_time = bool(list(folder.glob(".vmx-*")))
         process.send_signal(how)
-    if (tmp_path / "model.vmx").read_bytes() != b"old":
-        assert "float32[1]" in run_tool("vm-run", tmp_path / "model.vmx", "--verify", "--input", "ids=0")
-    assert how == signal.SIGKILL or not list(tmp_path.glob(".vmx-*"))
+        process.send_signal(signal.SIGCONT)
+    assert process.returncode in ((-how,) if is_in_time else (0, -how))
+    return is_in_time
+
+
+def test_a_kill_while_writing_leaves_the_old_file(recompile, tmp_path):
+    assert any(kill_while_writing(recompile, tmp_path, signal.SIGKILL) for _ in range(20))
+    assert (tmp_path / "model.vmx").read_text() == "old"
+
+
+def test_a_request_to_end_waits_for_the_write(recompile, tmp_path):
+    assert any(kill_while_writing(recompile, tmp_path, signal.SIGTERM) for _ in range(20))
+    assert "float32[1]" in run_tool("vm-run", tmp_path / "model.vmx", "--verify", "--input", "ids=0")
+    assert not list(tmp_path.glob(".vmx-*"))
+
+
+def test_verify_refuses_a_flipped_weight(recompile, tmp_path):
+    run_tool("vm-compile", *recompile)
+    content = np.memmap(tmp_path / "model.vmx", np.uint8)
+    content[content.size // 2] ^= 1
+    content.flush()
+    with pytest.raises(Refusal, match="its weights fail their checksum"):
+        run_tool("vm-run", tmp_path / "model.vmx", "--verify")
 
 
 @pytest.fixture(scope="module")

@@ -4,10 +4,12 @@ import pty
 import shutil
 import subprocess
 
+import numpy as np
 import onnx
 import pytest
 
-from support import BIN, ROOT, Refusal, compile_model, model_from_text, run_tool
+import vmx
+from support import BIN, ROOT, Refusal, assert_same, compile_model, floats, model_from_text, run_tool
 
 
 @pytest.fixture
@@ -89,3 +91,30 @@ def test_manual_names_every_flag(tool):
     flags = {word for word in run_tool(tool, "--help").replace(",", " ").split() if word.startswith("--")}
     assert "--version" in flags
     assert [flag for flag in flags if flag not in manual] == []
+
+
+def test_functions_in_one_file_share_their_weights(tmp_path):
+    weights, x = floats(128, 128), floats(3, 128)
+    for name, step in (("up", "Relu"), ("down", "Neg")):
+        text = f"main (float[n, 128] x) => (float[n, 128] y) {{ a = MatMul(x, w) y = {step}(a) }}"
+        (tmp_path / f"{name}.onnx").write_bytes(model_from_text(text, weights={"w": weights}).SerializeToString())
+    both = tmp_path / "both.vmx"
+    run_tool("vm-compile", f"up={tmp_path}/up.onnx", f"down={tmp_path}/down.onnx", "-o", both)
+    assert json.loads(run_tool("vm-dump", both, "--json"))["weights"]["count"] == 1
+    assert vmx.load(both).functions == ["up", "down"]
+    assert_same(vmx.load(both, function="down").run([x]), [-x @ weights], atol=1e-4)
+    np.savez(tmp_path / "up.npz", x=x, y=np.maximum(x @ weights, 0))
+    run_tool(
+        "vm-run",
+        both,
+        "--function",
+        "up",
+        "--input",
+        tmp_path / "up.npz",
+        "--expect",
+        tmp_path / "up.npz",
+        "--atol",
+        1e-4,
+    )
+    with pytest.raises(Refusal, match=r"sideways.*up.*down"):
+        run_tool("vm-run", both, "--function", "sideways")

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "tests/support/matchers.h"
+#include "tests/support/temporary_folder.h"
 #include "tests/vm/runner.h"
 #include "vm/cpu/host.h"
 

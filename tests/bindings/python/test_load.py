@@ -53,7 +53,8 @@ def test_eight_threads_get_right_results_in_flat_memory():
     growth = context.Value("q")
     child = context.Process(target=serve, args=(growth,))
     child.start()
-    child.join()
+    child.join(300)
+    child.kill()  # if it hangs
     assert child.exitcode == 0
     assert growth.value < 8 << 20
 

@@ -194,7 +194,8 @@ def test_forked_child_runs_the_parents_model():
         target=lambda: np.testing.assert_array_equal(first_output(model, [large, large]), expected)
     )
     child.start()
-    child.join()
+    child.join(300)
+    child.kill()  # if it hangs
     assert child.exitcode == 0
 
 

@@ -102,10 +102,6 @@ int cuDevicePrimaryCtxRetain(CuHandle* context, int ordinal) {
   });
 }
 
-int cuDevicePrimaryCtxRelease_v2(int ordinal) {
-  return Device::get().call(__func__, Needs::Init, [&](Device& device) { checkOrdinal(device, ordinal); });
-}
-
 int cuCtxPushCurrent_v2(CuHandle context) {
   return Device::get().call(__func__, Needs::Init, [&](Device& device) {
     checkOrdinal(device, static_cast<int64_t>(context - kFirstContext));
@@ -119,11 +115,6 @@ int cuCtxPopCurrent_v2(CuHandle* context) {
     if (context != nullptr) *context = Device::contexts().back();
     Device::contexts().pop_back();
   });
-}
-
-int cuCtxGetCurrent(CuHandle* context) {
-  return Device::get().call(__func__, Needs::Init,
-                            [&](Device&) { *context = Device::contexts().empty() ? 0 : Device::contexts().back(); });
 }
 
 int cuCtxSynchronize() {
@@ -176,10 +167,6 @@ int cuEventRecord(CuHandle event, CuHandle stream) {
     });
     device.events[event]->mark = Stream::endOf(device.stream(stream));
   });
-}
-
-int cuEventSynchronize(CuHandle event) {
-  return Device::get().call(__func__, Needs::Context, [&](Device& device) { device.events[event]->mark.await(); });
 }
 
 int cuEventElapsedTime(float* milliseconds, CuHandle start, CuHandle end) {

@@ -95,20 +95,6 @@ int cuMemcpyDtoHAsync_v2(void* to, uint64_t from, size_t size, CuHandle stream) 
   });
 }
 
-int cuMemcpyDtoDAsync_v2(uint64_t to, uint64_t from, size_t size, CuHandle stream) {
-  return Device::get().call(__func__, Needs::Context, [&](Device& device) {
-    if (size == 0) return;
-    for (const uint64_t address : {to, from}) device.memory.at(address, size, false);
-    if (std::max(to, from) - std::min(to, from) < size) throw Failure(Result::InvalidValue, "the copy overlaps itself");
-    device.enqueue(stream, [&device, to, from, size] {
-      const Bytes source = device.memory.at(from, size, false);
-      const Bytes target = device.memory.at(to, size, true);
-      std::memcpy(target.data, source.data, size);
-      std::memcpy(target.marks, source.marks, size);
-    });
-  });
-}
-
 int cuMemsetD8Async(uint64_t to, unsigned char value, size_t size, CuHandle stream) {
   return Device::get().call(__func__, Needs::Context, [&](Device& device) {
     if (size == 0) return;

@@ -231,7 +231,6 @@ int cublasLtMatmul(CuHandle library, CuHandle product, const float* alpha, uint6
         std::memset(device.memory.at(workspace, workspaceBytes, false).marks, kUndefined, workspaceBytes);
       }
       multiply(device.memory, how, left, right, result);
-      ++device.counters["gemms"];
     });
   });
 }

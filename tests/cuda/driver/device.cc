@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cctype>
 #include <cstdio>
-#include <sstream>
 
 namespace standin {
 
@@ -28,10 +27,7 @@ void Device::reset() {
     if (const char* text = std::getenv(variable.c_str())) value = std::strtoll(text, nullptr, 10);
   }
   plannedFailure.reset();
-  if (const char* text = std::getenv("STANDIN_FAIL")) {
-    PlannedFailure& planned = plannedFailure.emplace(PlannedFailure());
-    std::istringstream(text) >> planned.name >> planned.successes >> planned.result;
-  }
+
   traces_ = std::getenv("STANDIN_TRACE") != nullptr;
   counters.clear();
   report.clear();
@@ -108,9 +104,6 @@ void Device::runKernel(const Launch& launch) {
                statistics.bankConflicts);
   }
   ++counters["kernels"];
-  counters["instructions"] += statistics.instructions;
-  counters["matrix_products"] += statistics.matrixProducts;
-  counters["bank_conflicts"] += statistics.bankConflicts;
 }
 
 bool Device::isPinned(const void* address, size_t size) const {

@@ -8,8 +8,8 @@
 
 #define STANDIN_EXPORT extern "C" __attribute__((visibility("default")))
 
-/// How often the function of that name has been called. Or one of: kernels, instructions, matrix_products,
-/// bank_conflicts and gemms, which count what has run; live_allocations, live_bytes, live_host_allocations,
+/// How often the function of that name has been called. Or one of: kernels, which counts what has run;
+/// live_allocations, live_bytes, live_host_allocations,
 /// live_modules, live_streams, live_events, live_graphs and live_graph_execs.
 STANDIN_EXPORT int64_t standinCounter(const char* name);
 
@@ -18,7 +18,6 @@ STANDIN_EXPORT int64_t standinCounter(const char* name);
 STANDIN_EXPORT void standinSet(const char* name, int64_t value);
 
 /// Has one call of the function `name`, or of any if it is "*", return `result` after `successes` more have passed.
-/// So does STANDIN_FAIL="name successes result".
 STANDIN_EXPORT void standinFailCall(const char* name, int64_t successes, int result);
 
 /// Empty if there is none. Valid until the next call.
