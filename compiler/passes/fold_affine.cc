@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "compiler/emit/evaluate.h"
 #include "compiler/ir/arithmetic.h"
 #include "compiler/ir/constants.h"
 #include "compiler/ir/quantized.h"
@@ -65,20 +66,53 @@ Value scaled(Value sums, Value scale) {
   return graph.add(sums.op().attributes, {sums.operand(0), panels * factors}, sums.type());
 }
 
-/// A factor that is known to be infinite or NaN would not give the same on the terms as on their sum.
-bool isOrdinary(Value factor, bool divides) {
-  const std::optional<double> number = uniformValueOf(factor);
-  return number ? std::isfinite(static_cast<float>(divides ? 1 / *number : *number)) : !divides;
-}
+/// What a view repeats.
+Value sourceOf(Value value) { return value.op().is<op::Reindex>() ? value.operand(0) : value; }
+
+/// The static factors and divisors of a graph, with their elements.
+class Factors {
+ public:
+  explicit Factors(const Graph& graph) {
+    constexpr int64_t kMostChannels = 1 << 16;
+    std::vector<Value> computed;
+    forEachOp(graph.body(), [&](const Op& op) {
+      if (op.isStatic || !op.is<op::Map>() || op.result().dtype() != DType::F32) return;
+      if (!isMap(op.result(), ScalarOp::Mul) && !isMap(op.result(), ScalarOp::Div)) return;
+      for (const Value operand : op.operands) {
+        const Value source = sourceOf(operand);
+        if (!source.op().isStatic || source.count().constant() > kMostChannels) continue;
+        const auto* known = source.madeBy<op::Constant>();
+        if (elements_.emplace(source, known != nullptr ? known->data : Blob()).second && known == nullptr)
+          computed.push_back(source);
+      }
+    });
+    const std::vector<Blob> results = evaluateStatic(computed);
+    for (size_t i = 0; i < computed.size(); ++i) elements_[computed[i]] = results[i];
+  }
+
+  /// A factor that is infinite or NaN would not give the same on the terms as on their sum.
+  bool isOrdinary(Value operand, bool divides) const {
+    const auto known = elements_.find(sourceOf(operand));
+    if (known == elements_.end()) return false;
+    for (size_t i = 0; i < known->second.bytes.size() / sizeof(float); ++i) {
+      const auto number = known->second.element<float>(i);
+      if (!std::isfinite(divides ? 1 / number : number)) return false;
+    }
+    return true;
+  }
+
+ private:
+  std::unordered_map<Value, Blob> elements_;
+};
 
 /// `affine`, followed by `op` with the constants on the right.
-std::optional<Affine> followedBy(Affine affine, ScalarOp op, Value constants) {
+Affine followedBy(Affine affine, ScalarOp op, Value constants) {
   if (op == ScalarOp::Add || op == ScalarOp::Sub) {
     if (op == ScalarOp::Sub) constants = -constants;
     affine.shift = affine.shift ? affine.shift + constants : constants;
     return affine;
   }
-  if ((op != ScalarOp::Mul && op != ScalarOp::Div) || !isOrdinary(constants, op == ScalarOp::Div)) return std::nullopt;
+
   affine.scale = map(op, {affine.scale ? affine.scale : fullLike(constants, 1), constants});
   if (affine.shift) affine.shift = map(op, {affine.shift, constants});
   return affine;
@@ -93,6 +127,7 @@ void foldAffineSteps(Graph& graph) {
   if (!hasWork) return;
 
   const Users users(graph);
+  const Factors factors(graph);
   std::unordered_map<Value, Affine> known;  // by old value
   Rewriter::run(graph, [&](const Op& old, Value rebuilt, const Rewriter& rewriter) {
     if (hasConstantWeights(rebuilt)) known[old.result()] = {.sums = rebuilt, .origins = old.origins};
@@ -101,14 +136,18 @@ void foldAffineSteps(Graph& graph) {
     const bool isSwapped = (step->op == ScalarOp::Add || step->op == ScalarOp::Mul) && !known.contains(old.operands[0]);
     const Value x = old.operands[isSwapped ? 1 : 0];
     if (!known.contains(x) || users.of(x).size() != 1) return Value();
-    const Value constants = perChannel(rewriter(old.operands[isSwapped ? 0 : 1]));
-    std::optional<Affine> affine = constants ? followedBy(known.at(x), step->op, constants) : std::nullopt;
-    if (!affine) return Value();
-    affine->origins.insert(affine->origins.end(), old.origins.begin(), old.origins.end());
-    known[old.result()] = *affine;
-    graph.setOrigins(affine->origins);
-    const Value sums = affine->scale ? scaled(affine->sums, affine->scale) : affine->sums;
-    return affine->shift ? sums + affine->shift : sums;
+    const Value other = old.operands[isSwapped ? 0 : 1];
+    const bool shifts = step->op == ScalarOp::Add || step->op == ScalarOp::Sub;
+    const bool scales = step->op == ScalarOp::Mul || step->op == ScalarOp::Div;
+    if (!shifts && !(scales && factors.isOrdinary(other, step->op == ScalarOp::Div))) return Value();
+    const Value constants = perChannel(rewriter(other));
+    if (!constants) return Value();
+    Affine affine = followedBy(known.at(x), step->op, constants);
+    affine.origins.insert(affine.origins.end(), old.origins.begin(), old.origins.end());
+    known[old.result()] = affine;
+    graph.setOrigins(affine.origins);
+    const Value sums = affine.scale ? scaled(affine.sums, affine.scale) : affine.sums;
+    return affine.shift ? sums + affine.shift : sums;
   });
 }
 

@@ -120,3 +120,14 @@ def test_an_image_smaller_than_the_window_is_an_error():
     compiled = compile_model(image_model("y = Conv (x, k)", {"k": floats(2, 4, 5, 5)}))
     with pytest.raises(Refusal, match=r"'y' \(Conv\).*spans 5 on axis 3.*only 2"):
         compiled.run({"x": floats(1, 4, 6, 2)})
+
+
+@pytest.mark.parametrize(
+    ("steps", "extreme"), [("y = Mul (c, s)", np.inf), ("y = Div (c, s)", 0), ("r = Reciprocal (s) y = Mul (r, c)", 0)]
+)
+@pytest.mark.parametrize("groups", [1, 4])
+def test_an_infinite_scale_stays_out_of_the_weights(steps, extreme, groups):
+    """Its terms would have both signs, and add up to NaN."""
+    weights = {"w": floats(4, 4 // groups, 2, 2), "s": np.array([1, extreme, 2, 3], np.float32).reshape(4, 1, 1)}
+    text = f"main (float[1, 4, h, 5] x) => (float[] y) {{ c = Conv <group = {groups}> (x, w)  {steps} }}"
+    assert_matches_onnxruntime(model_from_text(text, weights=weights), {"x": floats(1, 4, 6, 5, seed=1)})

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import Refusal, assert_matches_onnxruntime, floats, model_from_text
+from support import Refusal, assert_matches_onnxruntime, compile_model, floats, model_from_text
 
 
 def resize_model(attributes, inputs, operands):
@@ -87,3 +87,11 @@ def test_max_roi_pool():
         y = MaxRoiPool <pooled_shape = [3, 2], spatial_scale = 0.5> (x, boxes) }"""
     boxes = np.insert(BOXES, 0, [1, 0, 0, 1], axis=1)
     assert_matches_onnxruntime(model, {"x": floats(2, 3, 12, 11), "boxes": boxes})
+
+
+def test_integers_are_interpolated_to_the_nearest():
+    """So does ONNX's reference. ONNX Runtime cuts 71.67 to 71."""
+    text = """main (uint8[1, 1, 1, w] x) => (uint8[] y) <float[4] scales = {1, 1, 1, 3}> {
+        y = Resize <mode = "linear"> (x, "", scales) }"""
+    (y,) = compile_model(text).run({"x": np.array([[[[34, 147]]]], np.uint8)})
+    assert y.ravel().tolist() == [34, 34, 72, 109, 147, 147]
