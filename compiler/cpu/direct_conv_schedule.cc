@@ -20,6 +20,7 @@ constexpr int64_t kFewestChannelsForRuns = 5;
 /// Room for the lines of a tile's next windows, of its results, and of what its tail reads.
 constexpr int64_t kFetchListLength = kPieceDepth + kMostWindowRows;
 constexpr size_t kMostFetchedOperands = 4;
+constexpr int64_t kHalvesBytes = kMostWindowRows * (sizeof(int64_t) + 2 * kPieceDepth * sizeof(int32_t));
 
 /// Whether each element of a window is a run of its own. Otherwise a run is the channels of one tap.
 bool hasSingleElements(const ConvSpec& conv) {
@@ -54,12 +55,14 @@ struct Scratch {
   explicit Scratch(const ConvSpec& conv)
       : zeros(kBlockPixels * conv.panelWidth * sizeof(float)),
         fetchList(zeros + kPieceDepth * sizeof(float)),
-        pixels(fetchList + kFetchListLength * sizeof(int64_t)),
+        halves(fetchList + kFetchListLength * sizeof(int64_t)),
+        pixels(halves + (conv.operandType == DType::U8 ? kHalvesBytes : 0)),
         runs(pixels + (conv.rank() + 2) * kTableLength * sizeof(int64_t)),
         end(runs + (conv.rank() + 3) * elementCount(runsOf(conv)) * sizeof(int64_t)) {}
 
   Dim zeros;  // the sums come before them
   Dim fetchList;
+  Dim halves;
   Dim pixels;
   Dim runs;
   Dim end;
@@ -76,7 +79,8 @@ class DirectSchedule {
         scratch_(conv),
         tileRows_(tileRowsOf(e.target(), conv.panelWidth)),
         runs_(elementCount(runsOf(conv))),
-        runLength_(hasSingleElements(conv) ? 1 : conv.channels) {
+        runLength_(hasSingleElements(conv) ? 1 : conv.channels),
+        steps_(stepsOf(e.target(), runLength_)) {
     for (int axis = 0; axis < conv.rank(); ++axis) {
       const Dim reach = (conv.stops[axis] - 1) * conv.strides[axis] + spanOf(axis) - conv.before[axis];
       if (conv.before[axis] != 0 || !provablyAtMost(reach, conv.sizes[axis])) paddedAxes_.push_back(axis);
@@ -166,7 +170,7 @@ class DirectSchedule {
   /// A piece is several whole runs, or a part of one.
   void emitItem(Val group, Val pixels, Val panel) {
     const Dim parts = max(ceilDiv(runLength_, kPieceDepth), 1);
-    const Dim partLength = parts == 1 ? runLength_ : roundUp(ceilDiv(runLength_, parts), 2);
+    const Dim partLength = parts == 1 ? runLength_ : roundUp(ceilDiv(runLength_, parts), std::max(steps_, 2));
     const Dim bundles = max(ceilDiv(runs_, floorDiv(kPieceDepth, max(partLength, 1))), 1);
     const Dim bundleRuns = ceilDiv(runs_, bundles);
     const Val weights = advance(e_.buffer(conv_.weightsBuffer),
@@ -186,7 +190,8 @@ class DirectSchedule {
           .length = min(e_(runLength_) - element, e_(partLength)),
           .weights = advance(weights, (run * e_(runLength_) + element) * conv_.panelWidth, Kind::F32),
           .accumulate = piece,
-          .fetchList = fetchEntry(0)};
+          .fetchList = fetchEntry(0),
+          .halves = conv_.operandType == DType::U8 ? scratchAt(scratch_.halves) : Val()};
       emitPiece(tile, run, pixels, panel, equal(piece + 1, e_(bundles * parts)));
     });
   }
@@ -251,10 +256,8 @@ class DirectSchedule {
   void multiply(Factors factors, WindowTile tile, Val firstRun, const Share& rows, Val panel) {
     auto inForm = [&](bool masked) {
       auto ofColumns = [&](int64_t columns) {
-        multiplyWindowTile(
-            e_, tile,
-            {conv_.panelWidth, columns, hasSingleElements(conv_), floorMod(runLength_, 2) == 0, masked, factors},
-            rows.count, tileRows_);
+        multiplyWindowTile(e_, tile, {conv_.panelWidth, columns, hasSingleElements(conv_), steps_, masked, factors},
+                           rows.count, tileRows_);
       };
       const Dim rest = conv_.features - (conv_.panels() - 1) * conv_.panelWidth;
       if (!rest.isConstant() || rest == conv_.panelWidth) return ofColumns(conv_.panelWidth);
@@ -325,6 +328,7 @@ class DirectSchedule {
   int tileRows_;
   Dim runs_;
   Dim runLength_;
+  int steps_;
   std::vector<int> paddedAxes_;
   Share block_;
 };

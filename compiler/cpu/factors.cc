@@ -42,6 +42,8 @@ Val sumsOfProducts(Factors factors, Val unsignedWords, Val signedWords) {
   if (factors == Factors::SmallBytes) {
     return instruction(kSumsOfShorts, {instruction(kSumsOfBytes, {a, b}), splat(Val(1).like(a), a.lanes())});
   }
+  if (factors == Factors::EvenBytes) return instruction(kSumsOfShorts, {a, (b << 8) >> 8});
+  if (factors == Factors::OddBytes) return instruction(kSumsOfShorts, {a, b >> 8});
   const Val ofEvenBytes = instruction(kSumsOfShorts, {a & 0xFF, (b << 8) >> 8});
   return ofEvenBytes + instruction(kSumsOfShorts, {shiftRightUnsigned(a, 8), b >> 8});
 }
@@ -72,8 +74,12 @@ Val loadFactors(Factors factors, Val base, Val element, int lanes) {
 
 Val multiplyAdd(Factors factors, Val first, Val second, Val sum) {
   if (factors < Factors::Bytes) return fma(first, second, sum);
-  if (factors != Factors::VnniBytes)
-    return bitcast(bitcast(sum, Kind::I32) + sumsOfProducts(factors, first, second), Kind::F32);
+  if (factors != Factors::VnniBytes) {
+    const Val total = bitcast(bitcast(sum, Kind::I32) + sumsOfProducts(factors, first, second), Kind::F32);
+    if (factors == Factors::Bytes || sum.lanes() == 16) return total;
+    // Narrow tiles have no register to spare, and LLVM would regroup the sums of several steps.
+    return {sum.code(), sum.code().state().builder.CreateArithmeticFence(total.raw(), total.raw()->getType())};
+  }
   llvm::Function* function = sum.code().state().builder.GetInsertBlock()->getParent();
   function->addFnAttr("target-features", sum.lanes() == 16 ? "+avx512vnni" : "+avxvnni");
   return bitcast(instruction(kDotProducts, {sum, first, second}), Kind::F32);

@@ -11,8 +11,10 @@ enum class Factors : uint8_t {
   F16,  // in the second operand only, like the next
   Bf16,
   Bytes,
-  SmallBytes,  // the unsigned ones are below 128, so that a pair of products fits 16 bits
+  SmallBytes,  // no pair of the unsigned ones is over 256, so that its products' sum fits 16 bits
   VnniBytes,
+  EvenBytes,  // two of the four products, like the next; the first operand holds its two bytes as int16
+  OddBytes,
 };
 
 /// For weights of a float dtype.

@@ -12,6 +12,7 @@ namespace {
 constexpr int64_t kBlockRows = 32 * kTileRows;
 constexpr int64_t kPieceDepth = 384;
 constexpr int64_t kPanelRowBytes = kPanelWidth * sizeof(float);
+constexpr int64_t kHalvesBytes = 2 * kTileRows * kPieceDepth * sizeof(int32_t);
 
 bool isNarrow(const MatMulSpec& product) { return factorsOf(product.panels.dtype) != Factors::F32; }
 
@@ -66,8 +67,9 @@ class MatMulSchedule {
       const int64_t rowBytes = rowBytesOf(product_);
       weights =
           advance(e_.buffer(product_.packedBuffer), (panel * e_(product_.depth) + depth.begin) * rowBytes, Kind::I8);
-      // The first of several tiles reads the whole piece, and would overtake a fetch that is only just ahead.
-      nextWeights = advance(weights, select(tiles > 1, tile.depth * rowBytes, 0), Kind::I8);
+      // The first of several tiles or strips reads the whole piece, and would overtake a fetch that is only just ahead.
+      const Val readsAgain = e_.target().hasNarrowTiles() ? rows_ > 1 : tiles > 1;
+      nextWeights = advance(weights, select(readsAgain, tile.depth * rowBytes, 0), Kind::I8);
       tile.fetchStep = (divideUnsigned(tiles + (rowBytes - 1), tiles) + 3) & -4;
     }
     if (isNarrow(product_)) code_.when(hasManyTiles(), [&] { widen(weights, tile); });
@@ -94,19 +96,21 @@ class MatMulSchedule {
   Val hasManyTiles() const { return rows_ > fewRowsOf(product_); }
 
   void multiply(const Tile& inScratch, Val weights) {
-    Tile tile = inScratch;
-    tile.panel = weights;
-    auto inPlace = [&] {
+    auto inPlace = [&](Val streamEnd) {
+      Tile tile = inScratch;
+      tile.panel = weights;
+      tile.streamEnd = streamEnd;
+      tile.halves = inScratch.panel;
       auto by = [&](Factors factors) { multiplyTile(e_, tile, factors); };
       product_.panels.isExact() ? withByteFactors(e_, Factors::Bytes, by) : by(factorsOf(product_.panels.dtype));
     };
-    if (!isNarrow(product_) && !streamEnd_.exists()) return inPlace();
-    code_.when(
-        hasManyTiles(), [&] { isNarrow(product_) ? multiplyTile(e_, inScratch) : inPlace(); },
-        [&] {
-          tile.streamEnd = streamEnd_;
-          inPlace();
-        });
+    auto withFewRows = [&] {
+      if (!streamEnd_.exists() || !e_.target().hasNarrowTiles()) return inPlace(streamEnd_);
+      // Strips do not read the weights in order, so only a single row is a stream.
+      code_.when(rows_ > 1, [&] { inPlace({}); }, [&] { inPlace(streamEnd_); });
+    };
+    if (!isNarrow(product_) && !streamEnd_.exists()) return inPlace({});
+    code_.when(hasManyTiles(), [&] { isNarrow(product_) ? multiplyTile(e_, inScratch) : inPlace({}); }, withFewRows);
   }
 
   Evaluator& e_;
@@ -131,7 +135,8 @@ Stage tiledStage(const MatMulSpec& product, bool streamsWeights) {
     });
   };
   return {"",
-          {elementCount(itemsOf(product)), (kBlockRows + (fillsPanel ? kPieceDepth : 0)) * kPanelRowBytes},
+          {elementCount(itemsOf(product)), (kBlockRows + (fillsPanel ? kPieceDepth : 0)) * kPanelRowBytes +
+                                               (product.panels.isExact() ? kHalvesBytes : 0)},
           CpuCode{emit}};
 }
 

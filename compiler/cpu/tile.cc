@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 
+#include "compiler/cpu/byte_passes.h"
 #include "compiler/cpu/shared_function.h"
 #include "compiler/cpu/shares.h"
 #include "compiler/cpu/streaming.h"
@@ -11,8 +12,9 @@ namespace vmx::compiler {
 namespace {
 
 /// Keeps `rows` by `vectors` sums in registers over the whole depth.
-void emitStrip(Code& code, Factors factors, const Tile& tile, int lanes, int rows, int vectors, Val column, Val fetch,
-               int fetches) {
+void emitStrip(Code& code, Factors factors, const Tile& tile, const CpuTarget& target, int rows, int vectors,
+               Val column, Val fetch, int fetches) {
+  const int lanes = target.lanes;
   auto place = [&](int row, int vector) {
     return advanceFloats(tile.result, tile.resultStride * row + column + vector * lanes);
   };
@@ -27,17 +29,12 @@ void emitStrip(Code& code, Factors factors, const Tile& tile, int lanes, int row
 
   std::vector<Val> leftRows;
   for (int row = 0; row < rows; ++row) leftRows.push_back(advanceFloats(tile.left, tile.leftStride * row));
-  code.loop(tile.depth, [&](Val k) {
+  auto step = [&](Val k, const Code::Body& fetchLines) {
     std::vector<Val> right;
     for (int vector = 0; vector < vectors; ++vector) {
       right.push_back(loadFactors(factors, tile.panel, k * kPanelWidth + (column + vector * lanes), lanes));
     }
-    auto line = [&](int i) { return advance(fetch, (k * fetches + i) * tile.fetchStep, Kind::I8); };
-    if (!tile.streamEnd.exists()) {
-      for (int i = 0; i < fetches; ++i) prefetch(line(i), true);
-    } else if (fetches > 0) {
-      fetchLinesAhead(line(0), fetches, tile.streamEnd);
-    }
+    fetchLines();
     for (int row = 0; row < rows; ++row) {
       const Val left = splat(load(advanceFloats(leftRows[row], k), Kind::F32), lanes);
       for (int vector = 0; vector < vectors; ++vector) {
@@ -45,6 +42,25 @@ void emitStrip(Code& code, Factors factors, const Tile& tile, int lanes, int row
         sum.set(multiplyAdd(factors, left, right[vector], sum.get()));
       }
     }
+  };
+  auto line = [&](Val k, int i) { return advance(fetch, (k * fetches + i) * tile.fetchStep, Kind::I8); };
+  Val done = 0;
+  // From four tiles on, one cache line can serve several steps, and nearly all tiles have this many rows.
+  if (target.hasNarrowTiles() && !tile.streamEnd.exists() && rows >= kTileRows - 1) {
+    done = select(tile.fetchStep * (kNarrowSteps * fetches) <= kCacheLineBytes, tile.depth & -kNarrowSteps, 0);
+    code.loop(0, done, kNarrowSteps, [&](Val k) {
+      prefetch(line(k, 0), true);
+      for (int i = 0; i < kNarrowSteps; ++i) step(k + i, [] {});
+    });
+  }
+  code.loop(done, tile.depth, 1, [&](Val k) {
+    step(k, [&] {
+      if (!tile.streamEnd.exists()) {
+        for (int i = 0; i < fetches; ++i) prefetch(line(k, i), true);
+      } else if (fetches > 0) {
+        fetchLinesAhead(line(k, 0), fetches, tile.streamEnd);
+      }
+    });
   });
   forEachSum([&](int i, int row, int vector) { store(place(row, vector), sums[i].get()); });
 }
@@ -54,22 +70,42 @@ void emitTileOfRows(Code& code, const CpuTarget& target, Factors factors, Tile t
   const int vectors =
       std::min<int>(kPanelWidth / lanes, std::bit_floor<unsigned>(accumulatorsFor(factors, target) / rows));
   const int strips = kPanelWidth / (vectors * lanes);
-  // With two tiles to a panel, each must fetch two of the four cache lines in a row of the next one.
+  // A tile that may be alone fetches all the cache lines in a row of the next panel, and one of two tiles half of them.
   const int lines = factors == Factors::F16 || factors == Factors::Bf16 ? 2 : 4;
-  const int fetches = tile.streamEnd.exists() ? std::max(lines / strips, 1) : strips == 1 ? 2 : 1;
+  const int fetches = tile.streamEnd.exists() || target.hasNarrowTiles() ? std::max(lines / strips, 1)
+                      : strips == 1                                      ? 2
+                                                                         : 1;
   const Val perStrip = divideUnsigned(tile.fetchStep, strips);
   tile.fetchStep = divideUnsigned(perStrip, fetches);
   if (strips == 1 && lanes == kWidestVector) {
     code.choose(divideUnsigned(tile.columns + (lanes - 1), lanes), 1, vectors, [&](int used) {
-      emitStrip(code, factors, tile, lanes, rows, used, code.integer(0), tile.fetch, used == vectors ? fetches : 0);
+      emitStrip(code, factors, tile, target, rows, used, code.integer(0), tile.fetch, used == vectors ? fetches : 0);
     });
     return;
   }
   const int width = vectors * lanes;
   code.loop(0, tile.columns, width, [&](Val column) {
     const Val fetch = advance(tile.fetch, divideUnsigned(column, width) * tile.depth * perStrip, Kind::I8);
-    emitStrip(code, factors, tile, lanes, rows, vectors, column, fetch, fetches);
+    emitStrip(code, factors, tile, target, rows, vectors, column, fetch, fetches);
   });
+}
+
+void multiplyInPasses(Evaluator& e, const Tile& tile) {
+  auto forRuns = [&](const auto& body) {
+    e.code().loop(tile.rows,
+                  [&](Val row) { body({row, 0, advanceFloats(tile.left, row * tile.leftStride), tile.depth}); });
+  };
+  auto multiplyHalf = [&](Factors factors, int pass, Val left) {
+    Tile half = tile;
+    half.left = left;
+    half.leftStride = tile.depth * 2;
+    half.accumulate = tile.accumulate | pass;
+    half.fetchStep = divideUnsigned(tile.fetchStep, 2);
+    half.fetch = advance(tile.fetch, tile.depth * half.fetchStep * pass, Kind::I8);
+    multiplyTile(e, half, factors);
+  };
+  emitBytePasses(e.code(), e.target().lanes,
+                 {forRuns, tile.depth, tile.halves, [&] { multiplyTile(e, tile, Factors::SmallBytes); }, multiplyHalf});
 }
 
 /// Writes a square of `lanes` rows that lie one after another to a panel, transposed.
@@ -98,6 +134,7 @@ void transposeVectors(std::vector<Val>& vectors) {
 
 void multiplyTile(Evaluator& e, const Tile& tile, Factors factors) {
   const bool streams = tile.streamEnd.exists();
+  if (!streams && takesBytePasses(factors, e.target())) return multiplyInPasses(e, tile);
   callShared(
       e.code(), fmt::format("multiply_tile_{}{}", static_cast<int>(factors), streams ? "_streaming" : ""),
       {tile.left, tile.leftStride, tile.panel, tile.depth, tile.result, tile.resultStride, tile.rows, tile.columns,

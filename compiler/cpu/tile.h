@@ -12,6 +12,8 @@ using op::kPanelWidth;
 inline constexpr int64_t kTileRows = 6;
 /// The most lanes of any target. Panels in scratch have room for a multiple of this many rows.
 inline constexpr int64_t kWidestVector = 16;
+/// The steps of a narrow tile that share one turn of its loop and one fetch.
+inline constexpr int kNarrowSteps = 4;
 
 /// result[rows, columns] (+)= left[rows, depth] * panel[depth, columns]. Strides are in elements. It may write all
 /// kPanelWidth columns of the result.
@@ -31,6 +33,8 @@ struct Tile {
   /// With this, those bytes are instead a stream that ends here, and it fetches ahead of them. The step is then a whole
   /// row of the panel or half of one.
   Val streamEnd;
+  /// For bytes, room for twice `left`.
+  Val halves;
 };
 
 /// Calls the function that multiplies tiles, which all kernels of a module share.

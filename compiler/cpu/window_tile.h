@@ -25,8 +25,10 @@ struct WindowTile {
   /// For each element of a window, it fetches `fetchStep` more bytes from `fetch` on into the second-level cache.
   Val fetch;
   Val fetchStep;
-  /// For each element, it also fetches the cache line at the next of these addresses.
+  /// For each element, its strips also fetch up to one cache line, at the next of these addresses.
   Val fetchList;
+  /// For bytes, room for twice the windows and for kMostWindowRows int64.
+  Val halves;
 };
 
 /// What is known of a tile while compiling.
@@ -34,11 +36,13 @@ struct WindowTileForm {
   int64_t width = 0;  // of the rows of the weights and the result
   int64_t columns = 0;
   bool singleElements = false;  // `length` is 1
-  bool evenLength = false;
-  bool masked = true;  // else `runMasks` is ignored
+  int steps = 1;                // of one turn of its loop; they divide `length`
+  bool masked = true;           // else `runMasks` is ignored
   Factors factors = Factors::F32;
 };
 
+/// The most steps that a turn of the loop should take, for runs of that length.
+int stepsOf(const CpuTarget& target, Dim length);
 /// The most rows of a tile in a panel of that width.
 int tileRowsOf(const CpuTarget& target, int64_t panelWidth);
 

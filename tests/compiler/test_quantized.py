@@ -117,6 +117,33 @@ def test_matmul_integer_is_exact(left, right, depth, columns, has_zeros):
         assert_same(compiled.run({"x": x, "zero": left(5)}), [want])
 
 
+def bytes_near_saturation(*shape):
+    """Pairs along the last axis that add up to 256, the most whose products with -128 fit 16 bits; then the same with
+    one pair of 257, at the start, at the end and in between."""
+    firsts = integers(1, 255, *shape[:-1], shape[-1] // 2)
+    pairs = np.stack([firsts, 256 - firsts], -1).reshape(shape).astype(np.uint8)
+    yield pairs
+    for pair in [0, firsts.size - 1, *integers(0, firsts.size, 20)]:
+        raised = pairs.copy()
+        raised.flat[2 * pair] += 1
+        yield raised
+
+
+def extreme_weights(*shape):
+    """Two in three are -128, so that many pairs are."""
+    return np.where(integers(0, 3, *shape) == 0, 127, -128).astype(np.int8)
+
+
+@pytest.mark.parametrize("depth", [12, 76, 1700])
+def test_matmul_integer_on_the_edge_of_saturation(depth):
+    weights = extreme_weights(depth, 70)
+    text = f"main (uint8[m, {depth}] x) => (int32[m, 70] y) {{ y = MatMulInteger(x, w) }}"
+    compiled = compile_model(model_from_text(text, weights={"w": weights}))
+    for rows in (1, 4, 29):
+        for x in bytes_near_saturation(rows, depth):
+            assert_same(compiled.run({"x": x}), [x.astype("i") @ weights.astype("i")])
+
+
 def convolved(image, weights, stride, groups):
     windows = np.lib.stride_tricks.sliding_window_view(
         np.pad(image, [(0, 0)] * 2 + [(1, 1)] * 2), weights.shape[2:], (2, 3)
@@ -146,6 +173,32 @@ def test_conv_integer_is_exact(left, zero, right, weight_zero, shape, stride, gr
         x = codes(left, batch, channels, *size)
         want = convolved(x.astype("i") - zero, weights.astype("i") - weight_zero, stride, groups)
         assert_same(compiled.run({"x": x}), [want])
+
+
+@pytest.mark.parametrize("shape", [(70, 48, 3, 3), (20, 44, 3, 3), (16, 2112, 1, 1)])
+def test_conv_integer_on_the_edge_of_saturation(shape):
+    weights = extreme_weights(*shape)
+    text = f"main (uint8[n, {shape[1]}, h, w] x) => (int32[] y) {{ y = ConvInteger<pads=[1, 1, 1, 1]>(x, weights) }}"
+    compiled = compile_model(model_from_text(text, weights={"weights": weights}))
+    for pixels in bytes_near_saturation(1, 3, 7, shape[1]):
+        x = pixels.transpose(0, 3, 1, 2).copy()
+        assert_same(compiled.run({"x": x}), [convolved(x.astype("i"), weights.astype("i"), 1, 1)])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int8])
+def test_weights_too_large_for_the_cache(dtype):
+    """Their kernels differ by the number of rows. Small integers make every sum exact."""
+    depth, columns = 2052, 2100
+    weights = integers(-100, 100, depth, columns)
+    if dtype == np.float32:
+        weights[0, 0] = 2**16 + 1  # fits no narrower type
+    left, result, op = ("uint8", "int32", "MatMulInteger") if dtype == np.int8 else ("float", "float", "MatMul")
+    text = f"main ({left}[m, {depth}] x) => ({result}[m, {columns}] y) {{ y = {op}(x, w) }}"
+    compiled = compile_model(model_from_text(text, weights={"w": weights.astype("b" if dtype == np.int8 else "f")}))
+    for rows in (1, 2, 4, 7, 13, 25):
+        x = integers(0, 256 if dtype == np.int8 else 50, rows, depth)
+        given, want = (np.uint8, np.int32) if dtype == np.int8 else (np.float32, np.float32)
+        assert_same(compiled.run({"x": x.astype(given)}), [(x.astype("d") @ weights).astype(want)], rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(
