@@ -68,7 +68,7 @@ class MatMulSchedule {
       weights =
           advance(e_.buffer(product_.packedBuffer), (panel * e_(product_.depth) + depth.begin) * rowBytes, Kind::I8);
       // The first of several tiles or strips reads the whole piece, and would overtake a fetch that is only just ahead.
-      const Val readsAgain = e_.target().hasNarrowTiles() ? rows_ > 1 : tiles > 1;
+      const Val readsAgain = e_.target().hasNarrowTiles() ? needsStrips() : tiles > 1;
       nextWeights = advance(weights, select(readsAgain, tile.depth * rowBytes, 0), Kind::I8);
       tile.fetchStep = (divideUnsigned(tiles + (rowBytes - 1), tiles) + 3) & -4;
     }
@@ -94,6 +94,8 @@ class MatMulSchedule {
   }
 
   Val hasManyTiles() const { return rows_ > fewRowsOf(product_); }
+  /// Of narrow tiles. Strips do not read the weights in order, so only a single row makes them a stream.
+  Val needsStrips() const { return rows_ > 1; }
 
   void multiply(const Tile& inScratch, Val weights) {
     auto inPlace = [&](Val streamEnd) {
@@ -106,8 +108,7 @@ class MatMulSchedule {
     };
     auto withFewRows = [&] {
       if (!streamEnd_.exists() || !e_.target().hasNarrowTiles()) return inPlace(streamEnd_);
-      // Strips do not read the weights in order, so only a single row is a stream.
-      code_.when(rows_ > 1, [&] { inPlace({}); }, [&] { inPlace(streamEnd_); });
+      code_.when(needsStrips(), [&] { inPlace({}); }, [&] { inPlace(streamEnd_); });
     };
     if (!isNarrow(product_) && !streamEnd_.exists()) return inPlace({});
     code_.when(hasManyTiles(), [&] { isNarrow(product_) ? multiplyTile(e_, inScratch) : inPlace({}); }, withFewRows);

@@ -72,9 +72,8 @@ void emitTileOfRows(Code& code, const CpuTarget& target, Factors factors, Tile t
   const int strips = kPanelWidth / (vectors * lanes);
   // A tile that may be alone fetches all the cache lines in a row of the next panel, and one of two tiles half of them.
   const int lines = factors == Factors::F16 || factors == Factors::Bf16 ? 2 : 4;
-  const int fetches = tile.streamEnd.exists() || target.hasNarrowTiles() ? std::max(lines / strips, 1)
-                      : strips == 1                                      ? 2
-                                                                         : 1;
+  const bool mayBeAlone = tile.streamEnd.exists() || target.hasNarrowTiles();
+  const int fetches = std::max((mayBeAlone ? lines : 2) / strips, 1);
   const Val perStrip = divideUnsigned(tile.fetchStep, strips);
   tile.fetchStep = divideUnsigned(perStrip, fetches);
   if (strips == 1 && lanes == kWidestVector) {

@@ -84,12 +84,9 @@ void emitStrip(Code& code, const WindowTile& tile, const WindowTileForm& form, i
 /// Calls `body` through a function that is shared by the tiles of that form and `size`.
 void callInForm(Code& code, const WindowTile& tile, const WindowTileForm& form, const std::string& size,
                 const std::function<void(const WindowTile&)>& body) {
-  const std::string name = fmt::format("windows_{}_{}_of_{}{}{}", static_cast<int>(form.factors), size, form.width,
-                                       form.masked ? "_masked" : "",
-                                       form.singleElements          ? "_single"
-                                       : form.steps == 2            ? "_even"
-                                       : form.steps == kNarrowSteps ? "_unrolled"
-                                                                    : "");
+  const std::string name =
+      fmt::format("windows_{}_{}_of_{}_steps{}{}{}", static_cast<int>(form.factors), size, form.width, form.steps,
+                  form.masked ? "_masked" : "", form.singleElements ? "_single" : "");
   std::vector<Val> arguments = {tile.image, tile.rowOffsets, tile.runOffsets, tile.runMasks, tile.zeros,
                                 tile.runs,  tile.length,     tile.weights,    tile.result,   tile.accumulate,
                                 tile.fetch, tile.fetchStep,  tile.fetchList};
