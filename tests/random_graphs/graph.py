@@ -7,18 +7,20 @@ import random
 from dataclasses import dataclass
 
 import numpy as np
-import onnxruntime
 from onnx import helper, numpy_helper
 
+from tests.random_graphs import runtime
+
 RUNS = 4
-OPSET = 20
-MOST_ELEMENTS = 60_000
+TOLERANCE = 1e-4
+"""Of the largest magnitude on the way to an output. Exact outputs have none."""
 SIZES = (0, 1, 1, 1, 2, 2, 3, 4, 5, 6, 7, 8, 9, 12, 15, 16, 17, 23, 32, 33, 65)
 
 ROUNDING = {
     *("Div", "Exp", "Tanh", "Sigmoid", "Erf", "Sqrt", "Softplus", "Gelu", "Sin", "Pow", "HardSwish", "ReduceMean"),
     *("Softmax", "LogSoftmax", "LayerNormalization", "InstanceNormalization", "BatchNormalization", "ReduceL2"),
     *("Conv", "ConvTranspose", "AveragePool", "GlobalAveragePool", "Resize", "LSTM", "GRU", "If", "Loop"),
+    *("GroupNormalization", "RMSNormalization", "LpPool", "Attention", "GroupQueryAttention", "MultiHeadAttention"),
 }
 """Operators whose results two engines may round differently, even from exact operands."""
 JUMPING = {"Floor", "Round", "Sign", "Less", "Equal", "ArgMax", "ArgMin", "TopK", "NonZero", "Unique", "Cast"}
@@ -29,6 +31,11 @@ class RejectedError(Exception):
     """The step does not lead to a graph with one right answer."""
 
 
+def require(condition):
+    if not condition:
+        raise RejectedError
+
+
 @dataclass(eq=False)
 class Value:
     name: str
@@ -37,6 +44,8 @@ class Value:
     is_exact: bool = True
     scale: float = 1.0
     """The largest magnitude among its ancestors, to which its error is proportional."""
+    slack: list | None = None
+    """For each run, how far each element may be off, where a family knows better than the scale."""
 
     @property
     def dtype(self):
@@ -51,6 +60,10 @@ class Value:
         """Each size is a tuple with a number for each run."""
         return list(zip(*(array.shape for array in self.arrays), strict=True))
 
+    @property
+    def peak(self):
+        return peak_of(self.arrays)
+
     def info(self, sizes=None):
         return helper.make_tensor_value_info(self.name, helper.np_dtype_to_tensor_dtype(self.dtype), sizes)
 
@@ -59,34 +72,30 @@ def fixed(size):
     return (size,) * RUNS
 
 
-def model_of(nodes, inputs, outputs, weights=()):
-    graph = helper.make_graph(nodes, "random", inputs, outputs, weights)
-    return helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", OPSET)])
-
-
-def evaluate(node, operands):
-    """The arrays of each output."""
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
-    outputs = [helper.make_empty_tensor_value_info(name) for name in node.output]
-    model = model_of([node], [value.info([None] * value.rank) for value in operands], outputs)
-    try:
-        session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-        runs = [session.run(None, {value.name: value.arrays[run] for value in operands}) for run in range(RUNS)]
-    except Exception as error:
-        raise RejectedError from error
-    return list(zip(*runs, strict=True))
+def peak_of(arrays):
+    """The largest magnitude, or NaN if there is one."""
+    return float(np.max([np.abs(array, dtype=np.float64).max(initial=0) for array in arrays]))
 
 
 class Graph:
+    """A family that needs other data, other limits or another oracle has a subclass."""
+
+    opset = 23
+    most_elements = 60_000
+    largest = 500
+    """No result reaches this magnitude, so that sums and products of exact values stay exact."""
+    allows_cuda = True
+    allows_winograd = True
+
     def __init__(self, seed):
         self.random = random.Random(seed)
-        self._numbers = np.random.default_rng(seed)
+        self.numbers = np.random.default_rng(seed)
         self._count = 0
         self.inputs, self.constants, self.results = [], [], []
         self.nodes = []
         """Each with the values that it reads and those that it gives."""
+        self.refusals = 0
+        """How many proposed nodes ONNX Runtime has refused."""
 
     def new_name(self):
         self._count += 1
@@ -101,9 +110,8 @@ class Graph:
 
     def elements(self, shape, dtype=np.float32):
         """Floats are quarters, whose sums and products are exact."""
-        if np.prod(shape) > MOST_ELEMENTS:
-            raise RejectedError
-        whole = self._numbers.integers(-6, 7, shape)
+        require(np.prod(shape) <= self.most_elements)
+        whole = self.numbers.integers(-6, 7, shape)
         kind = np.dtype(dtype).kind
         return np.asarray(whole / 4 if kind == "f" else whole > 0 if kind == "b" else whole, dtype)
 
@@ -124,33 +132,81 @@ class Graph:
             return self.constant(self.elements([size[0] for size in shape], dtype))
         return self.input(shape, dtype)
 
-    def integers(self, numbers):
-        """Known at compile time, or now and then only at run time."""
-        array = np.asarray(numbers, np.int64)
-        return self.given([array] * RUNS) if self.random.random() < 0.1 else self.constant(array)
+    def parameter(self, array, constant_share=0.75):
+        """The same in every run, and known at compile time or only at run time."""
+        return self.constant(array) if self.random.random() < constant_share else self.given([array] * RUNS)
 
-    def add(self, operator, *operands, results=1, captures=(), **attributes):
+    def integers(self, numbers):
+        return self.parameter(np.asarray(numbers, np.int64), 0.9)
+
+    def node(self, operator, operands, results=1, **attributes):
         names = [self.new_name() for _ in range(results)]
-        node = helper.make_node(operator, [each.name if each else "" for each in operands], names, **attributes)
-        reads = list(dict.fromkeys(filter(None, [*operands, *captures])))
-        has_exact_operands = all(each.is_exact for each in reads)
-        if operator in JUMPING and not has_exact_operands:
-            raise RejectedError
-        gives = []
-        for name, arrays in zip(names, evaluate(node, reads), strict=True):
-            if max(array.size for array in arrays) > MOST_ELEMENTS or arrays[0].ndim > 6:
-                raise RejectedError
-            peak = np.max([np.abs(array.astype(np.float64)).max(initial=0) for array in arrays])
-            if not peak < 500:
-                raise RejectedError
-            is_exact = (
-                has_exact_operands and operator not in ROUNDING and all((each * 64.0 % 1 == 0).all() for each in arrays)
-            )
-            is_exact |= arrays[0].dtype.kind != "f"
-            gives.append(Value(name, list(arrays), is_exact, max(peak, *(each.scale for each in reads))))
+        return helper.make_node(operator, [each.name if each else "" for each in operands], names, **attributes)
+
+    def record(self, node, reads, gives):
         self.nodes.append((node, reads, gives))
         self.results += gives
-        return gives[0] if results == 1 else gives
+        return gives[0] if len(gives) == 1 else gives
+
+    def evaluate(self, node, reads):
+        """The arrays of each output, from ONNX Runtime."""
+        outputs = [helper.make_empty_tensor_value_info(name) for name in node.output]
+        model = self._model_of([node], [value.info([None] * value.rank) for value in reads], outputs)
+        all_feeds = [{value.name: value.arrays[run] for value in reads} for run in range(len(reads[0].arrays))]
+        try:
+            return list(zip(*runtime.run_all(model, all_feeds), strict=True))
+        except runtime.RefusedError as error:
+            self.refusals += 1
+            raise RejectedError from error
+
+    def is_exact(self, arrays):
+        """Whether floats like these, if they come from exact operands, have not been rounded."""
+        return all((each * 64.0 % 1 == 0).all() for each in arrays)
+
+    def add(self, operator, *operands, results=1, captures=(), **attributes):
+        """Adds a node with ONNX Runtime's results, and gives its value or its values."""
+        node = self.node(operator, operands, results, **attributes)
+        reads = list(dict.fromkeys(filter(None, [*operands, *captures])))
+        has_exact_operands = all(each.is_exact for each in reads)
+        require(has_exact_operands or operator not in JUMPING)
+        gives = []
+        for name, arrays in zip(node.output, self.evaluate(node, reads), strict=True):
+            require(max(array.size for array in arrays) <= self.most_elements and arrays[0].ndim <= 6)
+            peak = peak_of(arrays)
+            require(peak < self.largest)
+            is_exact = arrays[0].dtype.kind != "f" or (
+                has_exact_operands and operator not in ROUNDING and self.is_exact(arrays)
+            )
+            gives.append(Value(name, list(arrays), is_exact, max(peak, *(each.scale for each in reads))))
+        return self.record(node, reads, gives)
+
+    def leaves(self):
+        read = {value for _, reads, _ in self.nodes for value in reads}
+        return [value for value in self.results if value not in read]
+
+    def suspects(self):
+        """The results that the oracle can judge, and so those to which a failure may be shrunk."""
+        return self.results
+
+    def difference(self, got, output, run, compiled):
+        """The oracle: None if `got`, which has the right type and shape, is right, and else how it is wrong.
+
+        `compiled` is the loaded model that gave it.
+        """
+        want = output.arrays[run]
+        if output.slack is None and output.is_exact:
+            wrong = got != want
+        else:
+            slack = TOLERANCE * output.scale if output.slack is None else output.slack[run]
+            wrong = ~(np.abs(got.astype(np.float64) - want.astype(np.float64)) <= slack)
+        if not wrong.any():
+            return None
+        return f"has {got[wrong][0]} for {want[wrong][0]}, and {wrong.sum()} of {wrong.size} elements wrong"
+
+    def _model_of(self, nodes, inputs, outputs, weights=()):
+        opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid("com.microsoft", 1)]
+        graph = helper.make_graph(nodes, "random", inputs, outputs, weights)
+        return helper.make_model(graph, ir_version=11, opset_imports=opsets)
 
     def model(self, outputs):
         """Of the nodes that lead to the outputs, and its inputs. Sizes that are equal in every run share a name."""
@@ -165,4 +221,4 @@ class Graph:
             for value in inputs
         ]
         weights = [numpy_helper.from_array(value.arrays[0], value.name) for value in self.constants if value in needed]
-        return model_of(nodes, infos, [value.info() for value in outputs], weights), inputs
+        return self._model_of(nodes, infos, [value.info() for value in outputs], weights), inputs

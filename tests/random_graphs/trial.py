@@ -3,9 +3,10 @@
 import ctypes
 import mmap
 import os
-import resource
+import random
 import tempfile
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
@@ -14,11 +15,25 @@ import onnx
 
 import vmx
 from tests.random_graphs.graph import RUNS
-from tests.random_graphs.steps import generate
 
 TARGETS = ("native", "x86-64-v2", "native", "x86-64-v3", "native", "x86-64-v3", "cuda")
-TOLERANCE = 1e-4
-"""Of the largest magnitude on the way to an output. Exact outputs have none."""
+MOST_THREADS = 64
+
+
+@dataclass(frozen=True)
+class Setting:
+    target: str = "native"
+    threads: int = 1
+    checks_memory: bool = False
+
+
+def setting_for(seed, graph, target=None):
+    target = target or TARGETS[seed % len(TARGETS)]
+    choices = random.Random(f"threads {seed}")
+    threads = choices.choice([1, 2, choices.randint(3, 8), choices.randint(9, MOST_THREADS)])
+    if target == "cuda":
+        target, threads = ("cuda", 1) if graph.allows_cuda else ("native", threads)
+    return Setting(target, threads, checks_memory=seed % 3 != 0)
 
 
 def guarded(array, at_end):
@@ -34,56 +49,55 @@ def guarded(array, at_end):
     return copy
 
 
-def difference(got, output, run):
-    want = output.arrays[run]
-    if (got.dtype, got.shape) != (want.dtype, want.shape):
-        return f"is {got.dtype}{got.shape}, not {want.dtype}{want.shape}"
-    error = np.abs(got.astype(np.float64) - want).max(initial=0)
-    return None if error <= (0 if output.is_exact else TOLERANCE * output.scale) else f"is off by {error:.3g}"
+def load(graph, model, setting):
+    """The model on the setting's threads, and on one thread if that is another number."""
+    environment = mock.patch.dict(os.environ, VMX_CHECK_MEMORY=str(int(setting.checks_memory)))
+    with environment, tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.vmx")
+        vmx.compile(model, path, target=setting.target, precision="fp32", winograd=graph.allows_winograd)
+        device = "cuda" if setting.target == "cuda" else "cpu"
+        loaded = vmx.load(path, threads=setting.threads, device=device)
+        return loaded, vmx.load(path, threads=1, device=device) if setting.threads > 1 else None
 
 
-def failure_of(graph, outputs, target, threads, checks_memory=False):
+def failure_of(graph, outputs, setting):
     model, inputs = graph.model(outputs)
     try:
-        environment = mock.patch.dict(os.environ, VMX_CHECK_MEMORY=str(int(checks_memory)))
-        with environment, tempfile.TemporaryDirectory() as folder:
-            path = vmx.compile(model, Path(folder, "model.vmx"), target=target, precision="fp32")
-            loaded = vmx.load(path, threads=threads, device="cuda" if target == "cuda" else "cpu")
+        loaded, serial = load(graph, model, setting)
         for run in range(RUNS):
             arrays = [value.arrays[run] for value in inputs]
             with suppress(vmx.InvalidArgumentError):  # this run poisons the arena, and its sizes may not fit
                 loaded.run([np.full_like(each, np.nan) if each.dtype.kind == "f" else each for each in arrays])
-            for got, output in zip(loaded.run([guarded(each, run % 2) for each in arrays]), outputs, strict=True):
-                if found := difference(got, output, run):
+            results = loaded.run([guarded(each, run % 2) for each in arrays])
+            for got, alone, output in zip(results, serial.run(arrays) if serial else results, outputs, strict=True):
+                want = output.arrays[run]
+                if (got.dtype, got.shape) != (want.dtype, want.shape):
+                    return f"{output.name} is {got.dtype}{got.shape}, not {want.dtype}{want.shape} in run {run}"
+                if got.tobytes() != alone.tobytes():
+                    return f"{output.name} has other bits on one thread in run {run}"
+                if found := graph.difference(got, output, run, loaded):
                     return f"{output.name} {found} in run {run}"
     except vmx.Error as error:
         return f"{type(error).__name__}: {error}"
     return None
 
 
-def report_on(seed, target=None):
-    """None if the seed's graph passes. Otherwise the fewest of its outputs, and so of its nodes, that still fail."""
-    graph, outputs = generate(seed)
-    setting = (target or TARGETS[seed % len(TARGETS)], 1 + seed % 2, seed % 3 != 0)
-    if not (failure := failure_of(graph, outputs, *setting)):
+def text_of(model):
+    """A large constant shows only its type and shape; the seed brings its elements back."""
+    graph = model.graph
+    for weight in [each for each in graph.initializer if len(each.raw_data) > 64]:
+        graph.value_info.append(onnx.helper.make_tensor_value_info(weight.name, weight.data_type, weight.dims))
+        graph.initializer.remove(weight)
+    return onnx.printer.to_text(graph)
+
+
+def report_on(graph, outputs, setting):
+    """None if the graph passes. Otherwise the fewest of its outputs, and so of its nodes, that still fail."""
+    if not (failure := failure_of(graph, outputs, setting)):
         return None
-    fewer = [[value] for value in graph.results] + [outputs[:count] for count in range(2, len(outputs))]
+    fewer = [[value] for value in graph.suspects()] + [outputs[:count] for count in range(2, len(outputs))]
     for candidate in fewer:
-        if found := failure_of(graph, candidate, *setting):
+        if found := failure if candidate == outputs else failure_of(graph, candidate, setting):
             outputs, failure = candidate, found
             break
-    model, _ = graph.model(outputs)
-    for weight in model.graph.initializer:
-        if len(weight.raw_data) > 64:
-            weight.raw_data = b""  # the seed brings them back
-    return f"seed {seed}, {setting[0]}, {setting[1]} threads: {failure}\n{onnx.printer.to_text(model.graph)}"
-
-
-def try_seeds(seeds, target, progress, failures):
-    """The last two are numbers in shared memory."""
-    resource.setrlimit(resource.RLIMIT_DATA, (4 << 30, 4 << 30))  # a step may propose a result of any size
-    for seed in seeds:
-        progress.value = seed
-        if report := report_on(seed, target):
-            print(report, flush=True)
-            failures.value += 1
+    return f"{setting.target}, {setting.threads} threads: {failure}\n{text_of(graph.model(outputs)[0])}"
