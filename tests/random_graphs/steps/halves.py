@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from tests.random_graphs import runtime
-from tests.random_graphs.graph import RUNS, Graph, Value, peak_of, require
+from tests.random_graphs.graph import JUMPING, RUNS, Graph, Value, peak_of, require
 from tests.random_graphs.steps import composites, elementwise, norms, reductions, views
 from tests.random_graphs.steps.common import apply, axis_of, has_elements, type_of
 
@@ -17,6 +17,8 @@ LARGEST, EPSILON, LEAST_NORMAL = 65504.0, 2.0**-10, 2.0**-14
 """Of float16."""
 NUDGE = 1e-5
 """Relative, and far more than float32's rounding."""
+APPROXIMATED = ("Sigmoid", "Softplus", "Gelu", "HardSwish", "LogSoftmax")
+"""Near 0, ONNX Runtime's error in these is absolute."""
 
 
 def rounded(array):
@@ -32,7 +34,7 @@ class HalfGraph(Graph):
 
     def __init__(self, seed):
         super().__init__(seed)
-        self.singles = set()
+        self._singles = set()
         """The values that stay float32."""
         self._nudged = {}
 
@@ -52,18 +54,28 @@ class HalfGraph(Graph):
         ]
 
     def evaluate(self, node, reads):
-        is_smooth = node.op_type not in ("Floor", "Round", "Sign", "Less", "Equal", "ArgMax")
+        require(self._singles.isdisjoint(reads))
+        is_smooth = node.op_type not in JUMPING
         twice = [
             replace(each, arrays=each.arrays + (self._nudge(each) if is_smooth else each.arrays)) for each in reads
         ]
         results = super().evaluate(node, twice)
         self._nudged |= {name: list(arrays[RUNS:]) for name, arrays in zip(node.output, results, strict=True)}
+        if node.op_type in APPROXIMATED:
+            self._nudged[node.output[0]] = [each + np.float32(NUDGE) for each in results[0][RUNS:]]
         return [arrays[:RUNS] for arrays in results]
 
     def cast_down(self, x):
-        self.singles.add(x)
+        self._singles.add(x)
         node = self.node("Cast", [x], to=type_of(np.float16))
         return self.record(node, [x], [Value(node.output[0], list(map(rounded, x.arrays)), is_exact=False)])
+
+    def cast_up(self, x):
+        node = self.node("Cast", [x], to=type_of(np.float32))
+        y = self.record(node, [x], [Value(node.output[0], x.arrays, is_exact=False)])
+        self._nudged[y.name] = self._nudged.get(x.name, x.arrays)
+        self._singles.add(y)
+        return y
 
     def retype(self):
         """Results that float16 cannot hold are no longer among the results."""
@@ -75,7 +87,7 @@ class HalfGraph(Graph):
                     peak_of([nudged - array]) + EPSILON * peak_of([array]) + LEAST_NORMAL for array, nudged in pairs
                 ]
         for value in self.inputs + self.constants + self.results:
-            if value.dtype == np.float32 and value not in self.singles:
+            if value.dtype == np.float32 and value not in self._singles:
                 value.arrays = [array.astype(np.float16) for array in value.arrays]
 
     def difference(self, got, output, run, compiled):
@@ -134,9 +146,8 @@ def large_values(g):
         x = apply(g, STEPS, x)
     while x.peak > 0.9 * LARGEST:
         x = shrink(g, x)
-    require(x in g.results)
+    require(x in g.results and x.dtype == np.float32)
     if g.random.random() < 0.2:
-        x = g.add("Cast", x, to=type_of(np.float32))
-        g.singles.add(x)
+        x = g.cast_up(x)
     g.retype()
     return [x]

@@ -27,12 +27,11 @@ def hidden_rows(g):
     query, key, value = (g.input([batch, fresh, fixed(count * width)]) for count in (heads, shared, shared))
     caches = [g.input([batch, fixed(shared), past, fixed(width)]) for _ in range(2)]
     attributes = {"kv_num_heads": shared, "results": 3}
-    if g.random.random() < 0.2:
-        attributes["softcap"] = 2.0
     if g.random.random() < 0.4:
         seen = mask(g, scores, g.random.choice([bool, np.float32]))
-        attributes |= {"q_num_heads": heads, "is_causal": g.random.randrange(2)}
+        attributes |= {"q_num_heads": heads, "is_causal": g.random.randrange(2), "softcap": g.random.choice([0.0, 2.0])}
         return g.add("Attention", query, key, value, seen, *caches, **attributes)
+    # With a softcap, or with one key in all, ONNX Runtime gives NaN for a hidden row, and such a node is dropped.
     attributes |= g.random.choice([{}, {}, {"local_window_size": 4}, {"smooth_softmax": 1}])
     last = g.given(np.full(b, n - 1, np.int32) for b, n in zip(batch, total, strict=True))
     operands = [query, key, value, *caches, last, g.given(map(np.int32, total)), None, None, None, mask(g, scores)]
