@@ -22,14 +22,14 @@ class Family:
 
 
 FAMILIES = (
-    Family("tensors", 13, Graph, mixed.tensors),
-    Family("images", 6, Graph, mixed.images),
+    Family("tensors", 10, Graph, mixed.tensors),
+    Family("images", 4, Graph, mixed.images),
     Family("norms", 3, Graph, norms.after_views),
-    Family("integers", 10, integers.IntegerGraph, integers.wrapping),
+    Family("integers", 16, integers.IntegerGraph, integers.wrapping),
     Family("powers", 1, integers.IntegerGraph, powers.exact),
     Family("long", 4, long_axes.LongGraph, long_axes.long_sum),
     Family("float16", 4, halves.HalfGraph, halves.large_values),
-    Family("quantised", 7, quantised.QuantisedGraph, quantised.layers),
+    Family("quantised", 6, quantised.QuantisedGraph, quantised.layers),
     Family("masks", 1, Graph, masks.hidden_rows),
     Family("noise", 1, noise.NoiseGraph, noise.in_a_loop),
 )

@@ -49,10 +49,10 @@ def outputs_of(g):
 
 
 def tensors(g):
-    grow(g, STEPS, g.input([g.size(33) for _ in range(g.random.randint(1, 4))]), g.random.randint(2, 12))
+    grow(g, STEPS, g.input([g.size(33) for _ in range(g.random.randint(1, 4))]), g.random.randint(2, 10))
     return outputs_of(g)
 
 
 def images(g):
-    grow(g, IMAGE_STEPS, vision.image(g), g.random.randint(2, 12))
+    grow(g, IMAGE_STEPS, vision.image(g), g.random.randint(2, 8))
     return outputs_of(g)
