@@ -13,7 +13,7 @@ namespace vmx {
 void compileToFile(std::span<const ModelSource> models, const CompileOptions& options,
                    const std::filesystem::path& output);
 
-/// Compiles a model for this CPU through ORC, or for CUDA, without writing a file.
+/// Compiles a model for this CPU or for CUDA, without writing a file. The program keeps no hold on the model's files.
 ResidentProgram compileInProcess(const ModelSource& model, const CompileOptions& options);
 
 }  // namespace vmx

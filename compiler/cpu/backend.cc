@@ -2,11 +2,7 @@
 
 #include "compiler/cpu/backend.h"
 
-#include <llvm/Support/ThreadPool.h>
-
-#include <deque>
-#include <future>
-
+#include "compiler/codegen/compile_jobs.h"
 #include "compiler/cpu/machine_code.h"
 #include "compiler/cpu/schedules.h"
 
@@ -36,21 +32,18 @@ std::vector<std::vector<const Kernel*>> splitIntoModules(const std::vector<Kerne
 std::vector<Objects> compileKernels(const std::vector<Kernel>& kernels, const std::vector<CpuTarget>& targets,
                                     const std::filesystem::path& dumpFolder) {
   const auto modules = splitIntoModules(kernels);
-  std::deque<std::packaged_task<std::vector<char>()>> tasks;
-  std::vector<std::future<std::vector<char>>> results;
-  llvm::DefaultThreadPool pool;
+  CompileJobs jobs;
   for (const CpuTarget& target : targets) {
     for (size_t i = 0; i < modules.size(); ++i) {
       auto code = std::make_shared<Code>();
       for (const Kernel* kernel : modules[i]) emitKernel(*code, target, *kernel);
       const auto dump = dumpFolder.empty() ? dumpFolder : dumpFolder / fmt::format("{}-{}.ll", target.name, i);
-      auto& task = tasks.emplace_back([code, &target, dump] { return compileToObject(*code, target, dump); });
-      results.push_back(task.get_future());
-      pool.async([&task] { task(); });
+      jobs.start([code, &target, dump] { return compileToObject(*code, target, dump); });
     }
   }
+  Objects all = jobs.finish();
   std::vector<Objects> objects(targets.size());
-  for (size_t i = 0; i < results.size(); ++i) objects[i / modules.size()].push_back(results[i].get());
+  for (size_t i = 0; i < all.size(); ++i) objects[i / modules.size()].push_back(std::move(all[i]));
   return objects;
 }
 
@@ -72,7 +65,7 @@ std::vector<LinkedImage> buildImages(const std::vector<Kernel>& kernels, const s
 }
 
 LoadedKernels buildInProcess(const std::vector<Kernel>& kernels, const std::filesystem::path& dumpFolder) {
-  return loadKernels(compileKernels(kernels, {hostTarget()}, dumpFolder)[0], namesOf(kernels));
+  return loadKernels(buildImages(kernels, {hostTarget()}, dumpFolder)[0], namesOf(kernels));
 }
 
 }  // namespace vmx::compiler

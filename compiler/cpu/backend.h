@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <vector>
 
-#include "compiler/cpu/image_linker.h"
-#include "compiler/cpu/jit.h"
+#include "compiler/cpu/link/image_linker.h"
+#include "compiler/cpu/link/loader.h"
 #include "compiler/cpu/target.h"
 #include "compiler/kernel/stage.h"
 

@@ -21,6 +21,13 @@ constexpr const char* kPipeline =
     "instcombine<no-verify-fixpoint>,simplifycfg)";
 
 std::unique_ptr<llvm::TargetMachine> machineFor(const CpuTarget& target) {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+  });
   std::string error;
   const llvm::Target* x86 = llvm::TargetRegistry::lookupTarget(kTriple, error);
   if (x86 == nullptr) throw InternalError("{}", error);
@@ -30,18 +37,7 @@ std::unique_ptr<llvm::TargetMachine> machineFor(const CpuTarget& target) {
 
 }  // namespace
 
-void initializeX86() {
-  static std::once_flag once;
-  std::call_once(once, [] {
-    LLVMInitializeX86TargetInfo();
-    LLVMInitializeX86Target();
-    LLVMInitializeX86TargetMC();
-    LLVMInitializeX86AsmPrinter();
-  });
-}
-
 std::vector<char> compileToObject(Code& code, const CpuTarget& target, const std::filesystem::path& dump) {
-  initializeX86();
   const Code::Finished finished = code.finish();
   llvm::Module& module = *finished.module;
   const std::unique_ptr<llvm::TargetMachine> machine = machineFor(target);

@@ -13,7 +13,4 @@ namespace vmx::compiler {
 /// Different modules may be compiled at once.
 std::vector<char> compileToObject(Code& code, const CpuTarget& target, const std::filesystem::path& dump = {});
 
-/// Must precede any other use of LLVM's x86 back end.
-void initializeX86();
-
 }  // namespace vmx::compiler

@@ -4,14 +4,12 @@
 
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/TargetSelect.h>
-#include <llvm/Support/ThreadPool.h>
 #include <llvm/Target/TargetMachine.h>
 
-#include <deque>
-#include <future>
 #include <mutex>
 
 #include "compiler/codegen/code_state.h"
+#include "compiler/codegen/compile_jobs.h"
 #include "compiler/codegen/llvm_passes.h"
 #include "compiler/cuda/evaluator.h"
 #include "format/cuda_abi.h"
@@ -89,31 +87,27 @@ void emitKernel(Code& code, const Kernel& kernel) {
   if (schedule.residentBlocks != 0) annotate(function, "minctasm", schedule.residentBlocks);
 }
 
-std::string compileToPtx(Code& code, const std::filesystem::path& dump) {
+std::vector<char> compileToPtx(Code& code, const std::filesystem::path& dump) {
   const Code::Finished finished = code.finish();
   const std::unique_ptr<llvm::TargetMachine> machine = newMachine();
   finished.module->setTargetTriple(kTriple);
   finished.module->setDataLayout(machine->createDataLayout());
-  const std::vector<char> text = compileModule(*finished.module, *machine, kPipeline, Emitted::Assembly, dump);
-  return {text.begin(), text.end()};
+  return compileModule(*finished.module, *machine, kPipeline, Emitted::Assembly, dump);
 }
 
 }  // namespace
 
 std::vector<std::string> buildPtx(const std::vector<Kernel>& kernels, const std::filesystem::path& dumpFolder) {
-  std::deque<std::packaged_task<std::string()>> tasks;
-  std::vector<std::future<std::string>> results;
-  llvm::DefaultThreadPool pool;
+  CompileJobs jobs;
   for (size_t first = 0; first < kernels.size(); first += kKernelsPerModule) {
     auto code = std::make_shared<Code>(Backend::Cuda);
     for (size_t i = first; i < std::min(first + kKernelsPerModule, kernels.size()); ++i) emitKernel(*code, kernels[i]);
-    const auto dump = dumpFolder.empty() ? dumpFolder : dumpFolder / fmt::format("cuda-{}.ll", tasks.size());
-    auto& task = tasks.emplace_back([code, dump] { return compileToPtx(*code, dump); });
-    results.push_back(task.get_future());
-    pool.async([&task] { task(); });
+    const auto dump =
+        dumpFolder.empty() ? dumpFolder : dumpFolder / fmt::format("cuda-{}.ll", first / kKernelsPerModule);
+    jobs.start([code, dump] { return compileToPtx(*code, dump); });
   }
   std::vector<std::string> modules;
-  for (std::future<std::string>& result : results) modules.push_back(result.get());
+  for (const std::vector<char>& text : jobs.finish()) modules.emplace_back(text.begin(), text.end());
   return modules;
 }
 

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <memory>
-#include <span>
 #include <string>
 #include <vector>
 
+#include "compiler/cpu/link/image_linker.h"
 #include "format/kernel_abi.h"
 
 namespace vmx::compiler {
@@ -14,7 +14,7 @@ struct LoadedKernels {
   std::shared_ptr<const void> owner;
 };
 
-/// Links objects into this process through ORC.
-LoadedKernels loadKernels(std::span<const std::vector<char>> objects, const std::vector<std::string>& names);
+/// Makes an image runnable in this process. `names` are those of its entries.
+LoadedKernels loadKernels(const LinkedImage& image, const std::vector<std::string>& names);
 
 }  // namespace vmx::compiler

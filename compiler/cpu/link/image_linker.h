@@ -13,7 +13,7 @@ struct LinkedImage {
   std::vector<uint64_t> entries;  // for each name, its offset in `bytes`
 };
 
-/// Links objects, through lld, into an ELF file with no imports whose code and constants run where they lie in it.
+/// Links objects that import nothing, not even from each other, into an ELF file that runs wherever it is copied.
 LinkedImage linkImage(std::span<const std::vector<char>> objects, const std::vector<std::string>& names);
 
 }  // namespace vmx::compiler
