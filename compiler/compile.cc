@@ -155,7 +155,8 @@ void compileToFile(std::span<const ModelSource> models, const CompileOptions& op
 }
 
 ResidentProgram compileInProcess(const ModelSource& model, const CompileOptions& options) {
-  const Compilation compilation({&model, 1}, options, {targetsCuda(options) ? Backend::Cuda : Backend::Cpu});
+  Compilation compilation({&model, 1}, options, {targetsCuda(options) ? Backend::Cuda : Backend::Cpu});
+  compilation.module.detachWeights();
   return compilation.module.load(options.dumpIr);
 }
 

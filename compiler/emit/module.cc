@@ -85,6 +85,10 @@ std::vector<Bytes> Module::weights() const {
   return all;
 }
 
+void Module::detachWeights() {
+  for (Blob& weight : weights_) weight = weight.detached();
+}
+
 ResidentProgram Module::load(const std::filesystem::path& dumpFolder) const {
   LoadedKernels loaded = buildInProcess(kernels(Backend::Cpu), dumpFolder);
   ResidentProgram program = {.program = serializeProgram(executable, weights()), .kernels = loaded.functions};

@@ -29,6 +29,9 @@ class Module {
   std::vector<Kernel> kernels(Backend backend) const;
   std::vector<Bytes> weights() const;
 
+  /// Copies the weights that still lie in the model's files.
+  void detachWeights();
+
   /// Compiles the kernels for this process. With `dumpFolder`, their LLVM IR is written there.
   ResidentProgram load(const std::filesystem::path& dumpFolder = {}) const;
 

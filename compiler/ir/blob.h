@@ -13,6 +13,7 @@ namespace vmx::compiler {
 struct Blob {
   std::span<const std::byte> bytes;  // with no alignment
   std::shared_ptr<const void> owner;
+  bool isInModelFile = false;  // whose contents may change once the compile is over
 
   /// Up to this size, equal contents make equal blobs; larger ones are equal only if they are the same memory.
   static constexpr size_t kComparedBytes = 1024;
@@ -22,6 +23,9 @@ struct Blob {
     auto owned = std::make_shared<const std::vector<T>>(std::move(elements));
     return {std::as_bytes(std::span(*owned)), owned};
   }
+
+  /// The same bytes in memory that does not depend on the model's files.
+  Blob detached() const { return isInModelFile ? of(std::vector(bytes.begin(), bytes.end())) : *this; }
 
   template <typename T>
   T element(size_t index) const {

@@ -23,6 +23,8 @@ Blob mapFile(const std::filesystem::path& path) {
   return {mapping->bytes(), mapping};
 }
 
+Blob partOf(const Blob& file, Bytes part) { return {.bytes = part, .owner = file.owner, .isInModelFile = true}; }
+
 /// A part of a mapped file. Its pages stop counting as this process's memory once nothing refers to it.
 Blob evictedAfterUse(const Blob& part) {
   if (part.bytes.size() < kHugePageBytes) return part;
@@ -30,7 +32,7 @@ Blob evictedAfterUse(const Blob& part) {
     const auto start = reinterpret_cast<uintptr_t>(part.bytes.data());
     madvise(reinterpret_cast<void*>(start - start % kPageBytes), part.bytes.size(), MADV_DONTNEED);
   };
-  return {part.bytes, std::shared_ptr<const void>(nullptr, evict)};
+  return {part.bytes, std::shared_ptr<const void>(nullptr, evict), part.isInModelFile};
 }
 
 /// Parses a message, but hands each payload of one length-delimited field to `take`, uncopied. False if it is damaged.
@@ -92,7 +94,7 @@ bool ModelFile::parseBinary(const Blob& file, bool isMapped) {
     return parseAround(graphBytes, graph, onnx::GraphProto::kInitializerFieldNumber, [&](Bytes tensorBytes) {
       onnx::TensorProto& tensor = *graph.add_initializer();
       return parseAround(tensorBytes, tensor, onnx::TensorProto::kRawDataFieldNumber, [&](Bytes raw) {
-        const Blob data = {raw, file.owner};
+        const Blob data = partOf(file, raw);
         initializerData_[&tensor] = isMapped ? evictedAfterUse(data) : data;
         return true;
       });
@@ -155,7 +157,7 @@ Blob ModelFile::externalDataOf(const onnx::TensorProto& tensor) {
   if (offset > file.bytes.size() || length > file.bytes.size() - offset) {
     throw invalid(fmt::format("lies past the end of '{}', which has {} bytes", location, file.bytes.size()));
   }
-  return evictedAfterUse({file.bytes.subspan(offset, length), file.owner});
+  return evictedAfterUse(partOf(file, file.bytes.subspan(offset, length)));
 }
 
 }  // namespace vmx::compiler
