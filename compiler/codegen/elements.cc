@@ -55,7 +55,8 @@ Val applyInRegisters(ScalarOp op, std::span<const Val> operands, DType from, DTy
   const Val a = operands.front();
   const Val b = operands.back();
   switch (op) {
-    case ScalarOp::Cast: return castElement(a, from, to);
+    case ScalarOp::Cast:
+    case ScalarOp::RoundToHalf: return castElement(a, from, to);
     case ScalarOp::Bitcast: return decode(bitcast(encode(a, from), memoryKindOf(to)), to);
     case ScalarOp::Neg: return -a;
     case ScalarOp::Abs: return isUnsigned(from) ? a : abs(a);

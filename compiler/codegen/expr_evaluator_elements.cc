@@ -2,6 +2,8 @@
 
 #include "compiler/codegen/elements.h"
 #include "compiler/codegen/expr_evaluator.h"
+#include "compiler/codegen/long_sum.h"
+#include "compiler/shape/proof.h"
 
 namespace vmx::compiler {
 
@@ -97,21 +99,27 @@ Val ExprEvaluator::computeReduce(Expr expr) {
   hoist(body, indexBit(position::kGathered) - indexBit(position::kReduction));
   const std::function<Val(int)> totalFrom = [&](int axis) {
     const int position = position::kReduction + axis;
-    const Variable total(neutral);
-    if (axis == last && !acrossLanes) {
-      forLanes({.position = position, .extent = extents[axis], .lanes = count}, {}, [&](Val) {
-        const Val element = maskedOr((*this)(body), neutral);
-        total.set(combine(total.get(), element));
-      });
+    const bool takesLanes = axis == last && !acrossLanes;
+    auto totalBetween = [&](Val begin, Val end) {
+      const Variable total(neutral);
+      auto add = [&](Val part) { total.set(combine(total.get(), part)); };
+      if (takesLanes) {
+        forLanes({position, extents[axis], begin, end, count}, {}, [&](Val) { add(maskedOr((*this)(body), neutral)); });
+      } else {
+        code_.loop(begin, end, 1, [&](Val step) {
+          at(position, step, [&] { add(axis == last ? (*this)(body) : totalFrom(axis + 1)); });
+        });
+      }
       return total.get();
+    };
+    const Val end = (*this)(extents[axis]);
+    const int64_t block = kTermsInBlock * (takesLanes ? count : 1);
+    if (expr->op != ScalarOp::Add || !isFloat(expr->dtype) || provablyAtMost(extents[axis], block)) {
+      return totalBetween(0, end);
     }
-    code_.loop((*this)(extents[axis]), [&](Val step) {
-      at(position, step, [&] {
-        const Val part = axis == last ? (*this)(body) : totalFrom(axis + 1);
-        total.set(combine(total.get(), part));
-      });
-    });
-    return total.get();
+    const LongSum sum(neutral);
+    code_.loop(0, end, block, [&](Val first) { sum.add(totalBetween(first, min(first + block, end))); });
+    return sum.get();
   };
   const Val total = totalFrom(0);
   return acrossLanes ? total : foldLanes(total, combine);

@@ -96,16 +96,28 @@ Val polynomial(Val x, std::span<const double> coefficients) {
   return total;
 }
 
+Scaled splitNearOne(Val x) {
+  const Format format = formatOf(x);
+  const Val isSubnormal = x < std::ldexp(1, 1 - format.bias);
+  const Val bits = bitcast(select(isSubnormal, x * std::ldexp(1, format.fractionBits), x), format.bits);
+  const Val exponent = (bits - bitcast(Val(std::numbers::sqrt2 / 2).like(x), format.bits)) >> format.fractionBits;
+  return {bitcast(bits - (exponent << format.fractionBits), x.kind()),
+          convert(convert(exponent, Kind::I32), x.kind()) - select(isSubnormal, Val(format.fractionBits).like(x), 0)};
+}
+
+Val timesPowerOfTwo(Val x, Val exponent) {
+  // Two steps reach the subnormal numbers and infinity.
+  const Val half = exponent >> 1;
+  const Val partly = x * powerOfTwo(half, x);
+  return partly * powerOfTwo(exponent - half, x);
+}
+
 Val exp(Val x) {
   const Format format = formatOf(x);
   const double limit = x.kind() == Kind::F32 ? 110 : 750;
   const auto [fraction, low] = splitExponential(clampKeepingNan(x, -limit, limit));
-  // Two steps of scaling reach the subnormal numbers and infinity.
   const int unused = bytesOf(format.bits) * 8 - 16;
-  const Val exponent = (low << unused) >> unused;
-  const Val half = exponent >> 1;
-  const Val partly = fraction * powerOfTwo(half, x);
-  return partly * powerOfTwo(exponent - half, x);
+  return timesPowerOfTwo(fraction, (low << unused) >> unused);
 }
 
 Val expBelowOne(Val x) {
@@ -114,14 +126,9 @@ Val expBelowOne(Val x) {
 }
 
 Val log(Val x) {
-  const Format format = formatOf(x);
-  const Val isSubnormal = x < std::ldexp(1, 1 - format.bias);
-  const Val bits = bitcast(select(isSubnormal, x * std::ldexp(1, format.fractionBits), x), format.bits);
-  // x = m * 2^e with m within a factor sqrt 2 of 1, and log m = 2 atanh((m - 1) / (m + 1)).
-  const Val exponent = (bits - bitcast(Val(std::numbers::sqrt2 / 2).like(x), format.bits)) >> format.fractionBits;
-  const Val f = bitcast(bits - (exponent << format.fractionBits), x.kind()) - 1;
-  const Val e =
-      convert(convert(exponent, Kind::I32), x.kind()) - select(isSubnormal, Val(format.fractionBits).like(x), 0);
+  // log m = 2 atanh((m - 1) / (m + 1))
+  const auto [m, e] = splitNearOne(x);
+  const Val f = m - 1;
   const Val s = f / (f + 2);
   std::vector<double> terms;
   for (int k = 1; k <= (x.kind() == Kind::F32 ? 5 : 11); ++k) terms.push_back(2.0 / (2 * k + 1));
@@ -129,15 +136,6 @@ Val log(Val x) {
   const Val logM = fma(s, square * polynomial(square, terms) - f, f);
   const Val result = fma(e, kLn2High, fma(e, kLn2Low, logM));
   return select(x > 0, select(x < kInfinity, result, x), select(equal(x, 0), Val(-kInfinity).like(x), kNan));
-}
-
-Val pow(Val x, Val y) {
-  const Kind kind = x.kind();
-  const Val size = convert(exp(convert(y, Kind::F64) * log(convert(abs(x), Kind::F64))), kind);
-  const Val isWhole = equal(floor(y), y);
-  const Val isOdd = isWhole & ~equal(floor(y * 0.5), y * 0.5);
-  const Val result = select((x < 0) & (x > -kInfinity) & ~isWhole, kNan, select(isOdd, copySign(size, x), size));
-  return select(equal(y, 0) | equal(x, 1) | (equal(x, -1) & equal(abs(y), kInfinity)), 1, result);
 }
 
 Val expm1(Val x) {

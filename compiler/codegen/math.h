@@ -11,6 +11,16 @@ namespace vmx::compiler::math {
 /// With the constant term first.
 Val polynomial(Val x, std::span<const double> coefficients);
 
+/// fraction * 2^exponent, both as floats.
+struct Scaled {
+  Val fraction;
+  Val exponent;
+};
+/// For a positive, finite x. The fraction lies within a factor of sqrt 2 of 1.
+Scaled splitNearOne(Val x);
+/// The exponent is an integer as wide as x.
+Val timesPowerOfTwo(Val x, Val exponent);
+
 /// A scalar bool.
 inline Val anyLane(Val mask) { return ~equal(laneBits(mask), 0); }
 

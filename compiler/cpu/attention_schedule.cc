@@ -3,6 +3,7 @@
 // those few rows of the score matrix ever exist, and only for the keys that their mask shows.
 
 #include "compiler/cpu/decoding_schedule.h"
+#include "compiler/cpu/depth_blocks.h"
 #include "compiler/cpu/schedules.h"
 #include "compiler/cpu/score_rows.h"
 #include "compiler/cpu/tile.h"
@@ -13,20 +14,21 @@ namespace {
 
 constexpr int64_t kBlockQueries = 4 * kTileRows;
 constexpr int64_t kItemQueries = 8 * kBlockQueries;
-constexpr int64_t kPieceKeys = 256;
+/// The most terms that a microkernel sums at once, of either product.
+constexpr int64_t kAttentionPiece = 128;
 /// With fewer queries than this, packing does not pay.
 constexpr int64_t kFewestPackedQueries = 4;
 
 /// Offsets and strides in scratch, in floats.
-struct Scratch {
-  explicit Scratch(const AttentionSpec& a)
+struct AttentionScratch {
+  explicit AttentionScratch(const AttentionSpec& a)
       : depthStride(roundUp(a.depth, kWidestVector)),
         keyStride(roundUp(a.keys, kPanelWidth)),
         values(keyStride * depthStride),
         queries(values + roundUp(a.width, kPanelWidth) * keyStride),
         scores(queries + kBlockQueries * depthStride),
         results(scores + ScoreRows::floatsFor(a, kBlockQueries)),
-        end(results + kBlockQueries * kPanelWidth) {}
+        end(results + 2 * kBlockQueries * kPanelWidth) {}
 
   Dim depthStride;
   Dim keyStride;
@@ -34,7 +36,7 @@ struct Scratch {
   Dim values;
   Dim queries;
   Dim scores;
-  Dim results;
+  Dim results;  // and their totals
   Dim end;
 };
 
@@ -107,34 +109,40 @@ class AttentionSchedule {
                   [&](Val k) { store(place(scratch_.queries, row * stride + k), splat(e_(a_.query), lanes_)); });
     });
     forPanels(scores.keys(), [&](const Evaluator::Span& keys) {
-      forTiles(code_, rows_, [&](Val, Val row, Val rows) {
-        multiplyTile(e_, {.left = place(scratch_.queries, row * stride),
-                          .leftStride = stride,
-                          .panel = keyPanel(keys.begin),
-                          .depth = depth_.end,
-                          .result = scores.at(row, keys.begin),
-                          .resultStride = scores.stride(),
-                          .rows = rows,
-                          .columns = keys.end - keys.begin});
+      code_.loop(0, max(depth_.end, 1), kAttentionPiece, [&](Val k) {
+        forTiles(code_, rows_, [&](Val, Val row, Val rows) {
+          multiplyTile(e_, {.left = place(scratch_.queries, row * stride + k),
+                            .leftStride = stride,
+                            .panel = advance(keyPanel(keys.begin), k * kPanelWidth, Kind::F32),
+                            .depth = min(depth_.end - k, kAttentionPiece),
+                            .result = scores.at(row, keys.begin),
+                            .resultStride = scores.stride(),
+                            .rows = rows,
+                            .columns = keys.end - keys.begin,
+                            .accumulate = k});
+        });
       });
     });
   }
 
   void computeResults(const ScoreRows& scores) {
     const Evaluator::Span& keys = scores.keys();
+    const DepthBlocks blocks(e_, ceilDiv(a_.keys, kAttentionPiece), kBlockQueries * kPanelWidth, false);
     forPanels(width_, [&](const Evaluator::Span& columns) {
-      code_.loop(keys.begin, max(keys.end, 1), kPieceKeys, [&](Val key) {
+      code_.loop(keys.begin, max(keys.end, 1), kAttentionPiece, [&](Val key) {
+        const Val piece = divideUnsigned(key - keys.begin, kAttentionPiece);
         forTiles(code_, rows_, [&](Val, Val row, Val rows) {
           multiplyTile(e_, {.left = scores.at(row, key),
                             .leftStride = scores.stride(),
                             .panel = advance(valuePanel(columns.begin), key * kPanelWidth, Kind::F32),
-                            .depth = min(keys.end - key, kPieceKeys),
+                            .depth = min(keys.end - key, kAttentionPiece),
                             .result = place(scratch_.results, row * kPanelWidth),
                             .resultStride = kPanelWidth,
                             .rows = rows,
                             .columns = columns.end - columns.begin,
-                            .accumulate = key - keys.begin});
+                            .accumulate = blocks.accumulates(piece)});
         });
+        blocks.collect(piece, key + kAttentionPiece >= keys.end, place(scratch_.results, 0), rows_ * kPanelWidth);
       });
       forRows([&](Val row) {
         const Val scale = scores.factor(row);
@@ -151,7 +159,7 @@ class AttentionSchedule {
   Code& code_;
   const AttentionSpec& a_;
   int64_t sharing_;
-  Scratch scratch_;
+  AttentionScratch scratch_;
   int lanes_;
   Evaluator::Span keys_;
   Evaluator::Span depth_;
@@ -172,7 +180,7 @@ std::vector<Stage> planCpuStages(const AttentionSpec& attention, const StageCont
 
   LaunchPlan plan = costOf(attention);
   plan.items = elementCount(itemsOf(attention)) * isNot(isFew);
-  plan.scratchBytes = Scratch(attention).end * sizeof(float);
+  plan.scratchBytes = AttentionScratch(attention).end * sizeof(float);
   stages.push_back(
       {"", plan, CpuCode{[attention, sharing](Evaluator& e) { AttentionSchedule(e, attention, sharing).emit(); }}});
   return stages;

@@ -11,6 +11,7 @@
 #include <bit>
 
 #include "compiler/codegen/math.h"
+#include "compiler/cpu/depth_blocks.h"
 #include "compiler/cpu/score_rows.h"
 #include "compiler/cpu/streaming.h"
 #include "compiler/cpu/tile.h"
@@ -203,7 +204,7 @@ class DecodingSchedule {
     const int64_t strip = a_.width.isConstant() ? std::clamp<int64_t>(roundUp(a_.width, lanes_).constant(), lanes_,
                                                                       int64_t{vectors} * lanes_)
                                                 : int64_t{vectors} * lanes_;
-    const Val results = code_.stack(heads_ * strip * static_cast<int64_t>(sizeof(float)));
+    const Val results = code_.stack(2 * heads_ * strip * static_cast<int64_t>(sizeof(float)));
     code_.loop(0, width_.end, strip, [&](Val first) {
       const Evaluator::Span columns = {width_.position, width_.extent, first, min(first + strip, width_.end)};
       sumStrip(scores, columns, static_cast<int>(strip / lanes_), results);
@@ -236,11 +237,29 @@ class DecodingSchedule {
     });
   }
 
+  /// `results` has room for the totals of DepthBlocks too.
   void sumStrip(const ScoreRows& scores, const Evaluator::Span& columns, int vectors, Val results) {
-    const bool isWhole = floorMod(a_.width, int64_t{vectors} * lanes_) == 0;
-    const std::vector<Variable> sums = zeros(heads_ * vectors);
+    constexpr int64_t kBlockKeys = 128;
+    const Evaluator::Span& keys = scores.keys();
+    const int floats = heads_ * vectors * lanes_;
+    const DepthBlocks blocks(e_, ceilDiv(a_.keys, kBlockKeys), floats, false);
     startFetching(a_.value, scores, columns);
-    code_.loop(scores.keys().begin, scores.keys().end, 1, [&](Val key) {
+    code_.loop(keys.begin, max(keys.end, keys.begin + 1), kBlockKeys, [&](Val first) {
+      const Val block = divideUnsigned(first - keys.begin, kBlockKeys);
+      Val place = results;
+      for (const Variable& sum : sumKeys(scores, first, min(first + kBlockKeys, keys.end), columns, vectors)) {
+        store(place, sum.get() + select(equal(blocks.accumulates(block), 0), 0, load(place, Kind::F32, lanes_)));
+        place = advance(place, lanes_, Kind::F32);
+      }
+      blocks.collect(block, first + kBlockKeys >= keys.end, results, floats);
+    });
+  }
+
+  std::vector<Variable> sumKeys(const ScoreRows& scores, Val begin, Val end, const Evaluator::Span& columns,
+                                int vectors) {
+    const bool isWhole = floorMod(a_.width, int64_t{vectors} * lanes_) == 0;
+    std::vector<Variable> sums = zeros(heads_ * vectors);
+    code_.loop(begin, end, 1, [&](Val key) {
       fetchAhead(a_.value, scores, key, columns);
       e_.at(a_.keyPosition(), key, [&] {
         for (int vector = 0; vector < vectors; ++vector) {
@@ -255,7 +274,7 @@ class DecodingSchedule {
         }
       });
     });
-    for (int i = 0; i < heads_ * vectors; ++i) store(advance(results, i * lanes_, Kind::F32), sums[i].get());
+    return sums;
   }
 
   Evaluator& e_;

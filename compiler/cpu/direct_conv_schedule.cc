@@ -6,6 +6,7 @@
 // second-level cache while the block's tiles pass over them and fetch the next.
 
 #include "compiler/cpu/conv_parts.h"
+#include "compiler/cpu/depth_blocks.h"
 #include "compiler/cpu/streaming.h"
 #include "compiler/cpu/window_tile.h"
 #include "compiler/shape/proof.h"
@@ -14,13 +15,13 @@ namespace vmx::compiler {
 namespace {
 
 constexpr int64_t kBlockPixels = 240;
-constexpr int64_t kPieceDepth = 512;
+constexpr int64_t kConvPieceDepth = 384;
 constexpr int64_t kTableLength = kBlockPixels + kMostWindowRows;
 constexpr int64_t kFewestChannelsForRuns = 5;
 /// Room for the lines of a tile's next windows, of its results, and of what its tail reads.
-constexpr int64_t kFetchListLength = kPieceDepth + kMostWindowRows;
+constexpr int64_t kFetchListLength = kConvPieceDepth + kMostWindowRows;
 constexpr size_t kMostFetchedOperands = 4;
-constexpr int64_t kHalvesBytes = kMostWindowRows * (sizeof(int64_t) + 2 * kPieceDepth * sizeof(int32_t));
+constexpr int64_t kConvHalvesBytes = kMostWindowRows * (sizeof(int64_t) + 2 * kConvPieceDepth * sizeof(int32_t));
 
 /// Whether each element of a window is a run of its own. Otherwise a run is the channels of one tap.
 bool hasSingleElements(const ConvSpec& conv) {
@@ -51,16 +52,19 @@ std::optional<Store> flatStoreOf(const ConvSpec& conv, ShapeScope& scope, ExprPo
 }
 
 /// Where the parts of the scratch memory start, in bytes.
-struct Scratch {
-  explicit Scratch(const ConvSpec& conv)
-      : zeros(kBlockPixels * conv.panelWidth * sizeof(float)),
-        fetchList(zeros + kPieceDepth * sizeof(float)),
+struct ConvScratch {
+  explicit ConvScratch(const ConvSpec& conv)
+      : totals(kBlockPixels * conv.panelWidth * sizeof(float)),
+        // A piece is at least a third full.
+        zeros(totals + totals * DepthBlocks::needTotals(ceilDiv(conv.depth() * 3, kConvPieceDepth))),
+        fetchList(zeros + kConvPieceDepth * sizeof(float)),
         halves(fetchList + kFetchListLength * sizeof(int64_t)),
-        pixels(halves + (conv.operandType == DType::U8 ? kHalvesBytes : 0)),
+        pixels(halves + (conv.operandType == DType::U8 ? kConvHalvesBytes : 0)),
         runs(pixels + (conv.rank() + 2) * kTableLength * sizeof(int64_t)),
         end(runs + (conv.rank() + 3) * elementCount(runsOf(conv)) * sizeof(int64_t)) {}
 
-  Dim zeros;  // the sums come before them
+  Dim totals;  // the sums come before them
+  Dim zeros;
   Dim fetchList;
   Dim halves;
   Dim pixels;
@@ -129,11 +133,11 @@ class DirectSchedule {
       store(runOffset(run), offset);
       store(fullMask(run), code_.integer(-1));
     });
-    code_.loop(0, e_(min(conv_.depth(), kPieceDepth)), kMostWindowRows,
+    code_.loop(0, e_(min(conv_.depth(), kConvPieceDepth)), kMostWindowRows,
                [&](Val at) { store(fetchEntry(at), splat(e_.scratch(), kMostWindowRows)); });
     if (paddedAxes_.empty()) return;
     const int lanes = e_.target().lanes;
-    code_.loop(0, e_(min(runLength_, kPieceDepth)), lanes,
+    code_.loop(0, e_(min(runLength_, kConvPieceDepth)), lanes,
                [&](Val at) { store(advance(scratchAt(scratch_.zeros), at, Kind::F32), splat(code_.real(0), lanes)); });
   }
 
@@ -169,15 +173,16 @@ class DirectSchedule {
 
   /// A piece is several whole runs, or a part of one.
   void emitItem(Val group, Val pixels, Val panel) {
-    const Dim parts = max(ceilDiv(runLength_, kPieceDepth), 1);
+    const Dim parts = max(ceilDiv(runLength_, kConvPieceDepth), 1);
     const Dim partLength = parts == 1 ? runLength_ : roundUp(ceilDiv(runLength_, parts), std::max(steps_, 2));
-    const Dim bundles = max(ceilDiv(runs_, floorDiv(kPieceDepth, max(partLength, 1))), 1);
+    const Dim bundles = max(ceilDiv(runs_, floorDiv(kConvPieceDepth, max(partLength, 1))), 1);
     const Dim bundleRuns = ceilDiv(runs_, bundles);
     const Val weights = advance(e_.buffer(conv_.weightsBuffer),
                                 (group * e_(conv_.panels()) + panel) * e_(conv_.depth() * conv_.panelWidth), Kind::F32);
     const Val image =
         advance(e_.buffer(conv_.imageBuffer),
                 e_(conv_.imageOffset) + group * e_(conv_.channels * conv_.imageStrides.back()), Kind::F32);
+    const DepthBlocks blocks(e_, bundles * parts, kBlockPixels * conv_.panelWidth, conv_.operandType == DType::U8);
     code_.loop(e_(bundles * parts), [&](Val piece) {
       const std::vector<Val> at = digitsOf(e_, piece, {bundles, parts});
       const Val run = at[0] * e_(bundleRuns);
@@ -189,14 +194,15 @@ class DirectSchedule {
           .runs = min(e_(runs_) - run, e_(bundleRuns)),
           .length = min(e_(runLength_) - element, e_(partLength)),
           .weights = advance(weights, (run * e_(runLength_) + element) * conv_.panelWidth, Kind::F32),
-          .accumulate = piece,
+          .accumulate = blocks.accumulates(piece),
           .fetchList = fetchEntry(0),
           .halves = conv_.operandType == DType::U8 ? scratchAt(scratch_.halves) : Val()};
-      emitPiece(tile, run, pixels, panel, equal(piece + 1, e_(bundles * parts)));
+      emitPiece(tile, run, pixels, panel, blocks, piece, equal(piece + 1, e_(bundles * parts)));
     });
   }
 
-  void emitPiece(WindowTile tile, Val firstRun, Val pixels, Val panel, Val isLast) {
+  void emitPiece(WindowTile tile, Val firstRun, Val pixels, Val panel, const DepthBlocks& blocks, Val piece,
+                 Val isLast) {
     const Val tiles = max(divideUnsigned(pixels + (tileRows_ - 1), tileRows_), 1);
     const EvenShares rowsOf(pixels, tiles);
     const Val depth = tile.runs * tile.length;
@@ -206,12 +212,13 @@ class DirectSchedule {
       const Share rows = rowsOf[number];
       tile.rowOffsets = windowOffset(rows.first);
       // Sums that are complete after one piece need no place of their own.
-      const Val place = select(isLast & equal(tile.accumulate, 0), 0, number * (tileRows_ * conv_.panelWidth));
+      const Val place = select(isLast & equal(piece, 0), 0, number * (tileRows_ * conv_.panelWidth));
       tile.result = advance(e_.scratch(), place, Kind::F32);
       tile.fetch = advance(tile.weights, depth * (number * tile.fetchStep + rowBytes), Kind::I8);
       listFetches(tile, rows, panel, isLast);
       auto by = [&](Factors factors) { multiply(factors, tile, firstRun, rows, panel); };
       conv_.operandType == DType::U8 ? withByteFactors(e_, Factors::Bytes, by) : by(Factors::F32);
+      blocks.collect(piece, isLast, tile.result, rows.count * conv_.panelWidth);
       code_.when(isLast, [&] { emitTail(tile.result, rows, panel); });
     });
   }
@@ -324,7 +331,7 @@ class DirectSchedule {
   Dim blocks_;
   ExprPool pool_;
   std::optional<Store> flatStore_;
-  Scratch scratch_;
+  ConvScratch scratch_;
   int tileRows_;
   Dim runs_;
   Dim runLength_;
@@ -340,7 +347,7 @@ Stage directStage(const ConvSpec& conv, const StageContext& context) {
 }
 
 Stage directStage(const ConvSpec& conv, Dim blocks, const StageContext& context) {
-  return {.plan = {.items = conv.groups * blocks * conv.panels(), .scratchBytes = Scratch(conv).end},
+  return {.plan = {.items = conv.groups * blocks * conv.panels(), .scratchBytes = ConvScratch(conv).end},
           .code = CpuCode{[conv, blocks](Evaluator& e) { DirectSchedule(e, conv, blocks).emit(); }},
           .sizes = {blocks, conv.operandType == DType::U8 ? context.scope.machineSize(MachineSize::DotWidth) : 0}};
 }

@@ -72,6 +72,10 @@ Val loadFactors(Factors factors, Val base, Val element, int lanes) {
   return factors == Factors::Bf16 ? decode(loaded, DType::BF16) : loaded;
 }
 
+Val addSums(Factors factors, Val a, Val b) {
+  return factors < Factors::Bytes ? a + b : bitcast(bitcast(a, Kind::I32) + bitcast(b, Kind::I32), Kind::F32);
+}
+
 Val multiplyAdd(Factors factors, Val first, Val second, Val sum) {
   if (factors < Factors::Bytes) return fma(first, second, sum);
   if (factors != Factors::VnniBytes) {

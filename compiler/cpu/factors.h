@@ -26,6 +26,7 @@ void withByteFactors(Evaluator& e, Factors otherwise, const std::function<void(F
 int accumulatorsFor(Factors factors, const CpuTarget& target);
 /// The vector of the second operand that starts at an element.
 Val loadFactors(Factors factors, Val base, Val element, int lanes);
+Val addSums(Factors factors, Val a, Val b);
 /// With VnniBytes, the function that it is written into needs a CPU that has them.
 Val multiplyAdd(Factors factors, Val first, Val second, Val sum);
 

@@ -3,6 +3,7 @@
 // weights stream in without a pause. The tail of fused work is applied to each tile as soon as it is complete.
 
 #include "compiler/cpu/block_panels.h"
+#include "compiler/cpu/depth_blocks.h"
 #include "compiler/cpu/schedules.h"
 #include "compiler/cpu/tile.h"
 
@@ -22,6 +23,17 @@ int64_t rowBytesOf(const MatMulSpec& product) { return isNarrow(product) ? kPane
 /// scratch, and not by each tile in registers.
 int64_t fewRowsOf(const MatMulSpec& product) { return (isNarrow(product) ? 2 : 4) * kTileRows; }
 
+/// A product of two activations, such as a Gram matrix, often has terms of one sign, whose errors grow faster.
+Dim piecesOf(const MatMulSpec& product) {
+  return max(ceilDiv(product.depth, product.right != nullptr ? kPieceDepth / 2 : kPieceDepth), 1);
+}
+
+/// The scratch holds the sums of a block of rows, then a piece of the panel or the halves of bytes, then the totals.
+int64_t bytesBeforeTotals(const MatMulSpec& product) {
+  const bool fillsPanel = product.right != nullptr || product.panels.block != 0 || isNarrow(product);
+  return (kBlockRows + (fillsPanel ? kPieceDepth : 0)) * kPanelRowBytes + (product.panels.isExact() ? kHalvesBytes : 0);
+}
+
 Shape itemsOf(const MatMulSpec& product) {
   return join(product.batch, Shape{ceilDiv(product.rows, kBlockRows), ceilDiv(product.columns, kPanelWidth)});
 }
@@ -29,7 +41,11 @@ Shape itemsOf(const MatMulSpec& product) {
 class MatMulSchedule {
  public:
   MatMulSchedule(Evaluator& e, const MatMulSpec& product, Val streamEnd)
-      : e_(e), code_(e.code()), product_(product), streamEnd_(streamEnd) {}
+      : e_(e),
+        code_(e.code()),
+        product_(product),
+        streamEnd_(streamEnd),
+        blocks_(e, piecesOf(product), bytesBeforeTotals(product) / sizeof(float), product.panels.isExact()) {}
 
   void emitItem(Val block, Val panel) {
     const Dim blockRows = roundUp(ceilDiv(product_.rows, max(ceilDiv(product_.rows, kBlockRows), 1)), kTileRows);
@@ -38,24 +54,24 @@ class MatMulSchedule {
     columns_ = {.position = product_.columnPosition(), .extent = product_.columns, .begin = panel * kPanelWidth};
     columns_.end = min(columns_.begin + kPanelWidth, e_(product_.columns));
 
-    const Dim pieces = max(ceilDiv(product_.depth, kPieceDepth), 1);
+    const Dim pieces = piecesOf(product_);
     const Val pieceDepth = e_(roundUp(ceilDiv(product_.depth, pieces), kWidestVector));
     code_.loop(e_(pieces), [&](Val piece) {
       Evaluator::Span depth = {
           .position = product_.depthPosition(), .extent = product_.depth, .begin = piece * pieceDepth};
       depth.end = min(depth.begin + pieceDepth, e_(product_.depth));
-      e_.inBlock([&] { emitPiece(panel, depth, equal(piece + 1, e_(pieces))); });
+      e_.inBlock([&] { emitPiece(panel, piece, depth, equal(piece + 1, e_(pieces))); });
     });
   }
 
  private:
-  void emitPiece(Val panel, const Evaluator::Span& depth, Val isLast) {
+  void emitPiece(Val panel, Val piece, const Evaluator::Span& depth, Val isLast) {
     Tile tile = {.leftStride = e_(product_.leftStride),
                  .panel = advance(e_.scratch(), kBlockRows * kPanelWidth, Kind::F32),
                  .depth = depth.end - depth.begin,
                  .resultStride = kPanelWidth,
                  .columns = columns_.end - columns_.begin,
-                 .accumulate = depth.begin};
+                 .accumulate = blocks_.accumulates(piece)};
     const Val tiles = tileCount(rows_);
     Val weights = tile.panel;
     Val nextWeights = tile.panel;
@@ -82,6 +98,7 @@ class MatMulSchedule {
       tile.rows = rows;
       tile.fetch = advance(nextWeights, tile.depth * number * tile.fetchStep, Kind::I8);
       multiply(tile, weights);
+      blocks_.collect(piece, isLast, tile.result, rows * kPanelWidth);
       code_.when(isLast, [&] { storeTile(e_, product_, tile.result, firstRow_ + row, rows, panel); });
     });
   }
@@ -118,13 +135,13 @@ class MatMulSchedule {
   Code& code_;
   const MatMulSpec& product_;
   Val streamEnd_;  // none if the weights stay in the cache
+  DepthBlocks blocks_;
   Val firstRow_;
   Val rows_;
   Evaluator::Span columns_;
 };
 
 Stage tiledStage(const MatMulSpec& product, bool streamsWeights) {
-  const bool fillsPanel = product.right != nullptr || product.panels.block != 0 || isNarrow(product);
   auto emit = [product, streamsWeights](Evaluator& e) {
     Val streamEnd;
     if (streamsWeights && product.right == nullptr && product.panels.block == 0) {
@@ -135,10 +152,8 @@ Stage tiledStage(const MatMulSpec& product, bool streamsWeights) {
       e.at(0, item.first(batch), [&] { MatMulSchedule(e, product, streamEnd).emitItem(item[batch], item[batch + 1]); });
     });
   };
-  return {"",
-          {elementCount(itemsOf(product)), (kBlockRows + (fillsPanel ? kPieceDepth : 0)) * kPanelRowBytes +
-                                               (product.panels.isExact() ? kHalvesBytes : 0)},
-          CpuCode{emit}};
+  const Dim totalsBytes = DepthBlocks::needTotals(piecesOf(product)) * (kBlockRows * kPanelRowBytes);
+  return {"", {elementCount(itemsOf(product)), bytesBeforeTotals(product) + totalsBytes}, CpuCode{emit}};
 }
 
 }  // namespace

@@ -19,6 +19,8 @@ struct NestLayout {
   int64_t block = 0;  // 0 if an item is a whole row
   /// Several vectors go through a long reduction together, so that its additions do not wait for one another.
   bool isWide = false;
+  /// The loops from here on share their reductions, as the parts of a norm's row do, and so lie within one item.
+  int firstSharing = 0;
 };
 
 NestLayout layoutOf(const NestSpec& nest) {
@@ -27,8 +29,10 @@ NestLayout layoutOf(const NestSpec& nest) {
   int64_t block = kBlock;
   bool hasLanes = true;
   bool isWide = false;
+  std::optional<IndexSet> reducedFor;
   forEachNode(nest.store.value, [&](Expr node) {
     if (node->kind != ExprKind::Reduce) return;
+    reducedFor = reducedFor.value_or(0) | node->indices;
     if (!node->uses(inner)) {
       block = 0;
       return;
@@ -43,7 +47,12 @@ NestLayout layoutOf(const NestSpec& nest) {
   });
   if (!hasLanes) return {nest.loops};
   const Dim blocks = block == 0 ? min(nest.loops[inner], 1) : ceilDiv(nest.loops[inner], block);
-  return {replaced(nest.loops, inner, blocks), true, block, isWide};
+  NestLayout layout = {replaced(nest.loops, inner, blocks), true, block, isWide, inner};
+  while (reducedFor && layout.firstSharing > 0 && *reducedFor < indexBit(layout.firstSharing - 1)) {
+    Dim& items = layout.items[--layout.firstSharing];
+    items = min(items, 1);
+  }
+  return layout;
 }
 
 Shape itemsOf(const NestSpec&, const NestLayout& layout) { return layout.items; }
@@ -58,7 +67,12 @@ void emitNest(Evaluator& e, const NestSpec& nest, const NestLayout& layout) {
       span.begin = item[inner] * layout.block;
       span.end = min(span.begin + layout.block, e(span.extent));
     }
-    e.at(0, item.first(inner), [&] { e.forLanes(span, {nest.store.value}, [&](Val) { e.store(nest.store); }); });
+    const std::function<void(int)> emitLoop = [&](int loop) {
+      if (loop == inner) return e.forLanes(span, {nest.store.value}, [&](Val) { e.store(nest.store); });
+      e.hoist(nest.store.value, indexBit(inner + 1) - indexBit(loop));
+      e.code().loop(e(nest.loops[loop]), [&](Val step) { e.at(loop, step, [&] { emitLoop(loop + 1); }); });
+    };
+    e.at(0, item.first(layout.firstSharing), [&] { emitLoop(layout.firstSharing); });
   });
 }
 

@@ -122,7 +122,7 @@ void multiplyRows(Evaluator& e, Factors factors, const BlockPanel& panel, const 
              body);
 }
 
-Shape itemsOf(const MatMulSpec& product) {
+Shape roundingItemsOf(const MatMulSpec& product) {
   return {ceilDiv(product.rows, kItemRows), ceilDiv(product.columns, kPanelWidth)};
 }
 
@@ -134,7 +134,7 @@ void emitRounding(Evaluator& e, const MatMulSpec& product) {
   const Val streamEnd =
       streamPanels(e, product, product.depth * (kPanelWidth * product.panels.bits / 8), kRowsAtOnce - 1);
   const Variable rounded(code.integer(-1));
-  e.forItems(itemsOf(product), [&](std::span<const Val> item) {
+  e.forItems(roundingItemsOf(product), [&](std::span<const Val> item) {
     const Val firstRow = item[0] * kItemRows;
     const Val rows = min(e(product.rows) - firstRow, kItemRows);
     code.loop(select(equal(rounded.get(), item[0]), 0, rows), [&](Val row) {
@@ -159,7 +159,7 @@ Stage roundingStage(const MatMulSpec& product, const StageContext& context) {
   const int64_t block = product.panels.block;
   return {
       .name = "rounding",
-      .plan = {.items = elementCount(itemsOf(product)),
+      .plan = {.items = elementCount(roundingItemsOf(product)),
                .scratchBytes = min(product.rows, kItemRows) * floorDiv(product.depth, block) * (block + kNoteBytes)},
       .code = CpuCode{[product](Evaluator& e) { emitRounding(e, product); }},
       .sizes = {context.scope.machineSize(MachineSize::DotWidth)}};

@@ -6,12 +6,12 @@
 namespace vmx::compiler {
 namespace {
 
-constexpr int64_t kBlock = 1024;
+constexpr int64_t kScatterBlock = 1024;
 
 int lastAxisOf(const ScatterSpec& scatter) { return static_cast<int>(scatter.loops.size()) - 1; }
 
 Shape itemsOf(const ScatterSpec& scatter) {
-  const Shape blocks = replaced(scatter.loops, lastAxisOf(scatter), ceilDiv(scatter.loops.back(), kBlock));
+  const Shape blocks = replaced(scatter.loops, lastAxisOf(scatter), ceilDiv(scatter.loops.back(), kScatterBlock));
   return replaced(blocks, scatter.axis, 1);
 }
 
@@ -29,8 +29,8 @@ void emitSchedule(Evaluator& e, const ScatterSpec& scatter) {
   auto atPosition = [&](const Evaluator::Body& body) { e.at(position::kGathered, e(scatter.position), body); };
   auto update = [&] { e.store(scatter.store); };
   auto updateBlock = [&](Val block) {
-    const Val begin = block * kBlock;
-    const Val end = min(begin + kBlock, e(columns));
+    const Val begin = block * kScatterBlock;
+    const Val end = min(begin + kScatterBlock, e(columns));
     if (scatter.position->uses(last)) {
       return e.code().loop(begin, end, 1, [&](Val column) { e.at(last, column, [&] { atPosition(update); }); });
     }

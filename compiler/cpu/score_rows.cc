@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "compiler/codegen/elements.h"
+#include "compiler/codegen/long_sum.h"
 #include "compiler/codegen/math.h"
 #include "compiler/cpu/tile.h"
 #include "compiler/kernel/attention_traits.h"
@@ -81,11 +82,15 @@ void ScoreRows::weigh() {
   });
   forRows_([&](Val row) {
     const Val highest = peak(row);
-    const Variable sums(splat(code_.real(0), lanes_));
-    code_.loop(keys_.begin, keys_.end, lanes_, [&](Val key) {
-      const Val weight = math::expBelowOne(loadVector(row, key) - highest);
-      store(at(row, key), weight);
-      sums.set(sums.get() + weight);
+    const LongSum sums(splat(code_.real(0), lanes_));
+    code_.loop(keys_.begin, keys_.end, kTermsInBlock * lanes_, [&](Val first) {
+      const Variable block(splat(code_.real(0), lanes_));
+      code_.loop(first, min(first + kTermsInBlock * lanes_, keys_.end), lanes_, [&](Val key) {
+        const Val weight = math::expBelowOne(loadVector(row, key) - highest);
+        store(at(row, key), weight);
+        block.set(block.get() + weight);
+      });
+      sums.add(block.get());
     });
     store(totalAt(row), foldLanes(sums.get(), [](Val a, Val b) { return a + b; }));
   });

@@ -23,9 +23,6 @@ void emitStrip(Code& code, Factors factors, const Tile& tile, const CpuTarget& t
   };
   std::vector<Variable> sums;
   forEachSum([&](int, int, int) { sums.emplace_back(splat(code.real(0), lanes)); });
-  code.when(convert(tile.accumulate, Kind::Bool), [&] {
-    forEachSum([&](int i, int row, int vector) { sums[i].set(load(place(row, vector), Kind::F32, lanes)); });
-  });
 
   std::vector<Val> leftRows;
   for (int row = 0; row < rows; ++row) leftRows.push_back(advanceFloats(tile.left, tile.leftStride * row));
@@ -60,6 +57,11 @@ void emitStrip(Code& code, Factors factors, const Tile& tile, const CpuTarget& t
       } else if (fetches > 0) {
         fetchLinesAhead(line(k, 0), fetches, tile.streamEnd);
       }
+    });
+  });
+  code.when(convert(tile.accumulate, Kind::Bool), [&] {
+    forEachSum([&](int i, int row, int vector) {
+      sums[i].set(addSums(factors, sums[i].get(), load(place(row, vector), Kind::F32, lanes)));
     });
   });
   forEachSum([&](int i, int row, int vector) { store(place(row, vector), sums[i].get()); });

@@ -6,7 +6,7 @@ namespace vmx::compiler {
 namespace {
 
 constexpr int kGroupBits = 4;
-constexpr int kGroup = 1 << kGroupBits;
+constexpr int kTournamentGroup = 1 << kGroupBits;
 constexpr int64_t kMostLevels = 64 / kGroupBits;
 
 Val leastLane(Val group) {
@@ -17,7 +17,9 @@ Val leastLane(Val group) {
 
 Dim Tournament::bytesFor(Dim length, DType dtype) {
   // The levels above the leaves shrink geometrically, and each level is padded by up to two groups.
-  return roundUp(length + floorDiv(length, kGroup - 1) + kMostLevels * 3 * kGroup, kGroup) * bytesOf(dtype);
+  return roundUp(length + floorDiv(length, kTournamentGroup - 1) + kMostLevels * 3 * kTournamentGroup,
+                 kTournamentGroup) *
+         bytesOf(dtype);
 }
 
 Tournament::Tournament(Evaluator& e, Dim length, DType dtype)
@@ -28,13 +30,13 @@ Tournament::Tournament(Evaluator& e, Dim length, DType dtype)
       top_(e.code().integer(0)),
       least_(greatest_) {}
 
-Val Tournament::groupAt(Val offset) const { return load(nodeAt(offset), greatest_.kind(), kGroup); }
+Val Tournament::groupAt(Val offset) const { return load(nodeAt(offset), greatest_.kind(), kTournamentGroup); }
 
-void Tournament::padLevel(Val offset, Val count) { store(nodeAt(offset + count), splat(greatest_, kGroup)); }
+void Tournament::padLevel(Val offset, Val count) { store(nodeAt(offset + count), splat(greatest_, kTournamentGroup)); }
 
 void Tournament::fill(int position, Expr key) {
-  e_.forLanes({.position = position, .extent = length_, .lanes = kGroup}, {},
-              [&](Val first) { store(nodeAt(first), splat(e_(key), kGroup)); });
+  e_.forLanes({.position = position, .extent = length_, .lanes = kTournamentGroup}, {},
+              [&](Val first) { store(nodeAt(first), splat(e_(key), kTournamentGroup)); });
   buildAboveLeaves();
 }
 
@@ -55,14 +57,14 @@ void Tournament::buildAboveLeaves() {
       [&] {
         padLevel(offset.get(), count.get());
         store(levelAt(top_.get()), offset.get());
-        return count.get() > kGroup;
+        return count.get() > kTournamentGroup;
       },
       [&] {
         const Val below = offset.get();
-        const Val groups = (count.get() + (kGroup - 1)) >> kGroupBits;
-        const Val above = below + groups * kGroup;
+        const Val groups = (count.get() + (kTournamentGroup - 1)) >> kGroupBits;
+        const Val above = below + groups * kTournamentGroup;
         code.loop(groups, [&](Val group) {
-          const Val winner = leastLane(groupAt(below + group * kGroup));
+          const Val winner = leastLane(groupAt(below + group * kTournamentGroup));
           store(nodeAt(above + group), winner);
         });
         offset.set(above);
@@ -78,7 +80,7 @@ Val Tournament::take() {
   const Val least = least_.get();
   const Variable node(code.integer(0));
   code.loop(top + 1, [&](Val depth) {
-    const Val first = node.get() * kGroup;
+    const Val first = node.get() * kTournamentGroup;
     const Val group = groupAt(load(levelAt(top - depth), Kind::I64) + first);
     node.set(first + countTrailingZeros(laneBits(equal(group, least))));
   });
@@ -88,10 +90,11 @@ Val Tournament::take() {
   least_.set(greatest_);
   code.loop(top + 1, [&](Val level) {
     const Val at = node.get();
-    const Val offset = load(levelAt(level), Kind::I64) + (at & -kGroup);
-    const Val lane = convert(at & (kGroup - 1), greatest_.kind());
+    const Val offset = load(levelAt(level), Kind::I64) + (at & -kTournamentGroup);
+    const Val lane = convert(at & (kTournamentGroup - 1), greatest_.kind());
     const Val replacement = least_.get();
-    const Val group = select(equal(code.laneNumbers(kGroup, greatest_.kind()), lane), replacement, groupAt(offset));
+    const Val group =
+        select(equal(code.laneNumbers(kTournamentGroup, greatest_.kind()), lane), replacement, groupAt(offset));
     store(nodeAt(offset), group);
     least_.set(leastLane(group));
     node.set(at >> kGroupBits);

@@ -18,6 +18,9 @@ namespace {
 constexpr int64_t kTileStops = 8;
 constexpr int64_t kItemStops = 32 * kTileStops;
 constexpr int64_t kMostTapsInRow = 32;
+/// A larger window is summed row by row, which keeps its rounding error down. One of many rows is left to a plain nest.
+constexpr int64_t kMostTapsInOneSum = 128;
+constexpr int64_t kMostRowsOfSum = 128;
 
 int rowLoopOf(const NestSpec& nest) { return static_cast<int>(nest.loops.size()) - 2; }
 int lastTapOf(Expr reduction) { return position::kReduction + static_cast<int>(reduction->dims.size()) - 1; }
@@ -82,7 +85,8 @@ class WindowSchedule {
         const Val neutral = splat(neutralElement(code_, window_.reduction->op, DType::F32), channels_.lanes);
         totals_.clear();
         for (int stop = 0; stop < stops_; ++stop) totals_.emplace_back(neutral);
-        forRowsOfTaps(position::kReduction, [&] { addRow(channel); });
+        forRowsOfTaps(position::kReduction,
+                      [&] { sumsByRows() ? addSumOfRow(channel, neutral) : addRow(channel, totals_); });
         storeFrom(0, first, stops);
       });
     });
@@ -111,7 +115,19 @@ class WindowSchedule {
                [&](Val tap) { e_.at(position, tap, [&] { forRowsOfTaps(position + 1, body); }); });
   }
 
-  void addRow(Val channel) {
+  bool sumsByRows() const {
+    Expr reduction = window_.reduction;
+    return reduction->op == ScalarOp::Add && !provablyAtMost(elementCount(reduction->dims), kMostTapsInOneSum);
+  }
+
+  void addSumOfRow(Val channel, Val zero) {
+    std::vector<Variable> sums;
+    for (int stop = 0; stop < stops_; ++stop) sums.emplace_back(zero);
+    addRow(channel, sums);
+    for (int stop = 0; stop < stops_; ++stop) totals_[stop].set(totals_[stop].get() + sums[stop].get());
+  }
+
+  void addRow(Val channel, const std::vector<Variable>& totals) {
     std::vector<Val> factors;
     for (int tap = 0; window_.factor != nullptr && tap < taps_; ++tap) {
       e_.at(lastTap_, tap, [&] { factors.push_back(e_(window_.factor)); });
@@ -122,9 +138,9 @@ class WindowSchedule {
       code_.when(column.counts, [&] {
         const Val sample = load(advance(samples, e_(column.offset), Kind::F32), Kind::F32, channels_.lanes, e_.mask());
         for (const auto& [stop, tap] : column.stopsAndTaps) {
-          const Val total = totals_[stop].get();
-          totals_[stop].set(factors.empty() ? combined(window_.reduction->op, DType::F32, total, sample)
-                                            : fma(sample, factors[tap], total));
+          const Val total = totals[stop].get();
+          totals[stop].set(factors.empty() ? combined(window_.reduction->op, DType::F32, total, sample)
+                                           : fma(sample, factors[tap], total));
         }
       });
     }
@@ -165,6 +181,8 @@ std::optional<WindowNest> asWindowNest(const NestSpec& nest) {
       !provablyLess(0, taps) || taps.constant() > kMostTapsInRow) {
     return std::nullopt;
   }
+  const Dim rows = elementCount(slice(window.reduction->dims, 0, -1));
+  if (combine == ScalarOp::Add && !provablyAtMost(rows, kMostRowsOfSum)) return std::nullopt;
 
   if (combine == ScalarOp::Add && window.sample->kind == ExprKind::Apply && window.sample->op == ScalarOp::Mul) {
     window.factor = window.sample->operands[1];

@@ -22,8 +22,6 @@ void emitStrip(Code& code, const WindowTile& tile, const WindowTileForm& form, i
   };
   std::vector<Variable> sums;
   for (int i = 0; i < rows * vectors; ++i) sums.emplace_back(splat(code.real(0), lanes));
-  code.when(convert(tile.accumulate, Kind::Bool),
-            [&] { forEachSum([&](int i, Val place) { sums[i].set(load(place, Kind::F32, lanes)); }); });
 
   const Variable weights(tile.weights);
   const Variable fetch(tile.fetch);
@@ -77,6 +75,10 @@ void emitStrip(Code& code, const WindowTile& tile, const WindowTileForm& form, i
         step(starts, element + k);
       }
     });
+  });
+  code.when(convert(tile.accumulate, Kind::Bool), [&] {
+    forEachSum(
+        [&](int i, Val place) { sums[i].set(addSums(form.factors, sums[i].get(), load(place, Kind::F32, lanes))); });
   });
   forEachSum([&](int i, Val place) { store(place, sums[i].get()); });
 }

@@ -1,7 +1,6 @@
 #include "compiler/cuda/attention.h"
 
 #include <algorithm>
-#include <limits>
 #include <numbers>
 
 #include "compiler/codegen/math.h"
@@ -9,8 +8,6 @@
 
 namespace vmx::compiler::cuda {
 namespace {
-
-constexpr double kLowest = -std::numeric_limits<double>::infinity();
 
 /// A model in 16 bits rounds its probabilities; leaving that out only makes the result more exact.
 bool isProbability(Expr node) {

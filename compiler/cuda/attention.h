@@ -1,5 +1,7 @@
 #pragma once
 
+#include <limits>
+
 #include <optional>
 
 #include "compiler/cuda/schedules.h"
@@ -7,6 +9,8 @@
 // Both schedules of attention go through the keys once, keeping for each query the highest score so far and the sum of
 // the exponentials below it. They need two passes only if the weights are some other function of the probabilities.
 namespace vmx::compiler::cuda {
+
+inline constexpr double kLowest = -std::numeric_limits<double>::infinity();
 
 enum class Weights : uint8_t {
   Probabilities,

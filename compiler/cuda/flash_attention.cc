@@ -2,8 +2,6 @@
 // are rounded on their way into shared memory. Scores never leave the registers: as the tensor cores give them, they
 // are already laid out as the left operand of the second product.
 
-#include <limits>
-
 #include "compiler/cuda/attention.h"
 #include "compiler/cuda/rewriting.h"
 #include "compiler/cuda/tensor_cores.h"
@@ -17,7 +15,6 @@ constexpr int kQueries = kThreads / kWarp * kFragmentRows;
 constexpr int kPair = 2 * kFragmentColumns;
 constexpr int kLanes = 4;
 constexpr int64_t kWidestHead = 128;
-constexpr double kLowest = -std::numeric_limits<double>::infinity();
 
 /// Rows of operands in shared memory.
 struct Panel {

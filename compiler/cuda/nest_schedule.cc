@@ -9,7 +9,7 @@
 namespace vmx::compiler::cuda {
 namespace {
 
-constexpr int kThreads = 256;
+constexpr int kNestThreads = 256;
 
 int innermostOf(const NestSpec& nest) { return static_cast<int>(nest.loops.size()) - 1; }
 
@@ -39,15 +39,15 @@ void emitPointwise(Evaluator& e, const NestSpec& nest, int lanes) {
   auto emitElement = [&](Val offset) { e.at(0, e.pointOf(offset, nest.loops), [&] { e.store(nest.store); }); };
   if (lanes == 1) return e.when(e.threadInGrid() < count, [&] { emitElement(e.threadInGrid()); });
 
-  const Variable first(e.block() * (kThreads * lanes));
-  const Val end = min(first.get() + kThreads * lanes, count);
+  const Variable first(e.block() * (kNestThreads * lanes));
+  const Val end = min(first.get() + kNestThreads * lanes, count);
   e.ifAligned(
       [&] {
         emitVector(e, nest, lanes);
         first.set(end & -lanes);
       },
       [] {});
-  e.code().loop(first.get() + e.thread(), end, kThreads, emitElement);
+  e.code().loop(first.get() + e.thread(), end, kNestThreads, emitElement);
 }
 
 constexpr int kTile = 32;
@@ -71,7 +71,7 @@ void emitTransposing(Evaluator& e, const NestSpec& nest, const Transposition& pl
   const int inner = innermostOf(nest);
   const std::vector<Val> tile = e.pointOf(e.block(), plan.tiles);
   auto forTile = [&](bool lanesGoAcross, const std::function<void(Val slot)>& body) {
-    for (int first = 0; first < kTile; first += kThreads / kWarp) {
+    for (int first = 0; first < kTile; first += kNestThreads / kWarp) {
       Val row = e.warp() + first;
       Val column = e.laneInWarp();
       if (lanesGoAcross) std::swap(row, column);
@@ -109,8 +109,8 @@ void emitTransposing(Evaluator& e, const NestSpec& nest, const Transposition& pl
 Stage pointwiseStage(const NestSpec& nest) {
   const int lanes = lanesOf(nest);
   LaunchPlan plan = costOf(nest.store.value, nest.loops);
-  plan.items = ceilDiv(elementCount(nest.loops), kThreads * lanes);
-  return {"", plan, CudaCode{.threads = kThreads, .emit = [=](Evaluator& e) { emitPointwise(e, nest, lanes); }}};
+  plan.items = ceilDiv(elementCount(nest.loops), kNestThreads * lanes);
+  return {"", plan, CudaCode{.threads = kNestThreads, .emit = [=](Evaluator& e) { emitPointwise(e, nest, lanes); }}};
 }
 
 std::optional<Stage> transposingStage(const NestSpec& nest) {
@@ -132,7 +132,7 @@ std::optional<Stage> transposingStage(const NestSpec& nest) {
     LaunchPlan plan = costOf(nest.store.value, nest.loops);
     plan.items = elementCount(transposition.tiles);
     auto emit = [=](Evaluator& e) { emitTransposing(e, nest, transposition); };
-    return Stage{"tiles", plan, CudaCode{.threads = kThreads, .sharedBytes = sharedBytes, .emit = emit}};
+    return Stage{"tiles", plan, CudaCode{.threads = kNestThreads, .sharedBytes = sharedBytes, .emit = emit}};
   }
   return std::nullopt;
 }

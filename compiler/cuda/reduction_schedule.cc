@@ -7,6 +7,7 @@
 #include <bit>
 
 #include "compiler/codegen/elements.h"
+#include "compiler/codegen/long_sum.h"
 #include "compiler/cuda/nests.h"
 #include "compiler/cuda/rewriting.h"
 #include "compiler/cuda/team.h"
@@ -141,14 +142,19 @@ class RowSchedule {
     auto combine = [&](Val a, Val b) { return combined(reduction->op, reduction->dtype, a, b); };
     const Val neutral = splat(neutralElement(code_, reduction->op, reduction->dtype), lanes);
     const Variable total(neutral);
+    std::optional<LongSum> sum;
+    if (reduction->op == ScalarOp::Add && isFloat(reduction->dtype) &&
+        !provablyAtMost(length, kTermsInBlock * teams_.members * lanes)) {
+      sum.emplace(neutral);
+    }
     if (lanes > 1) e_.requireMultiple(length, lanes);
     forSteps(floorDiv(length, lanes), unrolls, [&](Val step, Val isReal) {
       e_.atLanes({.position = position::kReduction, .extent = length, .lanes = lanes}, step * lanes, {}, [&] {
         const Val element = select(isReal, splat(e_(reduction->operands[0]), lanes), neutral);
-        total.set(combine(total.get(), element));
+        sum ? sum->add(element) : total.set(combine(total.get(), element));
       });
     });
-    return team_.total(foldLanes(total.get(), combine), reduction->op, reduction->dtype);
+    return team_.total(foldLanes(sum ? sum->get() : total.get(), combine), reduction->op, reduction->dtype);
   }
 
   void emitColumns(int lanes, bool unrolls) {

@@ -9,9 +9,9 @@
 namespace vmx::compiler::cuda {
 namespace {
 
-constexpr int kThreads = 256;
-constexpr Teams kBlock = {kThreads, kThreads};
-constexpr int64_t kShortestPart = 4 * kThreads;
+constexpr int kScanThreads = 256;
+constexpr Teams kBlock = {kScanThreads, kScanThreads};
+constexpr int64_t kShortestPart = 4 * kScanThreads;
 
 struct Scan {
   Shape rows;
@@ -42,7 +42,7 @@ void emitSerial(Evaluator& e, const Scan& scan) {
 /// Runs `body` in the block's row, with the number and the range of its part.
 void inPart(Evaluator& e, const Scan& scan, Dim parts, const std::function<void(Val, Val, Val)>& body) {
   const std::vector<Val> point = e.pointOf(e.block(), join(scan.rows, Shape{parts}));
-  const Val step = e(roundUp(ceilDiv(scan.length, parts), kThreads));
+  const Val step = e(roundUp(ceilDiv(scan.length, parts), kScanThreads));
   const Val begin = point.back() * step;
   e.at(0, std::span(point).first(scan.rows.size()),
        [&] { body(point.back(), begin, min(begin + step, e(scan.length))); });
@@ -52,7 +52,7 @@ void emitTotals(Evaluator& e, const Scan& scan, Dim parts) {
   const DType dtype = scan.input->dtype;
   inPart(e, scan, parts, [&](Val, Val begin, Val end) {
     const Variable own(scan.neutral(e));
-    e.code().loop(begin + e.thread(), end, kThreads, [&](Val column) {
+    e.code().loop(begin + e.thread(), end, kScanThreads, [&](Val column) {
       e.at(scan.position(), column, [&] {
         const Val element = e(scan.input);
         own.set(scan(own.get(), element));
@@ -75,7 +75,7 @@ void emitRunning(Evaluator& e, const Scan& scan, Dim parts) {
       });
       carried.set(team.total(carried.get(), scan.combine, dtype));
     }
-    e.code().loop(begin, end, kThreads, [&](Val first) {
+    e.code().loop(begin, end, kScanThreads, [&](Val first) {
       const Val column = first + e.thread();
       e.at(scan.position(), min(column, end - 1), [&] {
         const Val element = e(scan.input);
@@ -90,13 +90,14 @@ void emitRunning(Evaluator& e, const Scan& scan, Dim parts) {
 std::vector<Stage> blockStages(const Scan& scan) {
   const Dim rows = elementCount(scan.rows);
   const Dim parts =
-      clamp(min(floorDiv(scan.length, kShortestPart), floorDiv(4 * kProcessors, max(rows, 1))), 1, kThreads);
+      clamp(min(floorDiv(scan.length, kShortestPart), floorDiv(4 * kProcessors, max(rows, 1))), 1, kScanThreads);
   LaunchPlan plan = costOf(scan.input, join(scan.rows, Shape{scan.length}));
   plan.items = rows * parts * min(scan.length, 1);
   plan.scratchBytes = select(isLess(1, parts), plan.items * bytesOf(scan.input->dtype), 0);
   auto stage = [&](const char* name, void (*emit)(Evaluator&, const Scan&, Dim)) {
-    const CudaCode code = {
-        .threads = kThreads, .sharedBytes = kBlock.sharedBytes(), .emit = [=](Evaluator& e) { emit(e, scan, parts); }};
+    const CudaCode code = {.threads = kScanThreads, .sharedBytes = kBlock.sharedBytes(), .emit = [=](Evaluator& e) {
+                             emit(e, scan, parts);
+                           }};
     return Stage{name, plan, code, {parts}};
   };
   return {onlyIf(isLess(1, parts), stage("totals", emitTotals)), stage("block", emitRunning)};

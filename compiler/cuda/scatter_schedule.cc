@@ -7,7 +7,7 @@
 namespace vmx::compiler::cuda {
 namespace {
 
-constexpr int64_t kLongestForThread = 16;
+constexpr int64_t kLongestScatterForThread = 16;
 constexpr int64_t kManyLines = 16384;
 
 Shape linesOf(const ScatterSpec& scatter) { return replaced(scatter.loops, scatter.axis, 1); }
@@ -85,7 +85,8 @@ std::vector<Stage> planStages(const ScatterSpec& scatter, const StageContext& co
   if (elementCount(scatter.loops) == 0) return {};
   LaunchPlan cost = costOf(scatter);
   const Dim lines = elementCount(linesOf(scatter));
-  const Dim isSerial = either(isAtMost(scatter.loops[scatter.axis], kLongestForThread), isAtMost(kManyLines, lines));
+  const Dim isSerial =
+      either(isAtMost(scatter.loops[scatter.axis], kLongestScatterForThread), isAtMost(kManyLines, lines));
   const Stage serial = threadStage("thread", linesOf(scatter), cost, [=](Evaluator& e) { emitSerial(e, scatter); });
 
   bool combines = false;

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <limits>
 
 #include "compiler/cuda/attention.h"
 #include "compiler/cuda/team.h"
@@ -13,11 +12,10 @@
 namespace vmx::compiler::cuda {
 namespace {
 
-constexpr int kThreads = 128;
-constexpr int kLanes = 4;
+constexpr int kSplitThreads = 128;
+constexpr int kSplitLanes = 4;
 constexpr int kReaders = 8;
-constexpr Teams kBlock = {kThreads, kThreads};
-constexpr double kLowest = -std::numeric_limits<double>::infinity();
+constexpr Teams kSplitBlock = {kSplitThreads, kSplitThreads};
 /// A part's record in the scratch holds its peak, its total and then its sums.
 constexpr int kSumsInRecord = 2;
 
@@ -27,10 +25,10 @@ struct Split {
   Teams adders;
   Dim parts;
 
-  int columns() const { return adders.count() * kLanes; }
+  int columns() const { return adders.count() * kSplitLanes; }
   Shape queries() const { return join(attention.batch, Shape{attention.queries}); }
   Shape blocks() const { return join(queries(), Shape{ceilDiv(attention.width, columns()), parts}); }
-  int64_t teamBytes() const { return std::max(adders.sharedBytes(), kBlock.sharedBytes()); }
+  int64_t teamBytes() const { return std::max(adders.sharedBytes(), kSplitBlock.sharedBytes()); }
 
   /// For the query that the loop variables name.
   Val recordOf(Evaluator& e, Val part) const {
@@ -46,12 +44,12 @@ class PartSchedule {
         code_(e.code()),
         split_(split),
         a_(split.attention),
-        block_(e, kBlock),
+        block_(e, kSplitBlock),
         adders_(e, split.adders),
         part_(part),
-        column_(columnBlock * split.columns() + adders_.number() * kLanes),
+        column_(columnBlock * split.columns() + adders_.number() * kSplitLanes),
         softmax_(code_, true),
-        sums_(splat(code_.real(0), kLanes)) {}
+        sums_(splat(code_.real(0), kSplitLanes)) {}
 
   void emit() {
     const bool hasTwoPasses = weightsOf(a_) == Weights::Other;
@@ -75,7 +73,7 @@ class PartSchedule {
  private:
   /// `body` gets the chunk's first key and this thread's score, with its key bound.
   void forChunks(const std::function<void(Val, Val)>& body) {
-    code_.loop(part_ * kThreads, e_(a_.keys), e_(split_.parts) * kThreads, [&](Val first) {
+    code_.loop(part_ * kSplitThreads, e_(a_.keys), e_(split_.parts) * kSplitThreads, [&](Val first) {
       const Val product = multiplyKeys(first);
       const Val key = first + e_.thread();
       e_.at(a_.keyPosition(), min(key, e_(a_.keys) - 1), [&] {
@@ -86,7 +84,7 @@ class PartSchedule {
   }
 
   Val multiplyKeys(Val firstKey) {
-    const Team readers(e_, {kThreads, kReaders});
+    const Team readers(e_, {kSplitThreads, kReaders});
     std::vector<Variable> products;
     for (int k = 0; k < kReaders; ++k) products.emplace_back(code_.real(0));
     auto multiplyBy = [&](int lanes) {
@@ -108,7 +106,7 @@ class PartSchedule {
         });
       });
     };
-    e_.ifAligned([&] { multiplyBy(kLanes); }, [&] { multiplyBy(1); });
+    e_.ifAligned([&] { multiplyBy(kSplitLanes); }, [&] { multiplyBy(1); });
     Val own = code_.real(0);
     for (int k = 0; k < kReaders; ++k) {
       const Val product = readers.total(products[k].get(), ScalarOp::Add, DType::F32);
@@ -122,12 +120,12 @@ class PartSchedule {
     store(advance(weights, e_.thread(), Kind::F32), weight);
     syncBlock(code_);
     auto add = [&](Val mask) {
-      e_.atLanes({.position = a_.widthPosition(), .extent = a_.width, .lanes = kLanes}, column_, mask, [&] {
-        code_.loop(adders_.member(), min(e_(a_.keys) - firstKey, kThreads), split_.adders.members, [&](Val key) {
+      e_.atLanes({.position = a_.widthPosition(), .extent = a_.width, .lanes = kSplitLanes}, column_, mask, [&] {
+        code_.loop(adders_.member(), min(e_(a_.keys) - firstKey, kSplitThreads), split_.adders.members, [&](Val key) {
           e_.at(a_.keyPosition(), firstKey + key, [&] {
             const Val value = e_(a_.value);
             const Val factor = load(advance(weights, key, Kind::F32), Kind::F32);
-            sums_.set(fma(splat(factor, kLanes), splat(value, kLanes), sums_.get()));
+            sums_.set(fma(splat(factor, kSplitLanes), splat(value, kSplitLanes), sums_.get()));
           });
         });
       });
@@ -135,10 +133,10 @@ class PartSchedule {
     e_.when(column_ < e_(a_.width), [&] {
       e_.ifAligned(
           [&] {
-            e_.requireMultiple(a_.width, kLanes);
+            e_.requireMultiple(a_.width, kSplitLanes);
             add({});
           },
-          [&] { add(e_.lanesBefore(column_, e_(a_.width), kLanes)); });
+          [&] { add(e_.lanesBefore(column_, e_(a_.width), kSplitLanes)); });
     });
     syncBlock(code_);
   }
@@ -146,12 +144,12 @@ class PartSchedule {
   /// Member k of a team stores the team's column k.
   void finish(Val total) {
     Val sum = code_.real(0);
-    for (int lane = 0; lane < kLanes; ++lane) {
+    for (int lane = 0; lane < kSplitLanes; ++lane) {
       const Val all = adders_.total(laneOf(sums_.get(), lane), ScalarOp::Add, DType::F32);
       sum = select(equal(adders_.member(), lane), all, sum);
     }
     const Val column = column_ + adders_.member();
-    const Val isStorer = adders_.member() < kLanes;
+    const Val isStorer = adders_.member() < kSplitLanes;
     e_.when(isStorer & (column < e_(a_.width)), [&] {
       auto storeResult = [&] {
         e_.at(a_.widthPosition(), column,
@@ -205,11 +203,11 @@ void emitJoin(Evaluator& e, const Split& split, Val column) {
 
 std::vector<Stage> splitKeyStages(const AttentionSpec& attention) {
   const auto vectors =
-      static_cast<uint64_t>(std::clamp<int64_t>(intervalOf(ceilDiv(attention.width, kLanes)).max, 1, kWarp));
-  Split split = {attention, {kThreads, kThreads / static_cast<int>(std::bit_ceil(vectors)), true}, 1};
+      static_cast<uint64_t>(std::clamp<int64_t>(intervalOf(ceilDiv(attention.width, kSplitLanes)).max, 1, kWarp));
+  Split split = {attention, {kSplitThreads, kSplitThreads / static_cast<int>(std::bit_ceil(vectors)), true}, 1};
   if (weightsOf(attention) != Weights::Other) {
     const Dim enough = floorDiv(8 * kProcessors, max(elementCount(split.blocks()), 1));
-    split.parts = max(min(ceilDiv(attention.keys, kThreads), enough), 1);
+    split.parts = max(min(ceilDiv(attention.keys, kSplitThreads), enough), 1);
   }
   const Dim isSplit = isLess(1, split.parts);
   LaunchPlan plan = costOf(attention);
@@ -222,8 +220,10 @@ std::vector<Stage> splitKeyStages(const AttentionSpec& attention) {
          [&] { PartSchedule(e, split, point[point.size() - 2], point.back()).emit(); });
   };
   // Left open, the assembler spills to fit one more block.
-  const CudaCode code = {
-      .threads = kThreads, .sharedBytes = split.teamBytes() + kThreads * 4, .residentBlocks = 4, .emit = emit};
+  const CudaCode code = {.threads = kSplitThreads,
+                         .sharedBytes = split.teamBytes() + kSplitThreads * 4,
+                         .residentBlocks = 4,
+                         .emit = emit};
 
   const Shape results = join(split.queries(), Shape{attention.width});
   Stage joining = threadStage("join", results, {}, [=](Evaluator& e) {

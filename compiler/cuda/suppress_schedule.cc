@@ -13,8 +13,8 @@
 namespace vmx::compiler::cuda {
 namespace {
 
-constexpr int kThreads = 128;
-constexpr Teams kBlock = {kThreads, kThreads};
+constexpr int kSuppressThreads = 128;
+constexpr Teams kSuppressBlock = {kSuppressThreads, kSuppressThreads};
 
 class Suppressor {
  public:
@@ -22,7 +22,7 @@ class Suppressor {
       : e_(e),
         code_(e.code()),
         spec_(spec),
-        team_(e, kBlock),
+        team_(e, kSuppressBlock),
         result_(advance(e.buffer(0), e(spec.rowOffset), Kind::I64)),
         threshold_(e(spec.threshold)),
         kept_(code_.integer(0)) {}
@@ -35,7 +35,7 @@ class Suppressor {
                     [&] {
                       const Val batch = advance(order, first.get(), Kind::I64);
                       takeBatch(batch, candidates - first.get());
-                      first.set(first.get() + kThreads);
+                      first.set(first.get() + kSuppressThreads);
                     });
     e_.when(equal(e_.thread(), 0), [&] { store(result_, kept_.get()); });
   }
@@ -45,7 +45,7 @@ class Suppressor {
 
   Val countCandidates() {
     const Variable count(code_.integer(0));
-    code_.loop(e_.thread(), e_(spec_.length), kThreads, [&](Val box) {
+    code_.loop(e_.thread(), e_(spec_.length), kSuppressThreads, [&](Val box) {
       e_.at(SuppressSpec::kBoxPosition, box, [&] {
         const Val isCandidate = e_(spec_.key) < std::numeric_limits<int32_t>::max();
         count.set(count.get() + convert(isCandidate, Kind::I64));
@@ -78,9 +78,9 @@ class Suppressor {
     const Variable winner(code_.integer(0));
     code_.loopWhile(
         [&] {
-          const Val offer = convert(select(isLeft.get(), e_.thread(), kThreads), Kind::I32);
+          const Val offer = convert(select(isLeft.get(), e_.thread(), kSuppressThreads), Kind::I32);
           winner.set(convert(team_.total(offer, ScalarOp::Min, DType::I32), Kind::I64));
-          const Val isFound = winner.get() < kThreads;
+          const Val isFound = winner.get() < kSuppressThreads;
           return isFound & hasRoom();
         },
         [&] {
@@ -121,7 +121,8 @@ std::vector<Stage> planStages(const SuppressSpec& suppress, const StageContext& 
   auto emit = [=](Evaluator& e) {
     e.at(0, e.pointOf(e.block(), suppress.rows), [&] { Suppressor(e, suppress).emit(); });
   };
-  stages.push_back({"", plan, CudaCode{.threads = kThreads, .sharedBytes = kBlock.sharedBytes(), .emit = emit}});
+  stages.push_back(
+      {"", plan, CudaCode{.threads = kSuppressThreads, .sharedBytes = kSuppressBlock.sharedBytes(), .emit = emit}});
   return stages;
 }
 

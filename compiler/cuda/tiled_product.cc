@@ -14,7 +14,7 @@ namespace {
 constexpr int kRing = 3;
 constexpr int kWarpColumns = 32;
 constexpr int kWarpsDown = 2;
-constexpr int kWordBytes = 4;
+constexpr int kSharedWordBytes = 4;
 
 struct Tiling {
   Product product;
@@ -28,7 +28,7 @@ struct Tiling {
   int threads() const { return kWarpsDown * warpsAcross() * kWarp; }
   int sumPitch() const { return right.size + 8; }
   int sharedBytes() const {
-    return std::max(kRing * (left.bytes() + right.bytes()), left.size * sumPitch() * kWordBytes);
+    return std::max(kRing * (left.bytes() + right.bytes()), left.size * sumPitch() * kSharedWordBytes);
   }
   Dim steps() const { return ceilDiv(product.depth, left.step()); }
   Shape tiles() const {
@@ -79,7 +79,7 @@ class TileSchedule {
     syncBlock(code_);
     e_.when(hasResults(), [&] { shareSums(); });
     syncBlock(code_);
-    constexpr int kLanes = kVectorBytes / kWordBytes;
+    constexpr int kLanes = kVectorBytes / kSharedWordBytes;
     const int lanes = lanesDividing(product_.columns, kLanes);
     if (lanes == 1) return storeResults(1);
     e_.ifAligned([&] { storeResults(lanes); }, [&] { storeResults(1); });
@@ -231,7 +231,7 @@ Stage stageOf(std::string name, const Tiling& tiling) {
   };
   return {std::move(name),
           {.items = elementCount(blocks),
-           .scratchBytes = select(isLess(1, tiling.parts), tiling.parts * results * kWordBytes, 0),
+           .scratchBytes = select(isLess(1, tiling.parts), tiling.parts * results * kSharedWordBytes, 0),
            .flops = results * product.depth * 2,
            .bytes = operands * tiling.left.elementBytes() + results * bytesOf(product.store.value->dtype)},
           CudaCode{.threads = tiling.threads(), .sharedBytes = tiling.sharedBytes(), .residentBlocks = 1, .emit = emit},
@@ -240,7 +240,7 @@ Stage stageOf(std::string name, const Tiling& tiling) {
 
 Stage joiningStage(const Tiling& tiling) {
   const Shape results = tiling.product.results();
-  const LaunchPlan cost = {.bytes = (tiling.parts + 1) * elementCount(results) * kWordBytes};
+  const LaunchPlan cost = {.bytes = (tiling.parts + 1) * elementCount(results) * kSharedWordBytes};
   Stage stage = threadStage("parts", results, cost, [=](Evaluator& e) {
     e.forPoint(results, [&] {
       const Variable sum(e.code().real(0));

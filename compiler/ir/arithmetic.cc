@@ -59,6 +59,10 @@ Value map(ScalarOp op, std::vector<Value> operands) {
 }
 
 Value cast(Value x, DType dtype) { return x.graph().add(op::Map{ScalarOp::Cast}, {x}, {dtype, x.shape()}); }
+Value castRounding(Value x, DType dtype) {
+  const bool rounds = dtype == DType::F16 && x.dtype() != dtype;
+  return x.graph().add(op::Map{rounds ? ScalarOp::RoundToHalf : ScalarOp::Cast}, {x}, {dtype, x.shape()});
+}
 Value bitcast(Value x, DType dtype) { return x.graph().add(op::Map{ScalarOp::Bitcast}, {x}, {dtype, x.shape()}); }
 
 Value Operand::beside(const Operand& other) const {

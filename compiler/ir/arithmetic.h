@@ -12,6 +12,8 @@ namespace vmx::compiler {
 Value map(ScalarOp op, std::vector<Value> operands);
 inline bool isMap(Value value, ScalarOp op) { return value.op().is<op::Map>() && value.madeBy<op::Map>()->op == op; }
 Value cast(Value x, DType dtype);
+/// Like cast, but later ops see the rounded result even if it is float16; see keepFloat32.
+Value castRounding(Value x, DType dtype);
 Value bitcast(Value x, DType dtype);
 
 /// A tensor or a plain number.

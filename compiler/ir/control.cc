@@ -47,7 +47,7 @@ class LoopBuilder {
     Region region;
     try {
       for (bool isSettled = false; !isSettled;) {
-        region = graph_.buildRegion([&](Region& open) { isSettled = fill(open); });
+        region = graph_.buildRegion([&](Region& open) { isSettled = fill(open); }, turn_);
       }
     } catch (Failure& failure) {
       failure.forget(join(join(current_, loop_.binds), Shape{turn_}));

@@ -140,9 +140,17 @@ bool Graph::isStatic(const Op& op) const {
   return !symbolic && std::ranges::all_of(op.operands, [](Value operand) { return operand.op().isStatic; });
 }
 
-Region Graph::buildRegion(const std::function<void(Region&)>& fill) {
+std::vector<Dim> Graph::enclosingTurns() const {
+  std::vector<Dim> turns;
+  for (const OpenRegion& open : open_) {
+    if (open.turn) turns.push_back(*open.turn);
+  }
+  return turns;
+}
+
+Region Graph::buildRegion(const std::function<void(Region&)>& fill, std::optional<Dim> turn) {
   Region region;
-  open_.push_back({.region = &region});
+  open_.push_back({.region = &region, .turn = turn});
   try {
     fill(region);
   } catch (Failure& failure) {

@@ -138,7 +138,10 @@ class Graph {
   const Op& addOp(Attributes attributes, std::vector<Value> operands, std::vector<Type> types,
                   std::vector<Region> regions = {});
   /// Collects what `fill` adds into a region of its own; `fill` sets the region's results and sizes.
-  Region buildRegion(const std::function<void(Region&)>& fill);
+  /// The body of a loop gives the symbol that counts its turns.
+  Region buildRegion(const std::function<void(Region&)>& fill, std::optional<Dim> turn = std::nullopt);
+  /// The turns of the loops that are being built around this place, the outermost first.
+  std::vector<Dim> enclosingTurns() const;
   bool inNestedRegion() const { return open_.size() > 1; }
 
   /// Makes sure of a condition: by proof, by the function's contract, or by a check at this place. One that cannot
@@ -160,6 +163,7 @@ class Graph {
  private:
   struct OpenRegion {
     Region* region = nullptr;
+    std::optional<Dim> turn;
     std::unordered_multimap<size_t, const Op*> byHash;
   };
 

@@ -9,6 +9,7 @@
 // clang-format off
 #define VMX_SCALAR_OPS(X) \
   X(Cast, 1)      /* to any dtype */ \
+  X(RoundToHalf, 1) /* a Cast to float16 that the model asks for, until keepFloat32 has told it from the others */ \
   X(Bitcast, 1)   /* to a dtype of the same width */ \
   X(Neg, 1) \
   X(Abs, 1) \

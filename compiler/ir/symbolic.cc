@@ -1,6 +1,7 @@
 #include "compiler/ir/symbolic.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "compiler/ir/constants.h"
 #include "compiler/ir/scoped_origins.h"
@@ -10,6 +11,9 @@ namespace vmx::compiler {
 namespace {
 
 using Elements = std::vector<Dim>;
+
+/// It bounds the recursion. A longer computation of sizes is left to kernels.
+constexpr size_t kMostSizeSteps = 512;
 
 Dim magnitude(Dim x) { return max(x, -x); }
 
@@ -45,15 +49,34 @@ std::optional<Dim> applyExactly(ScalarOp op, const Elements& x, DType dtype) {
 
 bool isSmall(const Shape& shape) { return isStatic(shape) && elementCount(shape).constant() <= kMaxSymbolicElements; }
 
+/// Whether the result is one of the operands, or 0 or 1, so that it lies in int64 if they do.
+bool onlyChooses(ScalarOp op) {
+  return op != ScalarOp::Neg && op != ScalarOp::Abs && op != ScalarOp::Add && op != ScalarOp::Sub &&
+         op != ScalarOp::Mul && op != ScalarOp::Div;
+}
+
+/// No model scales a size by this much. Hashes do, and the algebra would overflow as it rearranges their terms.
+bool hasHugeFactor(Dim dim, DType dtype) {
+  const int64_t limit = int64_t{1} << (dtype == DType::I32 ? 20 : 32);
+  return std::ranges::any_of(termsOf(dim), [&](const Term& term) {
+    return !term.factors.empty() && (term.coefficient > limit || term.coefficient < -limit);
+  });
+}
+
+/// What must hold for a value to be a size. These become checks only once the whole value has been folded.
+using Requirements = std::vector<Fact>;
+
 class Folder {
  public:
-  Folder(Graph& graph, const std::vector<Value>& operands, const Type& type)
-      : graph_(graph), operands_(operands), type_(type) {}
+  /// With `ifSize`, the result is a size, and may rest on the requirements that are added there.
+  Folder(Graph& graph, const std::vector<Value>& operands, const Type& type, Requirements* ifSize = nullptr)
+      : graph_(graph), operands_(operands), type_(type), ifSize_(ifSize) {}
 
   /// For a result of few elements.
-  std::optional<Elements> foldElements(const Attributes& attributes) {
+  std::optional<Elements> foldElements(const Attributes& attributes,
+                                       const std::function<std::optional<Elements>(Value)>& elementsOfOperand) {
     for (const Value operand : operands_) {
-      auto elements = elementsOf(operand);
+      auto elements = elementsOfOperand(operand);
       if (!elements) return std::nullopt;
       known_.push_back(std::move(*elements));
     }
@@ -85,16 +108,23 @@ class Folder {
   }
 
  private:
-  /// Nothing if the result might wrap, which only a kernel does. Sizes are not meant to, so for them that is an error.
+  /// Nothing if the result might wrap, which only a kernel does.
   std::optional<Dim> apply(ScalarOp op, const Elements& x) {
     const auto result = applyExactly(op, x, type_.dtype);
-    if (!result) return std::nullopt;
+    if (!result || (!onlyChooses(op) && hasHugeFactor(*result, type_.dtype))) return std::nullopt;
     const Interval range = rangeOf(type_.dtype);
     const Dim fits = both(isAtMost(range.min, *result), isAtMost(*result, range.max));
-    if (fits == 1) return result;
-    if (type_.dtype != DType::I32 || fits == 0 || result->indices() != 0) return std::nullopt;
-    graph_.require(fits, {"the size {} does not fit in int32", *result});
+    if (ifSize_ == nullptr) return fits == 1 && staysInInt64(op, x, *result) ? result : std::nullopt;
+    if (fits == 1) return result;  // the VM checks for an overflow of int64
+    if (type_.dtype != DType::I32 || fits == 0) return std::nullopt;
+    ifSize_->push_back({fits, {"the size {} does not fit in int32", *result}});
     return result;
+  }
+
+  static bool staysInInt64(ScalarOp op, const Elements& x, Dim result) {
+    if (onlyChooses(op) || result.isConstant()) return true;
+    const auto canBeNegated = [](Dim operand) { return intervalOf(operand).min > Interval{}.min; };
+    return cannotOverflow(result) && std::ranges::all_of(x, canBeNegated);
   }
 
   Index indexAt(int64_t offset) const { return unflatten(offset, type_.shape); }
@@ -162,6 +192,10 @@ class Folder {
     Message failure("{}", check.parts[0]);
     for (size_t k = 1; k < check.parts.size(); ++k) failure.append(Message("{}{}", x[k + 1], check.parts[k]));
     if (x[1] == 0 && graph_.inNestedRegion()) return std::nullopt;
+    if (ifSize_ != nullptr) {
+      ifSize_->push_back({x[1], failure});
+      return x[0];
+    }
     const ScopedOrigins none(graph_, {});  // the message names its node already
     graph_.require(x[1], failure);
     return x[0];
@@ -172,8 +206,16 @@ class Folder {
   Graph& graph_;
   const std::vector<Value>& operands_;
   const Type& type_;
+  Requirements* ifSize_;
   std::vector<Elements> known_;
 };
+
+/// The integer kernels are found by the casts of their bytes, so those must stay.
+bool widensBytes(const Attributes& attributes, const std::vector<Value>& operands, const Type& type) {
+  const auto* map = std::get_if<op::Map>(&attributes);
+  return map != nullptr && map->op == ScalarOp::Cast && type.dtype == DType::I32 &&
+         (operands[0].dtype() == DType::U8 || operands[0].dtype() == DType::I8);
+}
 
 }  // namespace
 
@@ -182,9 +224,10 @@ Value foldSymbolic(Graph& graph, const Attributes& attributes, const std::vector
       std::holds_alternative<op::Parameter>(attributes) || std::holds_alternative<op::Invoke>(attributes)) {
     return {};
   }
+  if (widensBytes(attributes, operands, type)) return {};
   try {
     if (isSmall(type.shape)) {
-      if (auto elements = Folder(graph, operands, type).foldElements(attributes)) {
+      if (auto elements = Folder(graph, operands, type).foldElements(attributes, elementsOf)) {
         return fromElements(graph, type, std::move(*elements));
       }
     }
@@ -193,6 +236,30 @@ Value foldSymbolic(Graph& graph, const Attributes& attributes, const std::vector
     return formula ? graph.add(op::Formula{*formula}, {}, type) : Value();
   } catch (const SizeOverflow&) {  // tensor arithmetic wraps, which a kernel will do
     return {};
+  }
+}
+
+std::optional<std::vector<Dim>> elementsAsSizes(Value value) {
+  Requirements requirements;
+  std::unordered_map<Value, std::optional<Elements>> folded;
+  const std::function<std::optional<Elements>(Value)> fold = [&](Value tensor) -> std::optional<Elements> {
+    if (auto known = elementsOf(tensor)) return known;
+    if (const auto known = folded.find(tensor); known != folded.end()) return known->second;
+    const Op& op = tensor.op();
+    if (isFloat(tensor.dtype()) || !isSmall(tensor.shape()) || op.operands.empty() || folded.size() > kMostSizeSteps) {
+      return std::nullopt;
+    }
+    folded[tensor] = std::nullopt;
+    return folded[tensor] =
+               Folder(tensor.graph(), op.operands, tensor.type(), &requirements).foldElements(op.attributes, fold);
+  };
+  try {
+    std::optional<Elements> elements = fold(value);
+    if (!elements) return std::nullopt;
+    for (const Fact& required : requirements) value.graph().require(required.condition, required.failure);
+    return simplify(std::move(*elements));
+  } catch (const SizeOverflow&) {
+    return std::nullopt;
   }
 }
 

@@ -24,7 +24,7 @@ class TypeRules {
 
   bool operator()(const op::Map& map) const {
     if (x_.size() != infoOf(map.op).arity || !shapedLikeResult(0)) return false;
-    if (map.op == ScalarOp::Cast) return true;
+    if (map.op == ScalarOp::Cast || map.op == ScalarOp::RoundToHalf) return true;
     if (map.op == ScalarOp::Bitcast) return bitsOf(x_[0].dtype()) == bitsOf(result().dtype());
     const DType dtype = x_.back().dtype();
     if (map.op == ScalarOp::Select && x_[0].dtype() != DType::Bool) return false;

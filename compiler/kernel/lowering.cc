@@ -54,7 +54,7 @@ class GroupLowering {
     return ScanSpec{loops_, scan.combine, input, storeOf(pool_.result(input->dtype))};
   }
 
-  // The composites pass over a row several times. What is more than a load is remembered by the first pass.
+  // The composites pass over a row several times. What is more than a plain load is remembered by the first pass.
 
   Dim column() const { return scope_.index(position::kReduction, loops_.back()); }
   Dim rowBytes() const { return loops_.back() * bytesOf(head_.result().dtype()); }
@@ -67,13 +67,12 @@ class GroupLowering {
   Expr recall(Expr pass, Dim at) {
     return pool_.intern({.kind = ExprKind::Recall, .dtype = pass->dtype, .dims = {at}, .operands = {pass}});
   }
-  Expr firstRead() {
+  bool isPlainLoad() {
     Expr x = rowElement(column());
-    return x->kind == ExprKind::Load ? x : remember(x);
+    return x->kind == ExprKind::Load && linearIn(x->dims[0], position::kReduction).has_value();
   }
-  Expr laterRead(Expr firstPass, Dim at) {
-    return rowElement(column())->kind == ExprKind::Load ? rowElement(at) : recall(firstPass, at);
-  }
+  Expr firstRead() { return isPlainLoad() ? rowElement(column()) : remember(rowElement(column())); }
+  Expr laterRead(Expr firstPass, Dim at) { return isPlainLoad() ? rowElement(at) : recall(firstPass, at); }
 
   KernelSpec lower(const op::Softmax&) {
     reader_.noteComposite("softmax");

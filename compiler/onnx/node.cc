@@ -4,6 +4,7 @@
 
 #include "compiler/emit/evaluate.h"
 #include "compiler/ir/arithmetic.h"
+#include "compiler/ir/symbolic.h"
 #include "compiler/onnx/importer.h"
 #include "compiler/onnx/sparse.h"
 #include "compiler/onnx/tensors.h"
@@ -89,7 +90,7 @@ std::vector<std::string> Node::texts(std::string_view name) const {
 
 std::vector<Dim> Node::elements(Value tensor) const {
   constexpr int64_t kLongestList = 1 << 16;
-  if (auto known = elementsOf(tensor)) return *known;
+  if (auto known = elementsAsSizes(tensor)) return *known;
   const Dim count = tensor.count();
   if (!count.isConstant()) {
     // A list of any length is taken to be short enough for a shape, or for two numbers on each axis of the first input.

@@ -22,8 +22,9 @@ std::optional<std::string> complaintOf(const auto& parse) {
     if (status.IsOK()) return std::nullopt;
     std::string complaint;
     std::istringstream lines(status.ErrorMessage());
-    for (std::string line; std::getline(lines, line);) complaint += fmt::format("{:.200}\n", line);
-    return complaint.substr(0, complaint.size() - 1);
+    for (std::string line; std::getline(lines, line);)
+      complaint += fmt::format("{}{:.200}", complaint.empty() ? "" : "\n  ", line);
+    return complaint;
   } catch (const std::exception& error) {
     return error.what();
   }

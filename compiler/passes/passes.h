@@ -12,6 +12,8 @@ void optimize(Graph& graph, const std::function<void(std::string_view pass)>& af
 
 /// Restates the graph with all that importing it has shown about the sizes, and removes dead code.
 void simplifyGraph(Graph& graph);
+/// Passes float32 from one float16 operator to the next.
+void keepFloat32(Graph& graph);
 /// Replaces the static values that the rest of the graph uses by constants, if they have at most `maxElements`.
 void foldConstants(Graph& graph, int64_t maxElements);
 void pinBroadcasts(Graph& graph);

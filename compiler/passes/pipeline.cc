@@ -13,6 +13,7 @@ void optimize(Graph& graph, const std::function<void(std::string_view)>& afterPa
     verify(graph, name);
   };
   run("simplify", simplifyGraph);
+  run("keep-float32", keepFloat32);
   // Patterns look for plain numbers. Weights wait, so that they are transposed, merged and packed in one go.
   run("fold-scalars", [](Graph& g) { foldConstants(g, 1); });
   run("pin-broadcasts", pinBroadcasts);

@@ -23,7 +23,7 @@ int64_t checkedMultiply(int64_t a, int64_t b) {
 }
 
 /// A monomial order: by degree, then by atoms. Division relies on it surviving multiplication.
-bool comesFirst(const Term& a, const Term& b) {
+bool termComesFirst(const Term& a, const Term& b) {
   if (a.factors.size() != b.factors.size()) return a.factors.size() > b.factors.size();
   return std::ranges::lexicographical_compare(a.factors, b.factors, {}, &DimNode::id, &DimNode::id);
 }
@@ -38,7 +38,7 @@ std::vector<Term> termsOf(Dim dim) {
 }
 
 Dim sumOf(std::vector<Term> terms) {
-  std::ranges::sort(terms, comesFirst);
+  std::ranges::sort(terms, termComesFirst);
   std::vector<Term> merged;
   for (Term& term : terms) {
     if (!merged.empty() && merged.back().factors == term.factors) {

@@ -164,6 +164,22 @@ Interval intervalOf(Dim dim) {
   return node.interval;
 }
 
+bool cannotOverflow(Dim dim) {
+  const auto isInside = [](Wide low, Wide high) { return low > Interval{}.min && high < Interval{}.max; };
+  Wide low = 0;
+  Wide high = 0;
+  for (const Term& term : termsOf(dim)) {
+    Interval product{term.coefficient, term.coefficient};
+    for (const DimNode* factor : term.factors) {
+      product = multiply(product, intervalOf(Dim(*factor)));
+      if (!isInside(product.min, product.max)) return false;
+    }
+    low += std::min<int64_t>(product.min, 0);
+    high += std::max<int64_t>(product.max, 0);
+  }
+  return isInside(low, high);
+}
+
 bool provablyNonNegative(Dim dim) { return provablyApart(0, dim, 0); }
 bool provablyAtMost(Dim a, Dim b) { return provablyApart(a, b, 0); }
 bool provablyLess(Dim a, Dim b) { return provablyApart(a, b, 1); }

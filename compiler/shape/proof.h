@@ -7,6 +7,9 @@ namespace vmx::compiler {
 // False means "not proved", never "proved wrong".
 
 Interval intervalOf(Dim dim);
+/// Whether each term of the polynomial, and each sum of terms, lies in int64. Unlike the proofs below, it does not
+/// count on the VM's check for overflow.
+bool cannotOverflow(Dim dim);
 bool provablyNonNegative(Dim dim);
 bool provablyAtMost(Dim a, Dim b);
 bool provablyLess(Dim a, Dim b);

@@ -72,6 +72,7 @@ def test_products_that_are_empty_or_single(target):
 ROWS, COLUMNS = 2**15 + 3, 2**16 + 1
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_stored_tensor_of_more_than_two_to_the_31_elements(target):
     """The scatter needs its whole result, 2 GiB of bools, in memory. Every reader has to reach its far end."""

@@ -28,6 +28,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss << 10)"""
     return int(subprocess.check_output([sys.executable, "-c", program, *command]))
 
 
+@pytest.mark.full
 def test_external_data_over_4_gb(tmp_path):
     rows, columns = 1_100_000, 1000
     model = model_from_text(f"main (int64[n] ids) => (float[n, {columns}] y) {{ y = Gather (table, ids) }}")
@@ -47,6 +48,7 @@ def output(tmp_path):
     (tmp_path / "model.vmx").unlink(missing_ok=True)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("dtype", "spelling", "total"), [(np.float32, "float", 17 << 28), (np.float16, "float16", 2 << 30)]
 )

@@ -31,7 +31,7 @@ Value bitCast(const Node& node) {
 }  // namespace
 
 Value castAsAsked(const Node& node, Value x, DType dtype) {
-  if (!isFloat(dtype) || bitsOf(dtype) != 8 || x.dtype() == dtype) return cast(x, dtype);
+  if (!isFloat(dtype) || bitsOf(dtype) != 8 || x.dtype() == dtype) return castRounding(x, dtype);
   if (dtype == DType::F8E8M0) return toPowerOfTwo(node, x);
   if (node.integer("saturate", 1) == 0) return cast(x, dtype);
   const double largest = narrowFormatOf(dtype).largest;

@@ -31,7 +31,7 @@ Labels distinct(const Labels& labels) {
   return result;
 }
 
-Shape shapeOf(const Labels& labels, const Sizes& sizes) {
+Shape shapeOfLabels(const Labels& labels, const Sizes& sizes) {
   Shape shape;
   for (const char label : labels) shape.push_back(sizes.at(label));
   return shape;
@@ -50,7 +50,7 @@ Labels parse(const Node& node, const std::string& term, int ellipsisRank) {
 
 /// With the axes in this order; a label that the factor repeats gives a diagonal.
 Value arranged(const Factor& factor, const Labels& order, const Sizes& sizes) {
-  return reindex(factor.value, shapeOf(order, sizes), [&](const Index& at) {
+  return reindex(factor.value, shapeOfLabels(order, sizes), [&](const Index& at) {
     Index source;
     for (const char label : factor.labels) source.push_back(at[order.find(label)]);
     return source;
@@ -73,13 +73,13 @@ Factor contract(Factor a, Factor b, const Labels& needed, const Sizes& sizes) {
   const Labels rows = those(a.labels, [&](char label) { return !holds(b.labels, label); });
   const Labels columns = those(b.labels, [&](char label) { return !holds(a.labels, label); });
   auto matrices = [&](const Factor& factor, const Labels& down, const Labels& across) {
-    const Shape matrix = {elementCount(shapeOf(down, sizes)), elementCount(shapeOf(across, sizes))};
-    return reshape(arranged(factor, batch + down + across, sizes), join(shapeOf(batch, sizes), matrix));
+    const Shape matrix = {elementCount(shapeOfLabels(down, sizes)), elementCount(shapeOfLabels(across, sizes))};
+    return reshape(arranged(factor, batch + down + across, sizes), join(shapeOfLabels(batch, sizes), matrix));
   };
   const Value left = matrices(a, rows, inner);
   const Value right = matrices(b, inner, columns);
   const Labels labels = batch + rows + columns;
-  return {reshape(inner.empty() ? left * right : matmul(left, right), shapeOf(labels, sizes)), labels};
+  return {reshape(inner.empty() ? left * right : matmul(left, right), shapeOfLabels(labels, sizes)), labels};
 }
 
 }  // namespace
@@ -112,7 +112,7 @@ Value einsum(const Node& node) {
     factors.push_back({x, labels});
     all += labels;
   }
-  for (Factor& factor : factors) factor.value = broadcastTo(factor.value, shapeOf(factor.labels, sizes));
+  for (Factor& factor : factors) factor.value = broadcastTo(factor.value, shapeOfLabels(factor.labels, sizes));
 
   std::string implicit = "...";
   for (const auto& [label, size] : sizes) {

@@ -41,10 +41,7 @@ Value modulo(const Node& node) {
 Value integerPower(Value x, Value y) {
   const Value exact = pow(cast(x, DType::I64), cast(y, DType::I64));
   if (!isFloat(y.dtype())) return cast(exact, x.dtype());
-  // A root that is a whole number must not be cut to the one below by an error in its last places.
-  const Value real = pow(cast(x, DType::F64), cast(y, DType::F64));
-  const Value whole = roundToEven(real);
-  const Value root = cast(where(abs(real - whole) <= abs(whole) * 0x1p-47, whole, real), DType::I64);
+  const Value root = cast(pow(cast(x, DType::F64), cast(y, DType::F64)), DType::I64);
   return cast(where(equal(cast(cast(y, DType::I64), y.dtype()), y), exact, root), x.dtype());
 }
 
@@ -61,7 +58,7 @@ Value power(const Node& node) {
   return cast(pow(cast(x, wide), cast(y, wide)), x.dtype());
 }
 
-Value average(const Node& node) {
+Value meanOfInputs(const Node& node) {
   Value total = widened(node.input(0));
   for (size_t i = 1; i < node.inputs().size(); ++i) total = total + widened(node.input(i));
   return cast(total / static_cast<double>(node.inputs().size()), node.input(0).dtype());
@@ -182,7 +179,7 @@ std::vector<Operator> elementwiseOperators() {
       {"GreaterOrEqual", [](const Node& node) { return node.input(0) >= node.input(1); }},
       {"IsInf", isInfinite},
       {"IsNaN", [](const Node& node) { return isNan(node.input(0)); }},
-      {"Mean", average},
+      {"Mean", meanOfInputs},
       {"Mod", modulo},
       {"Pow", power},
       {"Reciprocal", [](const Node& node) { return 1 / node.input(0); }},

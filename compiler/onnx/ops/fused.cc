@@ -53,7 +53,7 @@ Results embedLayerNormalization(const Node& node) {
   return {cast(y, words.dtype()), lengths, cast(total, words.dtype())};
 }
 
-Operator activation(std::string_view name, Value (*apply)(Value x, const Node& node)) {
+Operator biasedActivation(std::string_view name, Value (*apply)(Value x, const Node& node)) {
   auto lower = [apply](const Node& node) {
     const Value x = node.input(0, node.hasInput(1) ? 1 : 0);
     return cast(apply(plusRow(node, widened(x), 1), node), x.dtype());
@@ -76,10 +76,10 @@ Value fusedMatMul(const Node& node) {
 std::vector<Operator> fusedOperators() {
   auto gelu = [](Value x, const Node&) { return map(ScalarOp::Gelu, {x}); };
   return {
-      activation("BiasGelu", gelu),
-      activation("FastGelu", [](Value x, const Node&) { return geluByTanh(x); }),
-      activation("Gelu", gelu),
-      activation("QuickGelu", [](Value x, const Node& node) { return x * sigmoid(x * node.real("alpha")); }),
+      biasedActivation("BiasGelu", gelu),
+      biasedActivation("FastGelu", [](Value x, const Node&) { return geluByTanh(x); }),
+      biasedActivation("Gelu", gelu),
+      biasedActivation("QuickGelu", [](Value x, const Node& node) { return x * sigmoid(x * node.real("alpha")); }),
       {"EmbedLayerNormalization", embedLayerNormalization, kMicrosoftDomain},
       {"FusedMatMul", fusedMatMul, kMicrosoftDomain},
       {"SimplifiedLayerNormalization", simplifiedLayerNormalization},

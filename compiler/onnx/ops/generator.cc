@@ -44,6 +44,9 @@ Value range(const Node& node) {
   const Dim step = node.elements(delta)[0];
   node.require(isNot(isEqual(step, 0)), "its step is 0");
   const Dim count = max(-floorDiv(first - node.elements(limit)[0], step), 0);
+  if (step.isConstant() && step != 1) {  // arithmetic on tensors copes with steps that the size algebra does not
+    return cast(fromSize(node.graph(), first) + iota(node.graph(), {count}, 0) * fromSize(node.graph(), step), dtype);
+  }
   return tabulate(node.graph(), {dtype, {count}}, [&](const Index& at) { return first + at[0] * step; });
 }
 

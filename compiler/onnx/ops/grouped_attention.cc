@@ -46,8 +46,8 @@ class GroupQueryAttention {
     key = cacheWith(key, PastKeyInput);
     value = cacheWith(value, PastValueInput);
     const Dim used = greatestStart_ + fresh_;
-    const Value weights = weightsOf(scoresOf(node_, query, slice(key, 2, 0, used)));
-    return {weighValues(node_, weights, slice(value, 2, 0, used)), key, value};
+    const Value scores = scoresOf(node_, query, slice(key, 2, 0, used));
+    return {weighValues(node_, weightsOf(scores), slice(value, 2, 0, used), hiddenRows(scores.shape())), key, value};
   }
 
  private:
@@ -127,20 +127,32 @@ class GroupQueryAttention {
     return concat({slice(past, 2, 0, leastStart_), reindex(tail, shape, graph_.scope().indices(shape))}, 2);
   }
 
+  Value biasFor(const Shape& scores) const {
+    const Value bias = inputOfRank(node_, BiasInput, 4);
+    node_.require(isAtMost(scores[3], bias.size(3)), {"its bias covers {} of {} keys", bias.size(3), scores[3]});
+    return slice(bias, 3, 0, scores[3]);
+  }
+
+  /// With -inf for the keys that come after a query or before its window.
+  Value masked(Value scores) const {
+    const Value key = iota(graph_, {1, 1, 1, scores.size(3)}, 3);
+    const Value newest = unsqueeze(min(places(), last_), {1, 3});
+    scores = where(key <= newest, scores, -kInfinity);
+    const int64_t window = node_.integer("local_window_size");
+    return window < 0 ? scores : where(key > newest - fromSize(graph_, window), scores, -kInfinity);
+  }
+
+  /// The queries from which the bias hides every key. Their softmax is NaN, and their result is 0.
+  Value hiddenRows(const Shape& scores) const {
+    if (!node_.hasInput(BiasInput)) return {};
+    return equal(reduce(ScalarOp::Max, masked(widened(biasFor(scores))), {3}, true), -kInfinity);
+  }
+
   Value weightsOf(Value scores) const {
     const Shape shape = scores.shape();
     if (const double cap = node_.real("softcap"); cap > 0) scores = tanh(scores / cap) * cap;
-    if (node_.hasInput(BiasInput)) {
-      const Value bias = inputOfRank(node_, BiasInput, 4);
-      node_.require(isAtMost(shape[3], bias.size(3)), {"its bias covers {} of {} keys", bias.size(3), shape[3]});
-      scores = scores + expandTo(cast(slice(bias, 3, 0, shape[3]), scores.dtype()), shape);
-    }
-    const Value key = iota(graph_, {1, 1, 1, shape[3]}, 3);
-    const Value newest = unsqueeze(min(places(), last_), {1, 3});
-    scores = where(key <= newest, scores, -kInfinity);
-    if (const int64_t window = node_.integer("local_window_size"); window >= 0) {
-      scores = where(key > newest - fromSize(graph_, window), scores, -kInfinity);
-    }
+    if (node_.hasInput(BiasInput)) scores = scores + expandTo(cast(biasFor(shape), scores.dtype()), shape);
+    scores = masked(scores);
     if (!node_.hasInput(SinkInput) && node_.integer("smooth_softmax") != 1) return softmax(scores, 3);
 
     // One more score takes its share of the weight.

@@ -48,9 +48,11 @@ Value scoresOf(const Node& node, Value query, Value key) {
   return products * (1 / sqrt(fromSize(node.graph(), query.size(3), products.dtype())));
 }
 
-Value weighValues(const Node& node, Value weights, Value value) {
+Value weighValues(const Node& node, Value weights, Value value, Value isHidden) {
   value = conform(value, {weights.size(0), value.size(1), weights.size(3), value.size(3)}, "the value");
-  return joinHeads(cast(matmul(weights, repeatHeads(node, widened(value), weights.size(1))), value.dtype()));
+  Value sums = matmul(weights, repeatHeads(node, widened(value), weights.size(1)));
+  if (isHidden) sums = where(expandTo(isHidden, sums.shape()), 0, sums);
+  return joinHeads(cast(sums, value.dtype()));
 }
 
 Value rotate(const Node& node, Value x, Value cosines, Value sines, bool interleaved) {

@@ -19,8 +19,9 @@ Value joinHeads(Value x);
 /// The scaled products [batch, heads, queries, keys], in float32 or wider. The key may have fewer heads than the query,
 /// each of which then serves a group of neighbours.
 Value scoresOf(const Node& node, Value query, Value key);
-/// [batch, queries, heads * features], in the value's dtype.
-Value weighValues(const Node& node, Value weights, Value value);
+/// [batch, queries, heads * features], in the value's dtype. It is 0 where `isHidden`, [batch, heads, queries, 1],
+/// holds.
+Value weighValues(const Node& node, Value weights, Value value, Value isHidden = {});
 
 /// Turns pairs of the first 2 n features of x, which is by head, by angles whose cosines and sines are
 /// [batch, positions, n]. A pair is two neighbours if `interleaved`, and else lies n apart.

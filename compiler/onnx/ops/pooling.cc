@@ -15,7 +15,10 @@ Shape windowOf(const Node& node) {
   return {taps.begin(), taps.end()};
 }
 
-Slides slidesOf(const Node& node) { return slidesOver(node, slice(node.input(0, 3).shape(), 2), windowOf(node)); }
+/// ONNX Runtime rounds the count of further stops toward 0, and models from Paddle rely on it.
+Slides slidesOf(const Node& node) {
+  return slidesOver(node, slice(node.input(0, 3).shape(), 2), windowOf(node), Overhang::OneStop);
+}
 
 /// Turns row-major offsets into column-major ones.
 Value columnMajor(Value offset, const Shape& sizes) {
@@ -84,10 +87,11 @@ Value averagePool(const Node& node) {
     Dim taps = 1;
     for (size_t axis = 0; axis < slides.size(); ++axis) {
       const Slide& slide = slides[axis];
-      const bool isWhole = !node.flag("ceil_mode") && (countsPadding || (slide.before == 0 && slide.after == 0));
+      const bool isSameAtAllStops =
+          !node.flag("ceil_mode") && (countsPadding || (slide.before == 0 && slide.after == 0));
       const Dim low = countsPadding ? -slide.before : 0;
       const Dim high = countsPadding ? slide.size + slide.after : slide.size;
-      taps = taps * (isWhole ? slide.taps : tapsWithin(slide, at[2 + axis], low, high));
+      taps = taps * tapsWithin(slide, isSameAtAllStops ? 0 : at[2 + axis], low, high);
     }
     return max(taps, 1);
   });

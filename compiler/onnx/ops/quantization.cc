@@ -99,7 +99,7 @@ Value dequantizeLinear(const Node& node) {
     if (const Value zero = spread(node, 2, x); isFloat(zero.dtype()) || uniformValueOf(zero) != 0)
       y = y - cast(zero, DType::F32);
   }
-  return cast(y * cast(scale, DType::F32), dtypeOr(node, "output_dtype", scale.dtype()));
+  return castRounding(y * cast(scale, DType::F32), dtypeOr(node, "output_dtype", scale.dtype()));
 }
 
 Results dynamicQuantizeLinear(const Node& node) {

@@ -1,5 +1,6 @@
 // Operators that draw random numbers. An element is a hash of a key and its own position, as in SplitMix64, so it does
-// not depend on threads or vector widths. The key comes from the node's `seed`, or else from the context in each run.
+// not depend on threads or vector widths. The key comes from the node's `seed`, or else from the context in each run,
+// and from the turns of the loops around the node.
 
 #include <bit>
 #include <numbers>
@@ -33,7 +34,9 @@ Value uniform(const Node& node, const Shape& shape, DType dtype) {
   Graph& graph = node.graph();
   const Value position = tabulate(graph, {DType::I64, shape}, [&](const Index& at) { return flatten(at, shape); });
   const Value step = word(graph, static_cast<int64_t>(0x9E3779B97F4A7C15));
-  const Value bits = mixed(mixed(word(graph, seedOf(node)) + step) + bitcast(position, DType::U64) * step);
+  Value key = mixed(word(graph, seedOf(node)) + step);
+  for (const Dim turn : graph.enclosingTurns()) key = mixed(key ^ mixed(word(graph, turn) + step));
+  const Value bits = mixed(key + bitcast(position, DType::U64) * step);
   const bool isDouble = dtype == DType::F64;
   return cast(map(ScalarOp::ShiftRight, bits, isDouble ? 11 : 40), dtype) * (isDouble ? 0x1p-53 : 0x1p-24);
 }

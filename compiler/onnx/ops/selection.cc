@@ -3,6 +3,7 @@
 #include "compiler/ir/selection.h"
 
 #include "compiler/ir/control.h"
+#include "compiler/ir/symbolic.h"
 #include "compiler/onnx/operators.h"
 #include "compiler/shape/proof.h"
 
@@ -11,7 +12,7 @@ namespace {
 
 /// An int64 scalar that lies between 0 and `most`, as a size.
 Dim readCount(const Node& node, Value count, Dim most) {
-  if (count.op().isStatic || elementsOf(count)) return max(node.elements(count)[0], 0);
+  if (count.op().isStatic || elementsAsSizes(count)) return max(node.elements(count)[0], 0);
   return readNumber(count, {0, std::min(intervalOf(most).max, kMaxElements)});
 }
 

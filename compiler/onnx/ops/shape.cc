@@ -149,7 +149,7 @@ Value concatOperator(const Node& node) {
   return concat(parts, axis);
 }
 
-Results split(const Node& node) {
+Results splitOperator(const Node& node) {
   const Value x = node.input(0);
   const int axis = node.axis(node.integer("axis", 0), x.rank());
   const Dim total = x.size(axis);
@@ -186,7 +186,7 @@ std::vector<Operator> shapeOperators() {
       {"Reshape", reshapeOperator},
       {"Shape", shapeOf},
       {"Size", [](const Node& node) { return fromSize(node.graph(), node.input(0).count()); }},
-      {"Split", split},
+      {"Split", splitOperator},
       {"Squeeze", squeeze},
       {"Transpose", transposeOperator},
       {"Unsqueeze", unsqueezeOperator},

@@ -1,5 +1,7 @@
 #include "compiler/onnx/ops/sliding_window.h"
 
+#include "compiler/shape/proof.h"
+
 namespace vmx::compiler {
 namespace {
 
@@ -59,7 +61,7 @@ std::vector<int64_t> numbersPerAxis(const Node& node, std::string_view name, siz
   return numbers;
 }
 
-Slides slidesOver(const Node& node, const Shape& sizes, const Shape& taps) {
+Slides slidesOver(const Node& node, const Shape& sizes, const Shape& taps, Overhang overhang) {
   const AutoPad mode = autoPadOf(node);
   Slides slides = readSlides(node, taps, sizes.size());
   for (size_t axis = 0; axis < slides.size(); ++axis) {
@@ -75,9 +77,14 @@ Slides slidesOver(const Node& node, const Shape& sizes, const Shape& taps) {
     const Dim stops = node.flag("ceil_mode")
                           ? min(ceilDiv(room, slide.stride) + 1, ceilDiv(slide.size + slide.before, slide.stride))
                           : floorDiv(room, slide.stride) + 1;
-    node.require(isAtMost(0, stops), {"its window spans {} on axis {}, where its padded input has only {}",
-                                      slide.span(), axis + 2, slide.size + slide.before + slide.after});
+    const bool mayOverhang = overhang == Overhang::OneStop && slide.stride > 1 && !node.flag("ceil_mode");
+    const Dim isValid = mayOverhang ? isLess(-2 * Dim(slide.stride), room) : isAtMost(0, stops);
+    node.require(isValid, {"its window spans {} on axis {}, where its padded input has only {}", slide.span(), axis + 2,
+                           slide.size + slide.before + slide.after});
     slide.stops = max(simplify(stops), 0);
+    if (mayOverhang && !provablyAtMost(slide.size - room, 1)) {
+      slide.stops = max(slide.stops, simplify(both(isLess(-slide.stride, room), isLess(0, slide.size))));
+    }
   }
   return slides;
 }

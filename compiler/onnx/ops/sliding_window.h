@@ -31,8 +31,11 @@ Shape each(const Slides& slides, Dim Slide::* field);
 /// An attribute that holds `count` numbers of at least `least`, which is also their default.
 std::vector<int64_t> numbersPerAxis(const Node& node, std::string_view name, size_t count, int64_t least);
 
+/// What a window gives that is larger than its padded input by less than a stride.
+enum class Overhang : uint8_t { NoStop, OneStop };
+
 /// From the node's strides, dilations, pads, auto_pad and ceil_mode.
-Slides slidesOver(const Node& node, const Shape& sizes, const Shape& taps);
+Slides slidesOver(const Node& node, const Shape& sizes, const Shape& taps, Overhang overhang = Overhang::NoStop);
 /// The slides that take `stops` places, and so the sizes that a transposed convolution or an unpooling gives. Also
 /// reads output_padding and output_shape.
 Slides slidesTaking(const Node& node, const Shape& stops, const Shape& taps);
