@@ -37,18 +37,25 @@ foreach(name onnx-ml onnx-operators-ml onnx-data)
   list(APPEND onnx_sources ${onnx_generated}/onnx/${name}.pb.cc)
 endforeach()
 
-file(GLOB_RECURSE onnx_definitions ${onnx_root}/onnx/defs/*.cc ${onnx_root}/onnx/inliner/*.cc)
-add_library(vmx_onnx STATIC
-  ${onnx_sources}
-  ${onnx_definitions}
-  ${onnx_root}/onnx/common/assertions.cc
-  ${onnx_root}/onnx/common/status.cc
-  ${onnx_root}/onnx/shape_inference/implementation.cc
-  ${onnx_root}/onnx/checker.cc)
+# These sets of sources have no private names in common. The first has specialisations that must precede their uses.
+file(GLOB_RECURSE current ${onnx_root}/onnx/defs/*/defs.cc)
+file(GLOB_RECURSE older ${onnx_root}/onnx/defs/*/old.cc)
+file(GLOB_RECURSE support ${onnx_root}/onnx/defs/*.cc ${onnx_root}/onnx/inliner/*.cc)
+list(REMOVE_ITEM support ${current} ${older})
+list(PREPEND support ${onnx_root}/onnx/defs/tensor_proto_util.cc)
+list(REMOVE_DUPLICATES support)
+foreach(source common/assertions.cc common/status.cc shape_inference/implementation.cc checker.cc)
+  list(APPEND support ${onnx_root}/onnx/${source})
+endforeach()
+foreach(set support current older)
+  vmx_unity_file(unit onnx-${set} ${onnx_root} ${${set}})
+  # The schemas are tables that are read once; optimising them would triple the build's time.
+  set_source_files_properties(${unit} PROPERTIES COMPILE_OPTIONS "-O0;-g0;-fno-sanitize=all")
+  list(APPEND onnx_sources ${unit})
+endforeach()
+
+add_library(vmx_onnx STATIC ${onnx_sources})
 target_include_directories(vmx_onnx SYSTEM PUBLIC ${onnx_root} ${onnx_generated})
 target_compile_definitions(vmx_onnx PUBLIC ONNX_ML=1 ONNX_NAMESPACE=onnx ONNX_USE_LITE_PROTO=1 __ONNX_NO_DOC_STRINGS)
 target_compile_options(vmx_onnx PRIVATE -w)
-# The schemas are tables that are read once; optimising them would triple the build's time.
-set_source_files_properties(${onnx_definitions} ${onnx_root}/onnx/shape_inference/implementation.cc
-                            ${onnx_root}/onnx/checker.cc PROPERTIES COMPILE_OPTIONS "-O0;-g0;-fno-sanitize=all")
 target_link_libraries(vmx_onnx PUBLIC protobuf::libprotobuf-lite)

@@ -8,7 +8,7 @@ add_custom_command(
           ${CMAKE_CURRENT_SOURCE_DIR}/vmx.fbs
   DEPENDS vmx.fbs)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
+vmx_glob_sources(sources *.cc)
 add_library(vmx_format STATIC ${sources} ${schema_header})
 set_target_properties(vmx_format PROPERTIES LINKER_LANGUAGE CXX)
 target_include_directories(vmx_format PUBLIC ${PROJECT_SOURCE_DIR})

@@ -26,13 +26,29 @@ install_requirements() {
   install -D --mode=644 "$root/$1" "$stamp"
 }
 
-# Makes a build folder with tests, unless there is one. Further arguments go to CMake.
+# What the libraries and the commands need.
+install_build_packages() {
+  install_packages \
+    ccache clang-19 cmake g++ lld-19 ninja-build pkg-config python3-pip libxml2-dev libzstd-dev llvm-19-dev zlib1g-dev \
+    flatbuffers-compiler libflatbuffers-dev libprotobuf-dev protobuf-compiler \
+    libcli11-dev libdlpack-dev libfmt-dev libspdlog-dev libxxhash-dev libzip-dev nlohmann-json3-dev "$@"
+}
+
+# Makes a build folder, unless it was last made in the same way. Further arguments go to CMake.
 configure() {
   local folder=$1
   shift
-  [[ -f $folder/build.ninja ]] && grep --quiet '^VMX_BUILD_TESTS:BOOL=ON' "$folder/CMakeCache.txt" && return 0
-  cmake --fresh -S "$root" -B "$folder" -G Ninja --log-level=WARNING --no-warn-unused-cli \
-    -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
-    -DCMAKE_{EXE,SHARED,MODULE}_LINKER_FLAGS=-fuse-ld=lld \
-    -DVMX_BUILD_TESTS=ON -DPython_EXECUTABLE="$root/.venv/bin/python" "$@" >&2
+  # With paths taken from the root, ccache serves every checkout.
+  local arguments=(
+    -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_{EXE,SHARED,MODULE}_LINKER_FLAGS=-fuse-ld=lld
+    "-DCMAKE_CXX_COMPILER_LAUNCHER=env;CCACHE_BASEDIR=$root;CCACHE_NOHASHDIR=1;ccache" "$@"
+  )
+  [[ -f $folder/build.ninja && $(cat "$folder/arguments" 2>/dev/null) == "${arguments[*]}" ]] && return 0
+  cmake --fresh -S "$root" -B "$folder" -G Ninja --log-level=WARNING --no-warn-unused-cli "${arguments[@]}" >&2
+  echo "${arguments[*]}" >"$folder/arguments"
+}
+
+# The same with the tests, which need .venv.
+configure_with_tests() {
+  configure "$@" -DVMX_BUILD_TESTS=ON -DPython_EXECUTABLE="$root/.venv/bin/python"
 }

@@ -1,8 +1,13 @@
-"""Runs clang-tidy on the named files, or else on every source of the build that has changed since it last passed."""
+"""Runs clang-tidy on the named files, or else on all that the build compiles.
 
+A pass is remembered by a digest of everything that clang-tidy reads, so it holds for every checkout with that content.
+"""
+
+import hashlib
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -10,56 +15,70 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
-STATE = BUILD / "tidy"
+UNITY = BUILD / "generated/unity"
+PASSES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "vmx-lint")
+TIDY = "clang-tidy-22"
+SETTINGS = subprocess.check_output([TIDY, "--version"]).splitlines()[0] + (ROOT / ".clang-tidy").read_bytes()
 
 
-def write_database() -> dict[Path, Path]:
-    """Writes the compile commands that clang-tidy reads, and returns the object file of each of our sources."""
-    commands, objects = [], {}
+def is_ours(source: Path) -> bool:
+    return source.is_relative_to(ROOT) and not any(map(source.is_relative_to, (BUILD, ROOT / ".venv")))
+
+
+def members_of(unit: Path) -> list[Path]:
+    """Our sources in a file that the build compiles."""
+    if not unit.is_relative_to(UNITY):
+        return [unit] if is_ours(unit) else []
+    included = [ROOT / name for name in re.findall(r'#include "(.*)"', unit.read_text())]
+    return [source for source in included if source.exists()]
+
+
+def read_commands() -> dict[Path, list[str]]:
+    """The compiler and its flags, for each file that the build compiles from our sources."""
+    commands: dict[Path, list[str]] = {}
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
-        source = Path(entry["file"]).resolve()
-        is_ours = source.is_relative_to(ROOT) and not any(map(source.is_relative_to, (BUILD, ROOT / ".venv")))
-        if not is_ours or source in objects:
-            continue
-        # A precompiled header can be read only by the version of clang that wrote it.
-        entry["command"] = re.sub(r"-Xclang -include-pch -Xclang \S+", "", entry["command"])
-        words = entry["command"].split()
-        objects[source] = Path(entry["directory"], words[words.index("-o") + 1])
-        commands.append(entry)
-    STATE.mkdir(exist_ok=True)
-    (STATE / "compile_commands.json").write_text(json.dumps(commands))
-    return objects
+        words = shlex.split(entry["command"])
+        unit = Path(entry["file"]).resolve()
+        if members_of(unit):
+            commands.setdefault(unit, words[: words.index("-o")])
+    return commands
 
 
-def stamp(source: Path) -> Path:
-    return STATE / f"{source.relative_to(ROOT)}.passed"
+def digest_of(source: Path, command: list[str]) -> str:
+    rule = subprocess.check_output([*command, "-M", "-MT", "object", source], text=True)
+    digest = hashlib.sha256(SETTINGS + shlex.join(command).replace(str(ROOT), "").encode())
+    for name in shlex.split(rule.replace("\\\n", ""))[1:]:
+        digest.update(name.replace(str(ROOT), "").encode() + Path(name).read_bytes())
+    return digest.hexdigest()
 
 
-def has_changed(source: Path, object_file: Path) -> bool:
-    """The build rewrites an object file whenever its source, headers or flags change."""
-    if not stamp(source).exists() or not object_file.exists():
+def check(source: Path, command: list[str]) -> bool:
+    stamp = PASSES / digest_of(source, command)
+    if stamp.exists():
         return True
-    return stamp(source).stat().st_mtime < max(path.stat().st_mtime for path in (object_file, ROOT / ".clang-tidy"))
-
-
-def check(source: Path) -> bool:
-    done = subprocess.run(["clang-tidy-22", "--quiet", "-p", STATE, source], capture_output=True, text=True)
-    stamp(source).parent.mkdir(parents=True, exist_ok=True)
+    tidy = [TIDY, "--quiet", f"--config-file={ROOT / '.clang-tidy'}", str(source), "--", *command[1:]]
+    done = subprocess.run(tidy, capture_output=True, text=True)
     if done.returncode == 0:
-        stamp(source).touch()
+        stamp.touch()
     else:
-        stamp(source).unlink(missing_ok=True)
         print(done.stdout + done.stderr, end="", flush=True)
     return done.returncode == 0
 
 
 def main() -> int:
-    objects = write_database()
-    named = [Path(name).resolve() for name in sys.argv[1:]]
-    sources = named or [source for source, object_file in objects.items() if has_changed(source, object_file)]
+    commands = read_commands()
+    if named := [Path(name).resolve() for name in sys.argv[1:]]:
+        # A header is checked as part of the sources that lie beside it.
+        by_source = {source: command for unit, command in commands.items() for source in members_of(unit)}
+        commands = {
+            source: command
+            for source, command in by_source.items()
+            if any(source == file or (file not in by_source and source.parent == file.parent) for file in named)
+        }
+    PASSES.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        failures = list(pool.map(check, sources)).count(False)
-    print(f"clang-tidy: {len(sources)} files checked, {failures} with findings")
+        failures = list(pool.map(check, commands, commands.values())).count(False)
+    print(f"clang-tidy: {len(commands)} files checked, {failures} with findings")
     return 1 if failures else 0
 
 

@@ -7,12 +7,13 @@ function(vmx_add_tests name)
   add_executable(${name} ${arg_SOURCES})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
-  target_compile_definitions(${name} PRIVATE VMX_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 endfunction()
 
-add_library(vmx_test_support STATIC support/program_builder.cc support/temporary_folder.cc)
+add_library(vmx_test_support STATIC support/paths.cc support/program_builder.cc support/temporary_folder.cc)
+set_property(SOURCE support/paths.cc PROPERTY COMPILE_DEFINITIONS VMX_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+             VMX_EXAMPLE_PLUGIN="$<TARGET_FILE:keep>" VMX_LIBRARY="$<TARGET_FILE:vmx>")
 target_link_libraries(vmx_test_support PUBLIC vmx_format)
 
 vmx_add_tests(format_tests SOURCES format/bytecode_test.cc format/file_test.cc LIBRARIES vmx_test_support)
@@ -25,7 +26,6 @@ endif()
 
 vmx_add_tests(api_tests SOURCES bindings/c_api_test.cc bindings/operator_test.cc LIBRARIES vmx_test_support vmx)
 add_dependencies(api_tests keep)
-target_compile_definitions(api_tests PRIVATE VMX_EXAMPLE_PLUGIN="$<TARGET_FILE:keep>" VMX_LIBRARY="$<TARGET_FILE:vmx>")
 
 # ThreadSanitizer defines operator new itself.
 if(NOT VMX_SANITIZE MATCHES thread)

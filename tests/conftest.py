@@ -12,6 +12,16 @@ from support.levels import LEVELS, cap_level  # noqa: E402
 standin.install()
 
 
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also run the slow tests")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("full")])
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
+
+
 @pytest.fixture
 def driver():
     """The stand-in, with its counts at zero. A test that needs it is skipped on a real card."""

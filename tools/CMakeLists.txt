@@ -7,7 +7,7 @@ add_library(vmx_command STATIC command.cc json.cc)
 target_compile_definitions(vmx_command PRIVATE VMX_VERSION="${PROJECT_VERSION}")
 target_link_libraries(vmx_command PUBLIC vmx vmx_format nlohmann_json::nlohmann_json PRIVATE CLI11::CLI11)
 
-file(GLOB sources CONFIGURE_DEPENDS run/*.cc)
+vmx_glob_sources(sources run/*.cc)
 add_library(vmx_run STATIC ${sources})
 target_link_libraries(vmx_run PUBLIC vmx_command PRIVATE PkgConfig::libzip)
 

@@ -4,7 +4,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 set(package ${PROJECT_BINARY_DIR}/python/vmx)
-file(GLOB sources CONFIGURE_DEPENDS native/*.cc)
+vmx_glob_sources(sources native/*.cc)
 nanobind_add_module(vmx_python NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 set_target_properties(vmx_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/lib)
 target_include_directories(vmx_python PRIVATE ${PROJECT_SOURCE_DIR})

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "tests/bindings/api_fixture.h"
+#include "tests/support/paths.h"
 
 namespace vmx::test {
 namespace {
@@ -125,11 +126,11 @@ TEST_F(Operators, AppearInTheProfile) {
 }
 
 TEST_F(Operators, ComeFromAPlugin) {
-  Context context(load(keepProgram(), Options().addPlugin(VMX_EXAMPLE_PLUGIN)));
+  Context context(load(keepProgram(), Options().addPlugin(paths::kExamplePlugin)));
   EXPECT_THAT(keep(context, {0, 3, 0.5, 1}), ElementsAre(3, 1));
   EXPECT_THAT([] { Options().addPlugin("absent.so"); },
               throwsError(VMX_IO_ERROR, "cannot load the plug-in 'absent.so'"));
-  EXPECT_THAT([] { Options().addPlugin(VMX_LIBRARY); }, throwsError(VMX_INVALID_ARGUMENT, "is not a VMX plug-in"));
+  EXPECT_THAT([] { Options().addPlugin(paths::kLibrary); }, throwsError(VMX_INVALID_ARGUMENT, "is not a VMX plug-in"));
 }
 
 }  // namespace

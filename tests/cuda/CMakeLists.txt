@@ -1,6 +1,6 @@
 # One library stands in for both the driver and cuBLASLt. It is never installed.
 find_package(fmt REQUIRED)
-file(GLOB sources CONFIGURE_DEPENDS driver/*.cc)
+vmx_glob_sources(sources driver/*.cc)
 add_library(standin_driver SHARED ${sources})
 set_target_properties(standin_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                                                 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

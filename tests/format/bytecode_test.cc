@@ -10,6 +10,7 @@
 #include "format/reader.h"
 #include "format/verifier.h"
 #include "tests/support/matchers.h"
+#include "tests/support/paths.h"
 #include "tests/support/program_builder.h"
 
 namespace vmx::test {
@@ -118,7 +119,7 @@ std::string instructionTable() {
 }
 
 TEST(Docs, InstructionPageEndsWithTheOpcodeTable) {
-  const char* path = VMX_SOURCE_DIR "/docs/instructions.md";
+  const std::string path = std::string(paths::kSourceFolder) + "/docs/instructions.md";
   const std::string page = (std::ostringstream() << std::ifstream(path).rdbuf()).str();
   const std::string current = page.substr(0, page.find("| opcode |")) + instructionTable();
   if (std::getenv("VMX_UPDATE_DOCS") != nullptr) std::ofstream(path) << current;

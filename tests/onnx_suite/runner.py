@@ -60,6 +60,19 @@ def run_cases(cases, engine="vmx", symbolic=False):
             ours.close()
 
 
+def surprises_in(results):
+    """Of pairs of a case and its Result, those that known_misses.txt does not foretell, by name."""
+    lines = [line.split() for line in Path(__file__).with_name("known_misses.txt").read_text().splitlines()]
+    known = {words[1]: Outcome[words[0]] for words in lines if words and words[0] != "#"}
+
+    def is_foretold(case, outcome):
+        if case.out_of_scope:
+            return outcome not in (Outcome.WRONG, Outcome.CRASHED)
+        return outcome == known.get(case.name, Outcome.PASSED)
+
+    return {case.name: result for case, result in results if not is_foretold(case, result.outcome)}
+
+
 def compare(got, want, rtol, atol):
     """Raises AssertionError unless they agree as ONNX's own runner demands, and integers exactly."""
     if want is None:

@@ -1,19 +1,24 @@
-"""A seeded sample of the tests that are in scope."""
+"""Every node test passes, or misses in the way that known_misses.txt records."""
 
-import random
+import functools
 
 import pytest
 
 from .cases import load_cases
-from .runner import Outcome, run_cases
+from .runner import run_cases, surprises_in
 
-SAMPLE_SIZE = 100
+PARTS = 4
+CUDA_SAMPLE_STEP = 25
+all_cases = functools.cache(load_cases)
+
+
+@pytest.mark.parametrize("part", range(PARTS))
+@pytest.mark.parametrize("symbolic", [False, True], ids=["static", "symbolic"])
+@pytest.mark.parametrize("engine", ["vmx", pytest.param("cuda", marks=pytest.mark.full)])
+def test_all(engine, symbolic, part):
+    assert surprises_in(run_cases(all_cases()[part::PARTS], engine, symbolic)) == {}
 
 
 @pytest.mark.parametrize("symbolic", [False, True], ids=["static", "symbolic"])
-@pytest.mark.parametrize("engine", ["vmx", "cuda"])
-def test_sample(engine, symbolic):
-    sample = random.Random(0).sample([case for case in load_cases() if not case.out_of_scope], SAMPLE_SIZE)
-    results = run_cases(sample, engine, symbolic)
-    failures = {case.name: result for case, result in results if result.outcome != Outcome.PASSED}
-    assert failures == {}
+def test_a_sample_on_cuda(symbolic):
+    assert surprises_in(run_cases(all_cases()[symbolic::CUDA_SAMPLE_STEP], "cuda", symbolic)) == {}

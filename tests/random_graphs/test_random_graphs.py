@@ -17,6 +17,12 @@ def test_a_random_graph(seed):
     assert report is None, report
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("first", range(150, 3150, 500))
+def test_many_random_graphs(first):
+    assert [each for each in worker.outcomes_of(range(first, first + 500), None, 120) if each.failure] == []
+
+
 def test_parts_of_a_long_cache_keep_their_results_until_they_are_joined():
     graph = Graph(0)
     keys = graph.input([(1,) * 4, (300, 300, 5, 1100), (16,) * 4])
