@@ -7,6 +7,7 @@
 
 #include "format/dtype.h"
 #include "format/instruction.h"
+#include "format/printable.h"
 
 namespace vmx {
 namespace {
@@ -87,7 +88,7 @@ std::string disassemble(const fb::ExecutableT& executable, const fb::FunctionT& 
   std::string text;
   for (size_t position = 0; position < function.code.size();) {
     const Instruction instruction = decode(function.code, position);
-    text += fmt::format("{:>6}  {}\n", position, describeInstruction(executable, function, instruction));
+    text += fmt::format("{:>6}  {}\n", position, printable(describeInstruction(executable, function, instruction)));
     position = instruction.end;
   }
   return text;

@@ -25,7 +25,7 @@ std::string operatorName(std::string_view domain, std::string_view name);
 /// The composites of a site and the first few of its nodes.
 std::string describeSite(const std::vector<std::string>& composites, const std::vector<std::string>& nodes);
 
-/// The bytecode of a function of a verified executable, one instruction to a line.
+/// The bytecode of a function of a verified executable, one instruction to a line and safe to print.
 std::string disassemble(const fb::ExecutableT& executable, const fb::FunctionT& function);
 
 }  // namespace vmx

@@ -15,7 +15,8 @@ endfunction()
 add_library(vmx_test_support STATIC support/program_builder.cc support/temporary_folder.cc)
 target_link_libraries(vmx_test_support PUBLIC vmx_format)
 
-vmx_add_tests(format_tests SOURCES format/bytecode_test.cc format/file_test.cc LIBRARIES vmx_test_support)
+vmx_add_tests(format_tests SOURCES format/bytecode_test.cc format/file_test.cc format/text_test.cc
+              LIBRARIES vmx_test_support)
 
 vmx_add_tests(vm_tests SOURCES vm/context_test.cc vm/interpreter_test.cc vm/thread_pool_test.cc
               LIBRARIES vmx_test_support vmx_vm)

@@ -5,8 +5,11 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <array>
+#include <cctype>
+#include <cmath>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 
 #include "format/error.h"
 #include "format/file.h"
@@ -63,7 +66,7 @@ template void Command::add(const std::string&, const std::string&, std::vector<s
 int Command::main(int argc, char** argv, const std::function<int()>& body) {
   const auto fail = [&](int status, std::string_view message) {
     std::fflush(stdout);
-    std::fputs(fmt::format("{}: error: {}\n", app_->get_name(), message).c_str(), stderr);
+    std::fputs(fmt::format("{}: error: {}\n", app_->get_name(), printableMessage(message)).c_str(), stderr);
     return status;
   };
   // Past a limit on file size a write then fails, and its temporary file is removed.
@@ -141,6 +144,27 @@ void usePrecision(Options& options, const std::string& precision) {
   } catch (const Error& error) {
     throw UsageError("{}", error.what());
   }
+}
+
+uint64_t parseMebibytes(std::string_view flag, std::string_view text) {
+  constexpr double kMebibyte = 1 << 20;
+  std::map<std::string, double, std::less<>> units = {{"", kMebibyte}, {"b", 1}};
+  for (int power = 1; const std::string prefix : {"k", "m", "g", "t"}) {
+    units[prefix] = units[prefix + "i"] = units[prefix + "ib"] = std::pow(1024, power);
+    units[prefix + "b"] = std::pow(1000, power++);
+  }
+
+  std::string lowered(text);
+  std::ranges::transform(lowered, lowered.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  char* end = nullptr;
+  const double number = std::strtod(lowered.c_str(), &end);
+  const auto unit = units.find(trimmed(end, " "));
+  if (unit == units.end() || (end == lowered.c_str() && !text.empty())) {
+    throw UsageError("{} is '{}', but must be a number of MiB or a size such as 512M or 8G", flag, text);
+  }
+  const double bytes = number * unit->second;
+  if (!(bytes >= 0) || bytes > 1e9 * kMebibyte) throw UsageError("{} must be from 0 to 1e9 MiB", flag);
+  return static_cast<uint64_t>(std::ceil(bytes));
 }
 
 void createFolder(const std::filesystem::path& path) {

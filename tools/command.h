@@ -4,6 +4,7 @@
 
 #include <charconv>
 #include <cstdint>
+#include <cstdio>
 #include <filesystem>
 #include <functional>
 #include <map>
@@ -15,6 +16,7 @@
 #include <vector>
 
 #include "bindings/c/vmx.hpp"
+#include "format/printable.h"
 
 namespace CLI {  // NOLINT(readability-identifier-naming)
 class App;
@@ -66,6 +68,18 @@ class ProgressLine {
   bool isShown_ = false;
 };
 
+/// Writes a line of results. All text goes out through this or printNote, so that it is safe for a terminal.
+template <typename... Args>
+void printLine(fmt::format_string<Args...> format = "", Args&&... args) {
+  fmt::print("{}\n", printable(fmt::format(format, std::forward<Args>(args)...)));
+}
+
+/// The same on standard error.
+template <typename... Args>
+void printNote(fmt::format_string<Args...> format, Args&&... args) {
+  fmt::print(stderr, "{}\n", printable(fmt::format(format, std::forward<Args>(args)...)));
+}
+
 /// Nothing unless all of `text` is a T.
 template <typename T>
 std::optional<T> parseNumber(std::string_view text) {
@@ -88,6 +102,10 @@ std::map<std::string, SizeRange> parseDims(const std::vector<std::string>& texts
 
 /// Applies the value of --precision, if there is one.
 void usePrecision(Options& options, const std::string& precision);
+
+/// Reads the value of `flag`: a number of MiB, or a number with a unit. K, Ki and KiB are 1024 bytes, KB is 1000, and
+/// so on up to T, in either case.
+uint64_t parseMebibytes(std::string_view flag, std::string_view text);
 
 void createFolder(const std::filesystem::path& path);
 

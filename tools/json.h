@@ -7,7 +7,7 @@ namespace vmx::tools {
 
 using Json = nlohmann::ordered_json;
 
-/// Bytes that are not UTF-8, which a model's names may hold, become U+FFFD.
+/// In ASCII, so that no control character reaches a terminal. Bytes that are not UTF-8 become U+FFFD.
 std::string textOf(const Json& json);
 void printJson(const Json& json);
 

@@ -60,23 +60,24 @@ std::vector<HostStep> hostStepsOf(const fb::ExecutableT& executable, const fb::F
 }
 
 void printTensors(const char* role, const Tensors& tensors) {
-  for (const auto& tensor : tensors) fmt::print("  {:<7}{}: {}\n", role, tensor->name, describeType(*tensor));
+  for (const auto& tensor : tensors) printLine("  {:<7}{}: {}", role, tensor->name, describeType(*tensor));
 }
 
 void printShapes(const fb::FunctionT& function) {
-  fmt::print("\n  contract:{}\n", function.contract.empty() ? " none" : "");
-  for (const std::string& condition : function.contract) fmt::print("    {}\n", condition);
-  fmt::print("  symbols:{}\n", function.symbols.empty() ? " none" : "");
+  printLine();
+  printLine("  contract:{}", function.contract.empty() ? " none" : "");
+  for (const std::string& condition : function.contract) printLine("    {}", condition);
+  printLine("  symbols:{}", function.symbols.empty() ? " none" : "");
   for (const auto& symbol : function.symbols) {
-    fmt::print("    {}{}{}, from {}\n", symbol->name, symbol->expression.empty() ? "" : " = ", symbol->expression,
-               symbol->origin);
+    printLine("    {}{}{}, from {}", symbol->name, symbol->expression.empty() ? "" : " = ", symbol->expression,
+              symbol->origin);
   }
 }
 
 void printText(const ExecutableFile& file, const Flags& flags) {
   const fb::ExecutableT& executable = file.executable();
   const auto row = [](const char* label, const std::string& text) {
-    if (!text.empty()) fmt::print("{:<11}{}\n", label, text);
+    if (!text.empty()) printLine("{:<11}{}", label, text);
   };
   row("file", fmt::format("{}, format {}, compiled by VMX {}", describeBytes(file.size()), executable.format_version,
                           executable.compiler_version));
@@ -91,11 +92,11 @@ void printText(const ExecutableFile& file, const Flags& flags) {
     row("external", fmt::format("{} (node '{}')", operatorName(use->domain, use->name), use->node));
   }
   for (const auto& function : executable.functions) {
-    fmt::print("\nfunction {}{}\n", function->name, function->device == fb::Device::Cuda ? " on cuda" : "");
+    printLine();
+    printLine("function {}{}", function->name, function->device == fb::Device::Cuda ? " on cuda" : "");
     printTensors("input", function->inputs);
     printTensors("output", function->outputs);
-    for (const HostStep& step : hostStepsOf(executable, *function))
-      fmt::print("  host   {}: {}\n", step.kind, step.what);
+    for (const HostStep& step : hostStepsOf(executable, *function)) printLine("  host   {}: {}", step.kind, step.what);
     if (flags.shapes) printShapes(*function);
     if (flags.bytecode) fmt::print("\n{}", disassemble(executable, *function));
   }

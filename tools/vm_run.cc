@@ -1,6 +1,4 @@
 #include <algorithm>
-#include <cmath>
-#include <cstdio>
 
 #include "format/error.h"
 #include "tools/command.h"
@@ -28,7 +26,7 @@ struct Flags {
   std::string precision;
   int threads = 0;
   double timeout = 0;
-  double memoryLimit = 0;  // in MiB
+  std::string memoryLimit = "0";
   std::string seed;
   std::string trace;
   std::vector<std::string> plugins;
@@ -53,9 +51,7 @@ void checkFlags(const Flags& flags) {
   if (!flags.feedBack.empty() && (flags.dryRun || hasRange(parseDims(flags.dims)))) {
     throw UsageError("--feed-back cannot go with --dry-run or a range in --dim");
   }
-  for (const auto& [name, value] : {std::pair("--timeout", flags.timeout), {"--memory-limit", flags.memoryLimit}}) {
-    if (!(value >= 0) || value > 1e9) throw UsageError("{} must be from 0 to 1e9", name);
-  }
+  if (!(flags.timeout >= 0) || flags.timeout > 1e9) throw UsageError("--timeout must be from 0 to 1e9");
   if (!flags.trace.empty() && !flags.profile) throw UsageError("--trace needs --profile");
   if (!(flags.tolerance.relative >= 0) || !(flags.tolerance.absolute >= 0)) {
     throw UsageError("--rtol and --atol must be 0 or more");
@@ -76,14 +72,14 @@ Program load(const Flags& flags) {
   return Program(flags.model, options);
 }
 
-Context createContext(const Program& program, const Flags& flags) {
+Context createContext(const Program& program, const Flags& flags, uint64_t memoryLimit) {
   Context context(program, flags.function.empty() ? nullptr : flags.function.c_str());
   try {
     context.setThreads(flags.threads);
   } catch (const Error& error) {
     throw UsageError("--threads: {}", error.what());
   }
-  context.setMemoryLimit(static_cast<size_t>(std::ceil(flags.memoryLimit * (1 << 20))));
+  context.setMemoryLimit(memoryLimit);
   return context;
 }
 
@@ -91,8 +87,7 @@ void prepareInputs(Context& context, const Flags& flags, Report& report) {
   report.inputs = readInputs(report.function, flags.inputs);
   report.generated = shapeMissingInputs(context, parseDims(flags.dims), report.inputs);
   for (const size_t i : report.generated) {
-    fmt::print(stderr, "vm-run: generated input '{}': {}\n", report.function.inputs[i]->name,
-               report.inputs[i].describe());
+    printNote("vm-run: generated input '{}': {}", report.function.inputs[i]->name, report.inputs[i].describe());
     if (!flags.dryRun) generateElements(*report.function.inputs[i], i, report.inputs[i]);
   }
 }
@@ -108,10 +103,10 @@ void saveTrace(const Profile& profile, const Flags& flags) {
   try {
     const std::string path = flags.trace.empty() ? usual.string() : flags.trace;
     writeTrace(profile, path);
-    fmt::print(stderr, "vm-run: wrote a trace for Perfetto to '{}'\n", path);
+    printNote("vm-run: wrote a trace for Perfetto to '{}'", path);
   } catch (const UserError& error) {
     if (!flags.trace.empty()) throw;
-    fmt::print(stderr, "vm-run: no trace: {}\n", error.what());  // the tables are of use in a read-only folder too
+    printNote("vm-run: no trace: {}", error.what());  // the tables are of use in a read-only folder too
   }
 }
 
@@ -182,9 +177,10 @@ void runInTime(Context& context, const Flags& flags, Report& report) try {
 
 int runModel(const Flags& flags) {
   checkFlags(flags);
+  const uint64_t memoryLimit = parseMebibytes("--memory-limit", flags.memoryLimit);
   const Stopwatch stopwatch;
   const Program program = load(flags);
-  Context context = createContext(program, flags);
+  Context context = createContext(program, flags, memoryLimit);
   if (!flags.seed.empty()) {
     const std::optional<uint64_t> seed = parseNumber<uint64_t>(flags.seed);
     if (!seed) throw UsageError("--seed is '{}', but must be a whole number from 0 on", flags.seed);
@@ -234,7 +230,8 @@ int main(int argc, char** argv) {
   command.addPrecision(flags.precision);
   command.add("--threads", "N", flags.threads, "Threads to run on (default: every core the process may use)");
   command.add("--timeout", "SECONDS", flags.timeout, "Fail if still running this long after loading");
-  command.add("--memory-limit", "MIB", flags.memoryLimit, "Fail if a run needs more working memory and outputs");
+  command.add("--memory-limit", "SIZE", flags.memoryLimit,
+              "Fail if a run needs more working memory and outputs;\nin MiB, or with a unit as in 8G");
   command.add("--seed", "N", flags.seed, "Start the stream of the random operators from this number");
   command.add("--plugin", "LIBRARY", flags.plugins, "A shared library of your own operators; may be repeated");
   command.add("--verify", flags.verify, "Check the weights against their checksum");

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "format/error.h"
+#include "format/printable.h"
 
 struct vmx_status {
   vmx_code code;
@@ -52,7 +53,8 @@ vmx_status describeException() {
 
 vmx_status* currentStatus() noexcept {
   try {
-    return new vmx_status(describeException());
+    const vmx_status status = describeException();
+    return new vmx_status{status.code, printableMessage(status.message)};
   } catch (const std::bad_alloc&) {
     return &outOfMemory;
   }

@@ -48,7 +48,7 @@ typedef enum vmx_code {
 } vmx_code;
 
 VMX_API vmx_code vmx_status_code(const vmx_status* status);
-/// What went wrong, where, and how to mend it; "" for success.
+/// What went wrong, where, and how to mend it; "" for success. It is UTF-8, with control characters escaped.
 VMX_API const char* vmx_status_message(const vmx_status* status);
 VMX_API void vmx_status_free(vmx_status* status);
 

@@ -76,7 +76,8 @@ def test_dump_keeps_odd_names_as_text(tmp_path):
     assert "n" in [symbol["name"] for symbol in function["symbols"]]
     assert "launch" in function["bytecode"]
     assert dump["metadata"]["properties"] == {"license": "none"}
-    assert f"{name}: float32[n]" in run_tool("vm-dump", compiled.path, "--shapes", "--bytecode")
+    shown = name.replace("\n", "\\n")
+    assert f"{shown}: float32[n]" in run_tool("vm-dump", compiled.path, "--shapes", "--bytecode")
     assert "= -1 -2" in run_tool("vm-run", compiled.path, "--input", f"{name}=1,2")
 
 

@@ -1,7 +1,6 @@
 #include "tools/run/inputs.h"
 
 #include <algorithm>
-#include <cstdio>
 
 #include "format/disassembler.h"
 #include "format/error.h"
@@ -28,7 +27,7 @@ Array convertFor(const vmx_tensor_info& input, StoredArray stored) {
                       input.name, nameOf(given.dtype), given.get(i), nameOf(wanted));
     }
   }
-  fmt::print(stderr, "vm-run: converted input '{}' from {} to {}\n", input.name, nameOf(given.dtype), nameOf(wanted));
+  printNote("vm-run: converted input '{}' from {} to {}", input.name, nameOf(given.dtype), nameOf(wanted));
   return converted;
 }
 

@@ -8,6 +8,7 @@
 
 #include "format/disassembler.h"
 #include "format/file.h"
+#include "tools/command.h"
 #include "tools/run/timing.h"
 
 namespace vmx::tools {
@@ -35,14 +36,15 @@ Profile sumByKernel(const Profile& sites) {
 void printTable(const char* subject, const Profile& rows) {
   double total = 0;
   for (const ProfileRow& row : rows) total += row.seconds;
-  fmt::print("\n{:>11} {:>6} {:>6} {:>8} {:>7}  {}\n", "us per run", "share", "calls", "GFLOP/s", "GB/s", subject);
+  printLine();
+  printLine("{:>11} {:>6} {:>6} {:>8} {:>7}  {}", "us per run", "share", "calls", "GFLOP/s", "GB/s", subject);
   for (const ProfileRow& row : rows) {
     const std::string origin = describeSite(row.composites, row.nodes);
-    fmt::print("{:11.2f} {:5.1f}% {:6g} {:8.1f} {:7.1f}  {}{}{}\n", row.seconds * 1e6,
-               total > 0 ? 100 * row.seconds / total : 0, row.calls, billionsPerSecond(row.flops, row.seconds),
-               billionsPerSecond(row.bytes, row.seconds), row.kernel, origin.empty() ? "" : "  ", origin);
+    printLine("{:11.2f} {:5.1f}% {:6g} {:8.1f} {:7.1f}  {}{}{}", row.seconds * 1e6,
+              total > 0 ? 100 * row.seconds / total : 0, row.calls, billionsPerSecond(row.flops, row.seconds),
+              billionsPerSecond(row.bytes, row.seconds), row.kernel, origin.empty() ? "" : "  ", origin);
   }
-  fmt::print("{:11.2f}  in all\n", total * 1e6);
+  printLine("{:11.2f}  in all", total * 1e6);
 }
 
 Json describeRows(const Profile& rows) {

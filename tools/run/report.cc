@@ -1,6 +1,7 @@
 #include "tools/run/report.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "tools/command.h"
 #include "tools/json.h"
@@ -24,16 +25,20 @@ std::string preview(const Array& array) {
 }
 
 void printSweep(const Report& report) {
-  fmt::print("{} code, {} thread{}, load {}\n\n", report.target, report.threads, report.threads == 1 ? "" : "s",
-             describeSeconds(report.loadSeconds));
-  const auto printCells = [](const std::vector<std::string>& cells) {
-    for (const std::string& cell : cells) fmt::print(" {:>11}", cell);
-    fmt::print("\n");
+  printLine("{} code, {} thread{}, load {}", report.target, report.threads, report.threads == 1 ? "" : "s",
+            describeSeconds(report.loadSeconds));
+  printLine();
+  std::string line;
+  const auto printCells = [&](const std::vector<std::string>& cells) {
+    for (const std::string& cell : cells) line += fmt::format(" {:>11}", cell);
+    printLine("{}", std::exchange(line, {}));
   };
-  for (const auto& [name, size] : report.sweep.front().sizes) fmt::print("{:>8} ", name);
+  for (const auto& [name, size] : report.sweep.front().sizes) line += fmt::format("{:>8} ", printable(name));
   printCells({"first seen", "fastest", "median", "p90", "p99", "runs", "memory"});
   for (const SweepRow& row : report.sweep) {
-    for (const auto& [name, size] : row.sizes) fmt::print("{:>{}} ", size, std::max<size_t>(name.size(), 8));
+    for (const auto& [name, size] : row.sizes) {
+      line += fmt::format("{:>{}} ", size, std::max<size_t>(printable(name).size(), 8));
+    }
     if (!row.refusal.empty()) {
       printCells({"refused:", row.refusal});
       continue;
@@ -73,19 +78,19 @@ Json describeSweepRow(const SweepRow& row) {
 void printAsText(const Report& report) {
   if (!report.sweep.empty()) return printSweep(report);
   for (size_t i = 0; i < report.outputs.size(); ++i) {
-    fmt::print("{}: {}{}\n", report.function.outputs[i]->name, report.outputs[i].describe(),
-               preview(report.outputs[i]));
+    printLine("{}: {}{}", report.function.outputs[i]->name, report.outputs[i].describe(), preview(report.outputs[i]));
   }
-  if (report.arenaBytes) fmt::print("arena: {} bytes ({})\n", *report.arenaBytes, describeBytes(*report.arenaBytes));
+  if (report.arenaBytes) printLine("arena: {} bytes ({})", *report.arenaBytes, describeBytes(*report.arenaBytes));
   for (const Comparison& comparison : report.comparisons) {
-    if (comparison.matches) fmt::print("output '{}' {}\n", comparison.output, comparison.verdict);
+    if (comparison.matches) printLine("output '{}' {}", comparison.output, comparison.verdict);
   }
   if (const std::optional<Timing>& timing = report.timing) {
-    fmt::print("\n{} code, {} thread{}, {} of working memory\n", report.target, report.threads,
-               report.threads == 1 ? "" : "s", describeBytes(report.memoryBytes));
-    fmt::print("load {}, first run {}\n", describeSeconds(report.loadSeconds), describeSeconds(report.firstRunSeconds));
-    fmt::print("{} runs: fastest {}, median {}, p90 {}, p99 {}\n", timing->runs, describeSeconds(timing->min),
-               describeSeconds(timing->median), describeSeconds(timing->p90), describeSeconds(timing->p99));
+    printLine();
+    printLine("{} code, {} thread{}, {} of working memory", report.target, report.threads,
+              report.threads == 1 ? "" : "s", describeBytes(report.memoryBytes));
+    printLine("load {}, first run {}", describeSeconds(report.loadSeconds), describeSeconds(report.firstRunSeconds));
+    printLine("{} runs: fastest {}, median {}, p90 {}, p99 {}", timing->runs, describeSeconds(timing->min),
+              describeSeconds(timing->median), describeSeconds(timing->p90), describeSeconds(timing->p99));
   }
   if (report.profile) printProfile(*report.profile);
 }

@@ -1,9 +1,8 @@
 #include "vm/cuda/graph_cache.h"
 
 #include <algorithm>
-#include <cstdlib>
-#include <string_view>
 
+#include "format/environment.h"
 #include "vm/log.h"
 
 namespace vmx::cuda {
@@ -17,10 +16,7 @@ constexpr uint64_t kSightingsOfShape = 4;
 constexpr size_t kMaxGraphsWithShapes = GraphCache::kMaxGraphs * 3 / 4;
 constexpr uint64_t kStaleAfter = 4096;
 
-bool areGraphsWanted() {
-  const char* setting = std::getenv("VMX_CUDA_GRAPHS");
-  return setting == nullptr || std::string_view(setting) != "0";
-}
+bool areGraphsWanted() { return switchInEnvironment("VMX_CUDA_GRAPHS").value_or(true); }
 
 }  // namespace
 
