@@ -46,7 +46,9 @@ set_target_properties(vmx_static PROPERTIES VMX_SYSTEM_LIBRARIES "${system_libra
 target_link_libraries(vmx_static INTERFACE ${system_libraries})
 
 if(TARGET vmx_compiler)
-  add_library(vmx_compiler_library MODULE compiler/entry.cc)
+  add_library(vmx_compiler_library MODULE compiler/entry.cc compiler/guarded_statics.cc)
+  target_link_options(vmx_compiler_library PRIVATE
+    LINKER:--wrap=__cxa_guard_acquire,--wrap=__cxa_guard_release,--wrap=__cxa_guard_abort)
   set_target_properties(vmx_compiler_library PROPERTIES OUTPUT_NAME vmx-compiler)
   target_compile_definitions(vmx_compiler_library PRIVATE VMX_VERSION="${PROJECT_VERSION}")
   target_link_libraries(vmx_compiler_library PRIVATE vmx_compiler vmx_format)

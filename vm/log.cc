@@ -1,71 +1,86 @@
 #include "vm/log.h"
 
-#include <spdlog/logger.h>
-#include <spdlog/sinks/base_sink.h>
-#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/pattern_formatter.h>
 
-#include <cstdlib>
+#include <atomic>
+#include <cstdio>
+#include <memory>
 #include <mutex>
+
+#include "format/environment.h"
+#include "format/printable.h"
+#include "vm/lazy.h"
 
 namespace vmx {
 namespace {
 
-class Sink final : public spdlog::sinks::base_sink<std::mutex> {
+spdlog::level::level_enum toSpdlog(LogLevel level) { return static_cast<spdlog::level::level_enum>(level); }
+
+// The log has no way to fail, so it says by itself that it cannot read its setting.
+LogLevel levelFromEnvironment() {
+  const std::string name = wordInEnvironment("VMX_LOG");
+  const spdlog::level::level_enum level = spdlog::level::from_str(name);
+  if (level == spdlog::level::off && !name.empty() && name != "off" && name != "0") {
+    std::fprintf(stderr, "vmx: VMX_LOG is '%s'; use error, warning, info, debug, trace or off\n",
+                 printable(name).c_str());
+  }
+  return level > spdlog::level::err ? LogLevel::Off : static_cast<LogLevel>(level);
+}
+
+/// It uses none of spdlog's loggers, whose registry belongs to the application.
+class Log {
  public:
-  void setHandler(LogHandler handler) {
-    const std::scoped_lock lock(mutex_);
+  bool wants(LogLevel level) const { return level >= level_.load(std::memory_order_relaxed); }
+
+  void setHandler(LogLevel level, LogHandler handler) {
+    level_ = handler ? level : levelFromEnvironment();
+    const std::scoped_lock turn(turnMutex());
+    const ForkGuard guard;
     handler_ = std::move(handler);
   }
 
- private:
-  void sink_it_(const spdlog::details::log_msg& message) override {
-    if (handler_) {
-      handler_(static_cast<LogLevel>(message.level), std::string(message.payload.begin(), message.payload.end()));
-    } else {
-      standardError_.log(message);
+  void write(LogLevel level, const std::string& text) {
+    const std::scoped_lock turn(turnMutex());
+    if (handler_) return handler_(level, text);
+    spdlog::memory_buf_t line;
+    {
+      const ForkGuard guard;  // the C library takes a lock to tell the local time
+      formatter_.format({"vmx", toSpdlog(level), text}, line);
     }
+    std::fwrite(line.data(), 1, line.size(), stderr);
+    std::fflush(stderr);
   }
 
-  void flush_() override {}
+ private:
+  /// A fork must not wait for a handler, which may itself be waiting for the forking thread. So a child makes the
+  /// mutex anew.
+  std::mutex& turnMutex() {
+    const ForkSafeLock lock(renewal_);
+    if (std::exchange(generation_, forkGeneration()) != forkGeneration()) std::construct_at(&turn_);
+    return turn_;
+  }
 
+  std::atomic<LogLevel> level_ = levelFromEnvironment();
+  std::mutex renewal_;
+  int generation_ = forkGeneration();
+  std::mutex turn_;  // held while a message is written
   LogHandler handler_;
-  spdlog::sinks::stderr_sink_st standardError_;
+  spdlog::pattern_formatter formatter_;
 };
 
-spdlog::level::level_enum toSpdlog(LogLevel level) {
-  return level == LogLevel::Off ? spdlog::level::off : static_cast<spdlog::level::level_enum>(level);
-}
-
-spdlog::level::level_enum levelFromEnvironment() {
-  const char* name = std::getenv("VMX_LOG");
-  return name == nullptr ? spdlog::level::off : spdlog::level::from_str(name);
-}
-
-// Kept out of spdlog's registry, which belongs to the application.
-struct Log {
-  Log() { logger.set_level(levelFromEnvironment()); }
-
-  std::shared_ptr<Sink> sink = std::make_shared<Sink>();
-  spdlog::logger logger{"vmx", sink};
-};
-
-// Never destroyed, since other threads may still log while the process exits.
-Log& theLog() {
-  static Log* const instance = new Log;
-  return *instance;
-}
+constinit Lazy<Log> theLog;
 
 }  // namespace
 
-void setLogHandler(LogLevel level, LogHandler handler) {
-  theLog().logger.set_level(handler ? toSpdlog(level) : levelFromEnvironment());
-  theLog().sink->setHandler(std::move(handler));
-}
+void setLogHandler(LogLevel level, LogHandler handler) { theLog.get().setHandler(level, std::move(handler)); }
 
-bool isLogged(LogLevel level) { return theLog().logger.should_log(toSpdlog(level)); }
+bool isLogged(LogLevel level) { return theLog.get().wants(level); }
 
-void logText(LogLevel level, const std::string& text) {
-  theLog().logger.log(toSpdlog(level), spdlog::string_view_t(text));
+// A line that cannot be written, for want of memory, must not fail the work that it tells of.
+void logText(LogLevel level, const std::string& text) try {
+  theLog.get().write(level, printable(text));
+} catch (const std::exception&) {
+  return;
 }
 
 }  // namespace vmx

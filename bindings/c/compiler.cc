@@ -7,6 +7,7 @@
 #include "bindings/c/options.h"
 #include "bindings/c/status.h"
 #include "format/error.h"
+#include "vm/lazy.h"
 
 namespace vmx::capi {
 namespace {
@@ -32,7 +33,7 @@ const CompilerEntry& openCompiler() {
                     "file that vm-compile has made",
                     dlerror());
   }
-  const CompilerEntry& entry = *reinterpret_cast<const CompilerEntry* (*)()>(symbol)();
+  const CompilerEntry& entry = *reinterpret_cast<CompilerEntryFunction>(symbol)(forkGate());
   if (std::string_view(entry.version) != VMX_VERSION) {
     throw UserError(ErrorKind::Unsupported, "{} is of release {}, but the runtime is of {}", kLibraryName,
                     entry.version, VMX_VERSION);
@@ -48,8 +49,8 @@ void compile(const std::vector<ModelSource>& models, const char* output, const v
 }  // namespace
 
 const CompilerEntry& compiler() {
-  static const CompilerEntry& entry = openCompiler();
-  return entry;
+  static constinit Lazy<CompilerEntry> entry;
+  return entry.get(openCompiler);
 }
 
 }  // namespace vmx::capi

@@ -11,6 +11,7 @@
 #include "bindings/c/dlpack_types.h"
 #include "format/disassembler.h"
 #include "format/error.h"
+#include "vm/fork_guard.h"
 
 namespace vmx::capi {
 namespace {
@@ -145,7 +146,10 @@ void OperatorSet::add(const vmx_operator& definition) {
 
 void OperatorSet::addPlugin(const std::filesystem::path& path) {
   // Without a slash, dlopen would search the system's folders.
-  void* library = dlopen(("." / path).c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* library = [&] {
+    const ForkGuard guard;  // a child would take a library that is half initialised for a loaded one
+    return dlopen(("." / path).c_str(), RTLD_NOW | RTLD_LOCAL);
+  }();
   if (library == nullptr) throw UserError(ErrorKind::Io, "cannot load the plug-in '{}': {}", path.string(), dlerror());
   const auto entry = reinterpret_cast<decltype(&vmx_plugin_operator)>(dlsym(library, "vmx_plugin_operator"));
   if (entry == nullptr) {

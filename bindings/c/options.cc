@@ -6,6 +6,7 @@
 
 #include "bindings/c/status.h"
 #include "format/error.h"
+#include "vm/lazy.h"
 
 using vmx::capi::guarded;
 using vmx::capi::required;
@@ -27,8 +28,8 @@ vmx::LoadOptions vmx_options::forLoading() const {
 }
 
 const vmx_options& vmx::capi::optionsOf(const vmx_options* options) {
-  static const vmx_options defaults;
-  return options == nullptr ? defaults : *options;
+  static constinit Lazy<vmx_options> defaults;
+  return options == nullptr ? defaults.get() : *options;
 }
 
 vmx_status* vmx_options_create(vmx_options** options) {

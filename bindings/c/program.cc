@@ -3,9 +3,12 @@
 #include "bindings/c/options.h"
 #include "bindings/c/status.h"
 #include "vm/cuda/device.h"
+#include "vm/fork_guard.h"
 
 namespace vmx::capi {
 namespace {
+
+[[gnu::constructor]] void installForkGuard() { ForkGuard::install(); }
 
 vmx_program* load(auto&& source, const vmx_options* options) {
   auto program =

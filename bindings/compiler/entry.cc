@@ -1,6 +1,9 @@
 #include "bindings/compiler/entry.h"
 
-extern "C" [[gnu::visibility("default")]] const vmx::CompilerEntry* vmx_compiler_entry() {
+#include "bindings/compiler/guarded_statics.h"
+
+extern "C" [[gnu::visibility("default")]] const vmx::CompilerEntry* vmx_compiler_entry(vmx::ForkGate gate) {
+  vmx::guardStaticsWith(gate);
   static constexpr vmx::CompilerEntry kEntry = {VMX_VERSION, vmx::compileToFile, vmx::compileInProcess};
   return &kEntry;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/compile.h"
+#include "vm/fork_guard.h"
 
 namespace vmx {
 
@@ -11,6 +12,8 @@ struct CompilerEntry {
   decltype(&vmx::compileToFile) compileToFile;
   decltype(&vmx::compileInProcess) compileInProcess;
 };
+
+using CompilerEntryFunction = const CompilerEntry* (*)(ForkGate gate);
 
 inline constexpr const char* kCompilerEntrySymbol = "vmx_compiler_entry";
 

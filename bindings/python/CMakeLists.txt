@@ -5,7 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 set(package ${PROJECT_BINARY_DIR}/python/vmx)
 file(GLOB sources CONFIGURE_DEPENDS native/*.cc)
-nanobind_add_module(vmx_python NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+nanobind_add_module(vmx_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN vmx ${sources})
 set_target_properties(vmx_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/lib)
 target_include_directories(vmx_python PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(vmx_python PRIVATE vmx Python::NumPy ${CMAKE_DL_LIBS})

@@ -233,3 +233,21 @@ def test_a_timeout_ends_an_endless_loop(subtract):
     with pytest.raises(Refusal, match=r"still running after the --timeout of 0.05 s"):
         endless.report("--timeout", 0.05)
     assert subtract.report("--timeout", 1e6)["outputs"]
+
+
+@pytest.mark.parametrize(
+    ("limit", "count"), [("2", 2 << 20), ("0.5", 1 << 19), ("3k", 3072), ("1 MiB", 1 << 20), ("2MB", 2 * 10**6)]
+)
+def test_memory_limit_is_in_mebibytes_or_has_a_unit(subtract, limit, count):
+    assert f"memory limit is {count}\n" in refusal(1, subtract.path, "--dim", "n=200000", "--memory-limit", limit)
+
+
+@pytest.mark.parametrize("limit", ["lots", "G", "8X", "nan", "1e30"])
+def test_memory_limit_that_cannot_be_read_is_named(subtract, limit):
+    assert "--memory-limit" in refusal(2, subtract.path, "--memory-limit", limit)
+
+
+@pytest.mark.parametrize(("level", "said"), [("INFO", "[info] loaded"), ("loud", "VMX_LOG is 'loud'; use error")])
+def test_log_level_is_read_in_either_case_or_named(subtract, monkeypatch, level, said):
+    monkeypatch.setenv("VMX_LOG", level)
+    assert said in subprocess.run([BIN / "vm-run", subtract.path], capture_output=True, text=True, check=True).stderr

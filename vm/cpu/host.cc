@@ -13,6 +13,7 @@
 #include <string>
 
 #include "format/error.h"
+#include "vm/lazy.h"
 
 namespace vmx {
 namespace {
@@ -83,15 +84,16 @@ bool hostHasVnni(std::string_view target) {
 
 int64_t coreCacheBytes() {
   constexpr int64_t kCommonSize = int64_t{512} << 10;
-  static const int64_t reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  static constinit Lazy<int64_t> level2;
+  const int64_t reported = level2.get([] { return sysconf(_SC_LEVEL2_CACHE_SIZE); });
   return reported > 0 ? reported : kCommonSize;
 }
 
 int availableThreads() {
-  static const int64_t quota = cgroupQuota();
+  static constinit Lazy<int64_t> quota;
   std::array<cpu_set_t, 8> mask = {};  // room for the 8192 CPUs that Linux allows
   sched_getaffinity(0, sizeof mask, mask.data());
-  return static_cast<int>(std::clamp<int64_t>(CPU_COUNT_S(sizeof mask, mask.data()), 1, quota));
+  return static_cast<int>(std::clamp<int64_t>(CPU_COUNT_S(sizeof mask, mask.data()), 1, quota.get(cgroupQuota)));
 }
 
 }  // namespace vmx

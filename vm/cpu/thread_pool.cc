@@ -25,6 +25,7 @@
 #include <vector>
 
 #include "format/blocked_signals.h"
+#include "vm/fork_guard.h"
 #include "vm/log.h"
 
 namespace vmx {
@@ -86,13 +87,6 @@ bool spinUntil(const auto& isDone, const auto& hasWaitedEnough) {
 
 void futex(std::atomic<uint32_t>& word, int operation, uint32_t value) {
   syscall(SYS_futex, &word, operation, value, nullptr, nullptr, 0);
-}
-
-/// Changes in a forked child.
-int forkGeneration() {
-  static std::atomic<int> generation = 0;
-  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++generation; });
-  return generation.load(std::memory_order_relaxed);
 }
 
 }  // namespace

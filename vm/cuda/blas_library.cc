@@ -2,10 +2,12 @@
 
 #include <dlfcn.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <optional>
 
 #include "format/error.h"
+#include "vm/lazy.h"
 #include "vm/log.h"
 
 namespace vmx::cuda::blas {
@@ -34,7 +36,6 @@ std::optional<Library> openLibrary() {
 #define VMX_RESOLVE(member, ...) &&resolve(table.member)
   const bool isOpen = file != nullptr VMX_BLAS_FUNCTIONS(VMX_RESOLVE);
 #undef VMX_RESOLVE
-  log(LogLevel::Info, "large products go to {}", isOpen ? "cuBLASLt" : "VMX's own kernels, as there is no cuBLASLt");
   return isOpen ? std::optional(table) : std::nullopt;
 }
 
@@ -47,7 +48,12 @@ void fail(const char* symbol, int status) {
 }
 
 const Library* library() {
-  static const std::optional<Library> table = openLibrary();
+  static constinit Lazy<std::optional<Library>> opened;
+  static constinit std::atomic_flag isTold;
+  const std::optional<Library>& table = opened.get(openLibrary);
+  if (!isTold.test_and_set()) {
+    log(LogLevel::Info, "large products go to {}", table ? "cuBLASLt" : "VMX's own kernels, as there is no cuBLASLt");
+  }
   return table ? &*table : nullptr;
 }
 

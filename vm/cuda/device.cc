@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "format/error.h"
+#include "vm/lazy.h"
 #include "vm/log.h"
 
 namespace vmx::cuda {
@@ -64,11 +65,16 @@ int countDevices() {
 }
 
 Device Device::open(int ordinal) {
-  static std::mutex mutex;
-  static std::map<int, Device> opened;
-  const std::scoped_lock lock(mutex);
-  if (!opened.contains(ordinal)) opened.emplace(ordinal, openDevice(ordinal));
-  return opened.at(ordinal);
+  static constinit std::mutex mutex;
+  static constinit Lazy<std::map<int, Device>> opened;
+  {
+    const ForkSafeLock lock(mutex);
+    if (opened.get().contains(ordinal)) return opened.get().at(ordinal);
+  }
+  // Not under the lock, since it logs. Threads that race here get the same primary context.
+  const Device device = openDevice(ordinal);
+  const ForkSafeLock lock(mutex);
+  return opened.get().try_emplace(ordinal, device).first->second;
 }
 
 void Destroy::operator()(std::byte* deviceMemory) const noexcept {

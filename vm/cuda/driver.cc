@@ -6,6 +6,7 @@
 #include <string>
 
 #include "format/error.h"
+#include "vm/lazy.h"
 #include "vm/log.h"
 
 namespace vmx::cuda {
@@ -64,8 +65,8 @@ void logDriverFailure(const char* symbol, int result) noexcept {
 }
 
 const Driver& driver() {
-  static const Driver table = openDriver();
-  return table;
+  static constinit Lazy<Driver> table;
+  return table.get(openDriver);
 }
 
 }  // namespace vmx::cuda

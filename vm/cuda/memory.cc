@@ -5,6 +5,7 @@
 
 #include "format/error.h"
 #include "format/layout.h"
+#include "vm/fork_guard.h"
 
 namespace vmx::cuda {
 
@@ -40,7 +41,7 @@ std::shared_ptr<std::byte> DevicePool::take(size_t bytes) {
   const size_t size = roundUp(std::max<size_t>(bytes, 1), std::max<size_t>(std::bit_floor(bytes) / 4, 512));
   const auto loan = std::make_shared<Loan>();
   {
-    const std::scoped_lock lock(mutex_);
+    const ForkSafeLock lock(mutex_);
     // Among equals the lowest address, so that like runs get like addresses and their graph needs no update.
     const auto misfit = [&](const DeviceBlock& idle) { return std::pair(idle.size() - bytes, idle.data()); };
     const auto best = std::ranges::min_element(idle_, {}, misfit);
@@ -56,14 +57,14 @@ std::shared_ptr<std::byte> DevicePool::take(size_t bytes) {
 }
 
 void DevicePool::give(DeviceBlock block) {
-  const std::scoped_lock lock(mutex_);
+  const ForkSafeLock lock(mutex_);
   idleBytes_ += block.size();
   idle_.push_back(std::move(block));
   shrink();
 }
 
 void DevicePool::hold(bool isHeld) {
-  const std::scoped_lock lock(mutex_);
+  const ForkSafeLock lock(mutex_);
   isHeld_ = isHeld;
   shrink();
 }
@@ -77,7 +78,7 @@ void DevicePool::shrink() {
 }
 
 void DevicePool::clear() {
-  const std::scoped_lock lock(mutex_);
+  const ForkSafeLock lock(mutex_);
   idle_.clear();
   idleBytes_ = 0;
 }
