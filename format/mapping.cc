@@ -85,7 +85,22 @@ void Mapping::grow(size_t bytes) {
   if (!bytes_.empty() && mremap(data(), size(), bytes, MREMAP_MAYMOVE | MREMAP_FIXED, larger.data()) == MAP_FAILED) {
     failToAllocate(bytes);
   }
+  const bool wasTooShortForHugePages = !bytes_.empty() && size() < kHugePageBytes;
   bytes_ = std::exchange(larger.bytes_, {});
+  if (wasTooShortForHugePages) askForHugePages(bytes_);  // pages that move bring their old advice
+}
+
+Mapping Mapping::splitAt(size_t bytes) {
+  VMX_ASSERT(bytes <= size() && bytes % kPageBytes == 0);
+  Mapping rest;
+  rest.bytes_ = bytes_.subspan(bytes);
+  bytes_ = bytes_.first(bytes);
+  return rest;
+}
+
+void Mapping::rejoin(Mapping rest) {
+  VMX_ASSERT(rest.data() == data() + size());
+  bytes_ = {data(), size() + std::exchange(rest.bytes_, {}).size()};
 }
 
 void Mapping::makeExecutable() const {

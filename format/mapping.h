@@ -31,6 +31,10 @@ class Mapping {
 
   /// Lengthens anonymous memory. The pages move without being copied, so those already touched never fault again.
   void grow(size_t bytes);
+  /// Keeps the first `bytes`, which are whole pages, and returns the others.
+  Mapping splitAt(size_t bytes);
+  /// Undoes splitAt.
+  void rejoin(Mapping rest);
   /// Makes the memory executable, and no longer writable.
   void makeExecutable() const;
 

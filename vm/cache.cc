@@ -1,10 +1,8 @@
-// The caches that are extended together lie in one slab. The first run gives them no spare room, so a model whose
-// outputs never come back pays nothing. Once they do, they move to a slab with room, and runs claim its rows in turn.
+// The caches that are extended together form a group. The first run gives them no spare rows, so a model whose outputs
+// never come back pays nothing. Once they do, they move to memory with spare rows, and runs claim those in turn.
 // Rows are written once, so every tensor that has been handed out keeps its value.
 
 #include "vm/cache.h"
-
-#include <pthread.h>
 
 #include <algorithm>
 #include <atomic>
@@ -14,59 +12,72 @@
 #include "format/error.h"
 #include "format/layout.h"
 #include "vm/cuda/executor.h"
+#include "vm/lazy.h"
 
 namespace vmx {
 namespace {
 
 using Strides = std::array<int64_t, kMaxRank>;
 
-struct Slab {
-  struct Part {
-    int64_t offset = 0;
-    int64_t runs = 0;  // the product of the sizes before the axis
-    int64_t rowBytes = 0;
-    friend bool operator==(const Part&, const Part&) = default;
+struct Layout {
+  int64_t runs = 0;  // the product of the sizes before the axis
+  int64_t rowBytes = 0;
+
+  int64_t bytesFor(int64_t rows) const { return runs * rows * rowBytes; }
+  friend bool operator==(const Layout&, const Layout&) = default;
+};
+
+struct Group {
+  struct Member {
+    Layout layout;
+    std::weak_ptr<std::byte> memory;  // the outputs own it, so keeping one cache does not keep the others
   };
 
-  Slab() = default;
-  Slab(const Slab&) = delete;
-  Slab& operator=(const Slab&) = delete;
-  ~Slab();
-  std::byte* data() const { return sparse.data() != nullptr ? sparse.data() : dense.data(); }
-
-  OutputMemory dense;
-  Mapping sparse;
-  std::vector<Part> parts;
+  std::vector<Member> members;
   int64_t capacity = 0;
-  bool isShared = false;
+  bool hasSpareRows = false;
   std::atomic<int64_t> filled = 0;
 };
 
-/// The live slabs of all contexts, by address.
+/// The groups of all contexts, each by the address of its first cache and for as long as that lives.
 struct Registry {
   std::mutex mutex;
-  std::unordered_map<const void*, std::weak_ptr<Slab>> slabs;
+  std::unordered_map<const void*, std::shared_ptr<Group>> groups;
 };
 
-// Never destroyed, since outputs may be released while the process exits. A fork waits for the lock, so that no child
-// starts with it held by a thread that the child lacks.
-Registry& registry() {
-  static auto* const instance = new Registry;
-  constexpr auto kUnlock = [] { instance->mutex.unlock(); };
-  [[maybe_unused]] static const int registered = pthread_atfork([] { instance->mutex.lock(); }, kUnlock, kUnlock);
-  return *instance;
+constinit Lazy<Registry> registry;
+
+std::shared_ptr<Group> groupAt(const void* address) {
+  const ForkSafeLock lock(registry.get().mutex);
+  const auto found = registry.get().groups.find(address);
+  return found != registry.get().groups.end() ? found->second : nullptr;
 }
 
-Slab::~Slab() {
-  const std::scoped_lock lock(registry().mutex);
-  registry().slabs.erase(data());
-}
+/// The memory of one cache, which all the outputs that lie in it share.
+class CacheMemory {
+ public:
+  explicit CacheMemory(OutputMemory memory) : memory_(std::move(memory)) {}
+  CacheMemory(const CacheMemory&) = delete;
+  CacheMemory& operator=(const CacheMemory&) = delete;
 
-std::shared_ptr<Slab> slabAt(const void* address) {
-  const std::scoped_lock lock(registry().mutex);
-  const auto found = registry().slabs.find(address);
-  return found != registry().slabs.end() ? found->second.lock() : nullptr;
-}
+  ~CacheMemory() {
+    if (!isRegistered_) return;
+    const ForkSafeLock lock(registry.get().mutex);
+    registry.get().groups.erase(data());
+  }
+
+  std::byte* data() const { return memory_.data(); }
+
+  void registerAsFirstOf(std::shared_ptr<Group> group) {
+    const ForkSafeLock lock(registry.get().mutex);
+    registry.get().groups[data()] = std::move(group);
+    isRegistered_ = true;
+  }
+
+ private:
+  OutputMemory memory_;
+  bool isRegistered_ = false;
+};
 
 /// In elements, for memory whose length along `axis` is `capacity`.
 Strides stridesOf(std::span<const int64_t> shape, size_t axis, int64_t capacity) {
@@ -87,22 +98,23 @@ bool hasStrides(const TensorView& tensor, const Strides& wanted) {
 }
 
 /// The outputs have elements, so these are bounded by their sizes.
-Slab::Part partFor(const Output& output, size_t axis, int64_t offset) {
-  return {offset, elementCount(output.shape().first(axis)).value_or(0),
+Layout layoutOf(const Output& output, size_t axis) {
+  return {elementCount(output.shape().first(axis)).value_or(0),
           elementCount(output.shape().subspan(axis + 1)).value_or(0) * bytesOf(output.dtype)};
 }
 
-/// Whether the inputs are the first rows of the slab's parts.
-bool holdsInputs(const Slab& slab, const Machine& machine, const Extension& extension) {
-  if (!slab.isShared || slab.parts.size() != extension.size()) return false;
+/// Whether the inputs are the first rows of the group's caches.
+bool holdsInputs(const Group& group, const Machine& machine, const Extension& extension) {
+  if (!group.hasSpareRows || group.members.size() != extension.size()) return false;
   for (size_t k = 0; k < extension.size(); ++k) {
     const TensorView& input = extension.input(k);
-    const Slab::Part& part = slab.parts[k];
-    if (input.data != slab.data() + part.offset || input.isOnDevice != extension.output(k).isOnDevice ||
-        part != partFor(extension.output(k), extension.axis, part.offset)) {
+    const Group::Member& member = group.members[k];
+    if (input.data == nullptr || input.data != member.memory.lock().get() ||
+        input.isOnDevice != extension.output(k).isOnDevice ||
+        member.layout != layoutOf(extension.output(k), extension.axis)) {
       return false;
     }
-    if (hasStrides(input, stridesOf(input.shape, extension.axis, slab.capacity))) continue;
+    if (hasStrides(input, stridesOf(input.shape, extension.axis, group.capacity))) continue;
     if (input.strides != nullptr) return false;
     throw UserError(ErrorKind::InvalidArgument,
                     "input '{}' is the output of an earlier run, but lacks that one's strides",
@@ -111,32 +123,56 @@ bool holdsInputs(const Slab& slab, const Machine& machine, const Extension& exte
   return true;
 }
 
-std::shared_ptr<Slab> newSlab(Machine& machine, const Extension& extension, bool hasRoom) {
-  constexpr int64_t kLeastRoom = 64;
-  auto slab = std::make_shared<Slab>();
-  slab->isShared = hasRoom;
-  slab->capacity = extension.length + (hasRoom ? std::max(extension.length / 2, kLeastRoom) : 0);
-  slab->filled = extension.length;
-  int64_t bytes = 0;
+/// A quarter of the length bounds the waste, and a step then copies five rows on average. A short cache gets more,
+/// if its rows are small. On a device it may get much more, as each move also changes the arguments of every graph.
+int64_t wishedSpareRows(int64_t length, int64_t rowBytes, bool isOnDevice) {
+  constexpr int64_t kRowsWhenShort = 64;
+  const int64_t bytesWhenShort = isOnDevice ? int64_t{16} << 20 : int64_t{32} << 10;
+  return std::max((length + 3) / 4, std::min(kRowsWhenShort, bytesWhenShort / rowBytes));
+}
+
+/// One block for each cache. On a device they are parts of one, because allocating there stalls the stream.
+std::vector<OutputMemory> allocateFor(Machine& machine, const Group& group) {
+  std::vector<OutputMemory> blocks;
+  std::vector<int64_t> offsets = {0};
+  for (const Group::Member& member : group.members) {
+    const int64_t bytes = member.layout.bytesFor(group.capacity);
+    if (!machine.cuda) blocks.push_back(machine.workspace.allocateCounted(bytes));
+    offsets.push_back(offsets.back() + static_cast<int64_t>(roundUp(bytes, kBufferAlignment)));
+  }
+  if (!machine.cuda) return blocks;
+  const std::shared_ptr<std::byte> whole = machine.cuda->allocateCounted(offsets.back());
+  offsets.pop_back();
+  for (const int64_t offset : offsets) blocks.emplace_back(std::shared_ptr<std::byte>(whole, whole.get() + offset));
+  return blocks;
+}
+
+/// Copies what the outputs keep of their inputs to new memory, which the outputs then own.
+std::shared_ptr<Group> moveToNewGroup(Machine& machine, const Extension& extension, bool wantsSpareRows) {
+  auto group = std::make_shared<Group>();
+  int64_t rowBytes = 0;  // of all the caches
   for (size_t k = 0; k < extension.size(); ++k) {
-    const Slab::Part& part = slab->parts.emplace_back(partFor(extension.output(k), extension.axis, bytes));
-    bytes += roundUp(part.runs * slab->capacity * part.rowBytes, kBufferAlignment);
-    machine.workspace.checkLimit(bytes);
+    machine.workspace.countOutput(static_cast<int64_t>(extension.output(k).bytes));
+    group->members.push_back({layoutOf(extension.output(k), extension.axis)});
+    rowBytes += group->members.back().layout.bytesFor(1);
   }
-  if (machine.cuda) {
-    slab->dense = OutputMemory(machine.cuda->allocate(bytes));
-  } else if (hasRoom) {
-    machine.workspace.countOutput(bytes);
-    slab->sparse = Mapping::sparse(bytes);
-  } else {
-    slab->dense = machine.workspace.allocateOutput(bytes);
-  }
+  const int64_t wished = wantsSpareRows ? wishedSpareRows(extension.length, rowBytes, machine.cuda != nullptr) : 0;
+  group->capacity = extension.length + machine.workspace.grantSpareRows(wished, rowBytes);
+  group->hasSpareRows = group->capacity > extension.length;
+  group->filled = extension.length;
+
+  std::vector<OutputMemory> blocks = allocateFor(machine, *group);
+  std::shared_ptr<CacheMemory> first;
   for (size_t k = 0; k < extension.size(); ++k) {
-    copyKept(machine, extension, k, slab->data() + slab->parts[k].offset, slab->capacity);
+    const auto owner = std::make_shared<CacheMemory>(std::move(blocks[k]));
+    const std::shared_ptr<std::byte> memory(owner, owner->data());
+    copyKept(machine, extension, k, memory.get(), group->capacity);
+    group->members[k].memory = memory;
+    extension.output(k).memory = OutputMemory(memory);
+    if (k == 0) first = owner;
   }
-  const std::scoped_lock lock(registry().mutex);
-  registry().slabs[slab->data()] = slab;
-  return slab;
+  first->registerAsFirstOf(group);
+  return group;
 }
 
 /// `to` is contiguous from `axis` on.
@@ -164,19 +200,22 @@ bool canShareMemory(const Machine& machine, const Extension& extension) {
 }
 
 int64_t extendShared(Machine& machine, const Extension& extension) {
-  std::shared_ptr<Slab> slab = slabAt(extension.input(0).data);
+  std::shared_ptr<Group> group = groupAt(extension.input(0).data);
   int64_t expected = extension.kept;
-  if (!slab || !holdsInputs(*slab, machine, extension) || extension.length > slab->capacity ||
-      !slab->filled.compare_exchange_strong(expected, extension.length)) {
-    slab = newSlab(machine, extension, slab != nullptr);
+  if (group && holdsInputs(*group, machine, extension) && extension.length <= group->capacity &&
+      group->filled.compare_exchange_strong(expected, extension.length)) {
+    for (size_t k = 0; k < extension.size(); ++k) {
+      extension.output(k).memory = OutputMemory(group->members[k].memory.lock());
+    }
+  } else {
+    group = moveToNewGroup(machine, extension, group != nullptr);
   }
   for (size_t k = 0; k < extension.size(); ++k) {
     Output& output = extension.output(k);
-    output.data = slab->data() + slab->parts[k].offset;
-    output.memory = OutputMemory(std::shared_ptr<std::byte>(slab, output.data));
-    if (slab->isShared) output.strides = stridesOf(output.shape(), extension.axis, slab->capacity);
+    output.data = output.memory.data();
+    if (group->hasSpareRows) output.strides = stridesOf(output.shape(), extension.axis, group->capacity);
   }
-  return slab->capacity;
+  return group->capacity;
 }
 
 void copyKept(Machine& machine, const Extension& extension, size_t k, std::byte* to, int64_t capacity) {

@@ -9,7 +9,7 @@
 
 #include "format/dtype.h"
 #include "format/limits.h"
-#include "vm/block.h"
+#include "vm/output_memory.h"
 
 namespace vmx {
 

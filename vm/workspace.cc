@@ -15,8 +15,9 @@ namespace {
 // Spare room lets the next larger shape run on pages that are already there.
 size_t capacityFor(size_t region, size_t bytes) {
   constexpr size_t kTinyArenaBytes = size_t{16} << 10;
-  if (region == 0 && bytes > kTinyArenaBytes) return std::max(bytes, kHugePageBytes);
-  return bytes < kHugePageBytes ? std::bit_ceil(bytes) : bytes;
+  // Where a block is mapped, clearing one huge page is quicker than faulting in the small ones.
+  const bool takesHugePages = bytes > (region == 0 ? kTinyArenaBytes : Block::kMappedBytes / 2);
+  return takesHugePages ? roundUp(bytes, kHugePageBytes) : std::bit_ceil(bytes);
 }
 
 }  // namespace
@@ -44,8 +45,18 @@ std::byte* Workspace::reserveGuarded(size_t index, int64_t bytes, bool keepsCont
 
 OutputMemory Workspace::allocateOutput(int64_t bytes) {
   countOutput(bytes);
+  return allocateCounted(bytes);
+}
+
+OutputMemory Workspace::allocateCounted(int64_t bytes) {
   if (isGuarded_) return OutputMemory(allocateGuarded(bytes));
   return {static_cast<size_t>(bytes), outputs_};
+}
+
+int64_t Workspace::grantSpareRows(int64_t rows, int64_t rowBytes) {
+  rows = std::clamp<int64_t>((limit_ - regionBytes_ - outputBytes_ - spareBytes_) / rowBytes, 0, rows);
+  spareBytes_ += rows * rowBytes;
+  return rows;
 }
 
 void Workspace::countOutput(int64_t bytes) {

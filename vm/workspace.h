@@ -8,6 +8,7 @@
 
 #include "format/memory_checks.h"
 #include "vm/block.h"
+#include "vm/output_memory.h"
 
 namespace vmx {
 
@@ -30,8 +31,13 @@ class Workspace {
   }
   void swap(size_t a, size_t b) { std::swap(regions_[a], regions_[b]); }
 
-  void beginRun() { outputBytes_ = 0; }
+  void beginRun() { outputBytes_ = spareBytes_ = 0; }
   OutputMemory allocateOutput(int64_t bytes);
+  /// For bytes that countOutput and grantSpareRows have allowed.
+  OutputMemory allocateCounted(int64_t bytes);
+  /// How many of the spare rows that a cache wishes for fit in what the limit leaves. The run could do without them,
+  /// so they never count against what it needs later.
+  int64_t grantSpareRows(int64_t rows, int64_t rowBytes);
 
   // A device's memory is held elsewhere, and falls under the same limit.
   void checkLimit(int64_t moreBytes) const;
@@ -62,6 +68,7 @@ class Workspace {
   std::shared_ptr<BlockPool> outputs_ = std::make_shared<BlockPool>();
   int64_t regionBytes_ = 0;
   int64_t outputBytes_ = 0;
+  int64_t spareBytes_ = 0;
   int64_t limit_ = kNoLimit;
 };
 

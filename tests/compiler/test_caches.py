@@ -1,5 +1,6 @@
 """Outputs that are inputs with rows appended. They grow in place, and are values all the same."""
 
+import resource
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -95,6 +96,52 @@ def test_a_cache_counts_against_the_memory_limit():
     model = vmx.load(model_from_text(APPEND).SerializeToString(), memory_limit=10_000)
     with pytest.raises(vmx.OutOfMemoryError):
         model.run([floats(2, 2, 300, 3), floats(2, 2, 1, 3)])
+
+
+ROWS = "main (float[p, w] past, float[n, w] rows) => (float[t, w] present) { present = Concat<axis=0>(past, rows) }"
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("width", [3, 1 << 16])
+def test_spare_rows_never_cause_a_refusal(device, width):
+    """An output that comes after the cache needs all that the limit leaves."""
+    text = """main (float[p, w] past, float[n, w] rows) => (float[t, w] present, float[t, w] negated) {
+        present = Concat<axis=0>(past, rows)
+        negated = Neg(present)
+    }"""
+    # A device also holds copies of what comes from the host and goes to it.
+    row, rows_allowed = floats(1, width), 2 * 10 + (device == "cuda") * 11
+    model = vmx.load(model_from_text(text), device=device, memory_limit=rows_allowed * row.nbytes)
+    past = row
+    for length in range(2, 11):
+        past, negated = model.run([past, row], keep_on_device=device == "cuda")
+        assert_same([on_host(past), on_host(negated)], [row.repeat(length, 0), -row.repeat(length, 0)], rtol=0, atol=0)
+
+
+def test_spare_rows_keep_within_the_memory_limit():
+    past = row = floats(2, 2, 1, 3)
+    model = vmx.load(model_from_text(APPEND), memory_limit=20 * row.nbytes)
+    for _ in range(3):
+        past, _ = model.run([past, row])
+    assert 4 * row.nbytes < past.strides[0] * len(past) <= 20 * row.nbytes
+
+
+@pytest.mark.parametrize("steps_between", [1, 3])
+@pytest.mark.parametrize("roll_back", [np.asarray, np.copy], ids=["view", "copy"])
+@pytest.mark.parametrize("width", [256, 8192])
+def test_rolling_back_reuses_memory(width, roll_back, steps_between, monkeypatch):
+    monkeypatch.delenv("VMX_CHECK_MEMORY", raising=False)
+    model, rows = vmx.load(model_from_text(ROWS), threads=1), floats(2, width)
+    past = start = floats(100, width)
+    faults = []
+    for _ in range(12):
+        before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+        for _ in range(steps_between):
+            (past,) = model.run([past, rows])
+        faults.append(resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before)
+        past = roll_back(past[:100])
+    np.testing.assert_array_equal(past, start)
+    assert np.median(faults[4:]) == 0
 
 
 def test_vm_run_writes_a_shared_cache_in_order():

@@ -108,8 +108,10 @@ void Executor::enlarge(Region& region, int64_t bytes, bool keepsContents) {
 
 std::shared_ptr<std::byte> Executor::allocate(int64_t bytes) {
   machine_.workspace.countOutput(bytes);
-  return outputs_->take(bytes);
+  return allocateCounted(bytes);
 }
+
+std::shared_ptr<std::byte> Executor::allocateCounted(int64_t bytes) { return outputs_->take(bytes); }
 
 const std::byte* Executor::input(size_t index, const TensorView& tensor) {
   const auto* data = static_cast<const std::byte*>(tensor.data);

@@ -44,6 +44,8 @@ class Executor {
   void swap(size_t a, size_t b) { std::swap(regions_[a], regions_[b]); }
   /// Memory for an output to own. It counts against the memory limit.
   std::shared_ptr<std::byte> allocate(int64_t bytes);
+  /// For bytes that the workspace has already allowed.
+  std::shared_ptr<std::byte> allocateCounted(int64_t bytes);
 
   /// The elements on the device, aligned and in row-major order.
   const std::byte* input(size_t index, const TensorView& tensor);
