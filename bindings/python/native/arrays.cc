@@ -1,10 +1,13 @@
 #include "bindings/python/native/arrays.h"
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <nanobind/stl/vector.h>
 #include <numpy/arrayobject.h>
 
 #include <algorithm>
 #include <string>
+
+#include "bindings/python/native/errors.h"
 
 namespace vmx::python {
 namespace {
@@ -21,8 +24,13 @@ nb::object checked(void* object) {
 /// For the NumPy calls that take over the reference to a dtype.
 PyArray_Descr* giveAway(nb::object dtype) { return reinterpret_cast<PyArray_Descr*>(dtype.release().ptr()); }
 
+/// The name is quoted by repr, which escapes its control characters.
+std::string sayOf(const vmx_tensor_info& input, const std::string& what) {
+  return std::string("input ") + nb::repr(textOf(input.name)).c_str() + " " + what;
+}
+
 [[noreturn]] void refuse(const vmx_tensor_info& input, const std::string& what) {
-  throw Error(VMX_INVALID_ARGUMENT, std::string("input '") + input.name + "' " + what);
+  throw Error(VMX_INVALID_ARGUMENT, sayOf(input, what));
 }
 
 std::string nameOfDtype(nb::handle array) { return nb::str(array.attr("dtype").attr("name")).c_str(); }
@@ -76,7 +84,7 @@ void importNumpy() {
   if (_import_array() < 0) nb::raise_python_error();
 }
 
-Input::Input(nb::handle value, const vmx_tensor_info& declared, StreamNumber stream) {
+Input::Input(nb::handle value, const vmx_tensor_info& declared, StreamNumber stream) try {
   if (PyArray_Check(value.ptr())) {
     takeNumpy(nb::borrow(value), declared);
   } else if (PyArray_IsScalar(value.ptr(), Generic)) {
@@ -90,6 +98,16 @@ Input::Input(nb::handle value, const vmx_tensor_info& declared, StreamNumber str
   } else {
     takeNumpy(arrayOfNumbers(value, declared), declared);
   }
+} catch (const nb::python_error& error) {
+  const std::string wanted = vmx_dtype_name(declared.dtype);
+  raiseRefusal(sayOf(declared, "cannot be read as a tensor of " + wanted + ": " + nb::str(error.value()).c_str()),
+               error);
+}
+
+std::vector<int64_t> shapeIn(nb::handle tuple, const vmx_tensor_info& declared) {
+  std::vector<int64_t> shape;
+  if (!nb::try_cast(tuple, shape)) refuse(declared, "is a tuple, so it must be a shape: integers of 64 bits");
+  return shape;
 }
 
 void Input::setRank(size_t rank, const vmx_tensor_info& declared) {

@@ -4,6 +4,7 @@
 #include <nanobind/ndarray.h>
 
 #include <array>
+#include <vector>
 
 #include "bindings/c/vmx.hpp"
 #include "bindings/python/native/device_tensor.h"
@@ -38,6 +39,9 @@ class Input {
   std::array<int64_t, VMX_MAX_RANK> shape_;
   std::array<int64_t, VMX_MAX_RANK> strides_;
 };
+
+/// The sizes in a tuple that stands for an input of a dry run.
+std::vector<int64_t> shapeIn(nb::handle tuple, const vmx_tensor_info& declared);
 
 nb::object numpyDtype(DLDataType dtype);
 

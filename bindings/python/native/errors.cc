@@ -32,6 +32,11 @@ void registerErrors() { nb::register_exception_translator(translate); }
 
 void holdException(const nb::python_error& error) { Py_XSETREF(heldException, error.value().inc_ref().ptr()); }
 
+void raiseRefusal(std::string_view message, const nb::python_error& error) {
+  nb::module_::import_("vmx._errors").attr("refuse")(textOf(message), error.value());
+  __builtin_unreachable();  // `refuse` always raises
+}
+
 bool isInterrupted() {
   if (gettid() != getpid()) return false;
   const WithGil gil;

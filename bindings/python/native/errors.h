@@ -13,6 +13,9 @@ void registerErrors();
 /// fails on this thread, the exception is raised again, or becomes the cause of an OperatorError.
 void holdException(const nanobind::python_error& error);
 
+/// Raises a vmx.Error with `message` that is also of the type of `error`, which a bad argument has caused.
+[[noreturn]] void raiseRefusal(std::string_view message, const nanobind::python_error& error);
+
 /// Runs Python's signal handlers if this is the main thread, and says whether one raised. Needs no GIL.
 bool isInterrupted();
 

@@ -57,12 +57,8 @@ nb::list functionNames(const Program& program) {
 /// A context that runs without the GIL, and ends its run at Ctrl-C.
 class Runner {
  public:
-  Runner(const Program& program, const std::optional<std::string>& function, int threads, size_t memoryLimit,
-         std::optional<uint64_t> seed)
+  Runner(const Program& program, const std::optional<std::string>& function)
       : context_(program, function ? function->c_str() : nullptr), isOnCuda_(program.device().device_type == kDLCUDA) {
-    context_.setThreads(threads);
-    context_.setMemoryLimit(memoryLimit);
-    if (seed) context_.setSeed(*seed);
     context_.setPoll([](void* self) { return isInterrupted() || static_cast<Runner*>(self)->isTerminated(); }, this);
   }
   Runner(const Runner&) = delete;
@@ -107,7 +103,7 @@ class Runner {
     for (size_t i = 0; i < context_.function().input_count; ++i) {
       const vmx_tensor_info& declared = *context_.function().inputs[i];
       if (nb::isinstance<nb::tuple>(values[i])) {
-        views.emplace_back(declared.dtype, nullptr, nb::cast<std::vector<int64_t>>(values[i]));
+        views.emplace_back(declared.dtype, nullptr, shapeIn(values[i], declared));
       } else {
         views.emplace_back(inputs.emplace_back(values[i], declared).get());
       }
@@ -199,11 +195,15 @@ void bindRunner(nb::module_& module) {
                           describe({function.outputs, function.output_count}));
   };
   nb::class_<Runner>(module, "Runner")
-      .def(nb::init<const Program&, const std::optional<std::string>&, int, size_t, std::optional<uint64_t>>(),
-           "program"_a, "function"_a.none(), "threads"_a, "memory_limit"_a, "seed"_a.none())
+      .def(nb::init<const Program&, const std::optional<std::string>&>(), "program"_a, "function"_a.none())
+      .def("set_threads", [](Runner& self, int threads) { self.context().setThreads(threads); })
+      .def("set_memory_limit", [](Runner& self, size_t bytes) { self.context().setMemoryLimit(bytes); })
+      .def("set_seed", [](Runner& self, uint64_t seed) { self.context().setSeed(seed); })
       .def("signature", signature)
       .def("run", &Runner::run, "values"_a, "run_options"_a.none(), "stream"_a.none(), "stays_on_device"_a.none())
       .def("dry_run", &Runner::dryRun);
+  // A TypeError from `run` may be a signal handler's, so its argument is tried apart.
+  module.def("as_stream", [](StreamNumber stream) { return stream; });
 }
 
 Path libraryFolder() {
@@ -217,7 +217,7 @@ Path libraryFolder() {
 
 NB_MODULE(_native, module) {  // NOLINT
   using namespace vmx::python;
-  nb::set_leak_warnings(false);
+  nb::set_leak_warnings(false);  // for this module alone, which has a nanobind domain of its own
   importNumpy();
   registerErrors();
   bindDeviceTensor(module);

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from vmx._errors import InvalidArgumentError
+from vmx._errors import InvalidArgumentError, refuse
 from vmx._types import Array, TensorInfo, numpy_dtype
 
 _MAX_RANK = 16
@@ -58,7 +58,10 @@ def _pack(info: TensorInfo, sequence: Any) -> list[Array]:
     table = np.ones((len(sequence), 2 + _MAX_RANK), np.int64)
     start = 0
     for row, each in zip(table, sequence, strict=True):
-        array = np.asarray(each, None if hasattr(each, "dtype") else dtype)
+        try:
+            array = np.asarray(each, None if hasattr(each, "dtype") else dtype)
+        except Exception as error:
+            refuse(f"input {info.name!r} holds what cannot be made an array: {error}", error)
         if array.dtype != dtype or array.ndim > _MAX_RANK:
             raise InvalidArgumentError(f"input {info.name!r} holds {dtype}, but is given {array.dtype}{array.shape}")
         row[:2] = start, array.ndim

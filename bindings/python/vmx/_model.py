@@ -1,5 +1,6 @@
 """Compiling, loading and running."""
 
+import operator
 import os
 from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -8,9 +9,10 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from vmx import _cache, _containers, _native
-from vmx._errors import InvalidArgumentError
+from vmx._errors import InvalidArgumentError, reading, refuse
 from vmx._operators import Operator
-from vmx._options import Dims, Options, absolute_paths, path_or_bytes
+from vmx._options import Dims, Options, absolute_paths, as_path, own_dims, own_operators, path_or_bytes
+from vmx._sizes import parse_bytes
 from vmx._types import ModelMetadata, ModelSource, PathLike, Plan, TensorInfo
 
 Inputs: TypeAlias = Mapping[str, Any] | Sequence[Any]
@@ -79,8 +81,11 @@ class Model:
         values = self._in_order(inputs)
         if self._has_containers:
             values = _containers.to_tensors(self.inputs, values)
-        positions = self._positions_of(outputs) if outputs else None
-        stays = None if keep_on_device is None and not self._has_containers else self._staying(keep_on_device or False)
+        positions = None if outputs is None else self._positions_of("outputs", outputs)
+        stays = None if keep_on_device is None and not self._has_containers else self._staying(keep_on_device)
+        if stream is not None:
+            with reading("stream", stream, "the address of a CUstream"):
+                stream = _native.as_stream(stream)
         runner = self._take_runner()
         try:
             results = runner.run(values, run_options, stream, stays)
@@ -88,7 +93,7 @@ class Model:
             self._idle.append(runner)
         if self._has_containers:
             results = _containers.from_tensors(self.outputs, results)
-        return results if positions is None else [results[position] for position in positions]
+        return [results[position] for position in positions] if positions else results
 
     def dry_run(self, inputs: Inputs) -> Plan:
         """Finds the outputs' shapes and the arena's size without running a kernel. A tuple stands for a shape."""
@@ -114,9 +119,17 @@ class Model:
 
     def _new_runner(self) -> _native.Runner:
         options = self._context_options
-        seed = None if options.seed is None else (options.seed + self._runners_made) % 2**64
+        with reading("function", options.function, "a name"):
+            runner = _native.Runner(self._program, options.function)
+        with reading("threads", options.threads, "an integer from 0 to 1024"):
+            runner.set_threads(options.threads)
+        with reading("memory_limit", options.memory_limit, "an integer below 2**64"):
+            runner.set_memory_limit(options.memory_limit)
+        if options.seed is not None:
+            with reading("seed", options.seed, "an integer"):
+                runner.set_seed((operator.index(options.seed) + self._runners_made) % 2**64)
         self._runners_made += 1
-        return _native.Runner(self._program, options.function, options.threads, options.memory_limit, seed)
+        return runner
 
     def _in_order(self, inputs: Inputs) -> list[Any]:
         names = self._input_names
@@ -136,21 +149,23 @@ class Model:
             raise InvalidArgumentError(f"the model has the inputs {_quoted(names)}, but the call has {len(inputs)}")
         return list(inputs)
 
-    def _staying(self, kept: bool | Collection[str]) -> list[bool]:
+    def _staying(self, kept: bool | Collection[str] | None) -> list[bool]:
         """For each tensor that the function gives. Sequences and optionals always go to the host."""
-        positions = range(len(self.outputs) * kept) if isinstance(kept, bool) else set(self._positions_of(kept))
+        positions = range(len(self.outputs)) if kept is True else set(self._positions_of("keep_on_device", kept))
         stays = []
         for position, output in enumerate(self.outputs):
             tensors = 1 + output.sequence + output.optional
             stays += [tensors == 1 and position in positions] * tensors
         return stays
 
-    def _positions_of(self, outputs: Iterable[str]) -> list[int]:
+    def _positions_of(self, subject: str, outputs: Any) -> list[int]:
         try:
-            return [self._output_positions[name] for name in outputs]
+            return [self._output_positions[name] for name in outputs or ()]
         except KeyError as error:
             known = _quoted(self._output_positions)
             raise InvalidArgumentError(f"the model has no output {error}; it has {known}") from None
+        except (TypeError, ValueError) as error:
+            refuse(f"{subject} must be a list of the outputs' names", error)
 
 
 def _quoted(names: Iterable[str]) -> str:
@@ -163,7 +178,7 @@ def load(
     device: str = "cpu",
     function: str | None = None,
     threads: int = 0,
-    memory_limit: int = 0,
+    memory_limit: int | str = 0,
     seed: int | None = None,
     verify: bool = False,
     operators: Sequence[Operator] = (),
@@ -176,17 +191,21 @@ def load(
 ) -> Model:
     """Maps a .vmx file, or compiles an ONNX model; either may be a path or bytes. `device` is cpu, cuda or cuda:N.
 
-    `threads` (0: every core) and `memory_limit` (bytes; 0: none) hold for each run. `seed` starts the stream of the
-    random operators, and `verify` checks a .vmx's weights. The last four are those of `compile`, for an ONNX model.
+    `threads` (0: every core) and `memory_limit` (bytes, or a size such as "2G"; 0: none) hold for each run. `seed`
+    starts the stream of the random operators, and `verify` checks a .vmx's weights. The last four are those of
+    `compile`, for an ONNX model.
     """
-    if memory_limit < 0:
-        raise InvalidArgumentError(f"the memory limit is {memory_limit}, but cannot be negative")
+    if isinstance(memory_limit, str):
+        memory_limit = parse_bytes("memory_limit", memory_limit)
+    with reading("memory_limit", memory_limit, "a number of bytes"):
+        if memory_limit < 0:
+            raise InvalidArgumentError(f"the memory limit is {memory_limit}, but cannot be negative")
     options = Options(
-        dict(dims or {}),
+        own_dims(dims),
         ignore_dim_names,
-        tuple(operators),
-        absolute_paths(plugins),
-        absolute_paths(composites),
+        own_operators(operators),
+        absolute_paths("plugins", plugins),
+        absolute_paths("composites", composites),
         verify,
         device,
         precision,
@@ -216,21 +235,35 @@ def compile(
     its lowest and highest.
     """
     native = Options(
-        dict(dims or {}),
+        own_dims(dims),
         ignore_dim_names,
-        tuple(operators),
-        absolute_paths(plugins),
-        absolute_paths(composites),
+        own_operators(operators),
+        absolute_paths("plugins", plugins),
+        absolute_paths("composites", composites),
         precision=precision,
         winograd=winograd,
     ).to_native()
-    for each in target.split(","):
-        native.add_target(each)
-    native.set_weights(weights)
+    with reading("target", target, "names with commas between them"):
+        for each in target.split(","):
+            native.add_target(each)
+    with reading("weights", weights, "exact, f16, int8 or int4"):
+        native.set_weights(weights)
     if dump_ir is not None:
-        native.set_dump_ir(Path(dump_ir))
+        with reading("dump_ir", dump_ir, "a path"):
+            native.set_dump_ir(as_path(dump_ir))
+    with reading("output", output, "a path"):
+        written = as_path(output)
     if isinstance(model, Mapping):
-        _native.compile_functions([(name, Path(path)) for name, path in model.items()], Path(output), native)
+        with reading("the model", model, "a dict of names and paths"):
+            functions = [(_as_name(name), as_path(path)) for name, path in model.items()]
+        _native.compile_functions(functions, written, native)
     else:
-        _native.compile(path_or_bytes(model), Path(output), native)
-    return Path(output)
+        _native.compile(path_or_bytes(model), written, native)
+    return written
+
+
+def _as_name(name: object) -> str:
+    """Raises TypeError for whatever the native module would not take as text."""
+    if not isinstance(name, str) or name != name.encode(errors="ignore").decode():
+        raise TypeError("a name must be Unicode text")
+    return name

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from vmx import _native
-from vmx._errors import UnsupportedError
+from vmx._errors import UnsupportedError, reading
 from vmx._model import RunOptions, load
 from vmx._session_options import SessionOptions
+from vmx._sizes import parse_bytes
 from vmx._types import ModelMetadata, ModelSource, TensorInfo
 
 _CPU = "CPUExecutionProvider"
@@ -38,7 +39,7 @@ def _known_providers(
         if name in (_CPU, _CUDA):
             known[name] = own
         else:
-            warnings.warn(f"VMX has no {name}", stacklevel=3)
+            warnings.warn(f"VMX has no {str(name).encode('unicode_escape').decode()}", stacklevel=3)
     return known
 
 
@@ -73,30 +74,34 @@ class InferenceSession:
     ) -> None:
         """Runs on the first of `providers` that can take the model. What only tunes onnxruntime is accepted."""
         options = self._options = sess_options or SessionOptions()
-        load_here = functools.partial(
-            load,
-            path_or_bytes,
-            threads=options.intra_op_num_threads,
-            dims=options.dims,
-            operators=options.operators,
-            plugins=options.plugins,
-        )
-        wanted = _known_providers(providers or (), provider_options or ())
+        with reading("sess_options", options, "a vmx.SessionOptions"):
+            load_here = functools.partial(
+                load,
+                path_or_bytes,
+                threads=options.intra_op_num_threads,
+                dims=options.dims,
+                operators=options.operators,
+                plugins=options.plugins,
+            )
+        with reading("providers", providers, "a list of names or of (name, options), with a list as provider_options"):
+            wanted = _known_providers(providers or (), provider_options or ())
         self._stream: int | None = None
         if next(iter(wanted), _CPU) == _CUDA:
             cuda = wanted[_CUDA]
+            with reading(f"what {_CUDA} is given", cuda, "a dict, with integers for its limit and its stream"):
+                device = f"cuda:{cuda.get('device_id', 0)}"
+                precision = "fp32" if str(cuda.get("use_tf32")).lower() in ("0", "false") else "tf32"
+                limit = cuda.get("gpu_mem_limit", 0)
+                limit = parse_bytes("gpu_mem_limit", limit) if isinstance(limit, str) else int(limit)
+                stream = int(cuda["user_compute_stream"]) if "user_compute_stream" in cuda else None
             try:
-                self._model = load_here(
-                    device=f"cuda:{cuda.get('device_id', 0)}",
-                    precision="fp32" if str(cuda.get("use_tf32")).lower() in ("0", "false") else "tf32",
-                    memory_limit=int(cuda.get("gpu_mem_limit", 0)),
-                )
+                self._model = load_here(device=device, precision=precision, memory_limit=limit)
             except UnsupportedError as error:
                 if _CPU not in wanted:
                     raise
                 warnings.warn(f"the session runs on the CPU, because {error}", stacklevel=2)
             else:
-                self._stream = int(cuda["user_compute_stream"]) if "user_compute_stream" in cuda else None
+                self._stream = stream
                 return
         self._model = load_here()
 

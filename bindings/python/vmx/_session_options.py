@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+from vmx._errors import reading
 from vmx._operators import Operator
 from vmx._types import PathLike
 
@@ -53,14 +54,17 @@ class SessionOptions:
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
         """Compiles an ONNX model for one size of a named dimension."""
-        self.dims[name] = size
+        with reading("the dimension", name, "a name"):
+            self.dims[name] = size
 
     def register_custom_ops_library(self, path: PathLike) -> None:
         """Adds a VMX plug-in. A library that was built for onnxruntime is refused when the session is made."""
         self.plugins.append(path)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
-        self._config_entries[key] = value
+        with reading("the key", key, "a string"):
+            self._config_entries[key] = value
 
     def get_session_config_entry(self, key: str) -> str:
-        return self._config_entries[key]
+        with reading("the key", key, "one that has been added"):
+            return self._config_entries[key]

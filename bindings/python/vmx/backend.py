@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx.backend import base
 
-from vmx._errors import UnsupportedError
+from vmx._errors import UnsupportedError, reading
 from vmx._model import Model, load
 from vmx._session import get_device
 
@@ -25,14 +25,15 @@ class BackendRep(base.BackendRep):
 class Backend(base.Backend):
     @classmethod
     def supports_device(cls, device: str) -> bool:
-        kind = device.partition(":")[0]
+        with reading("device", device, "CPU, CUDA or CUDA:N"):
+            kind = device.partition(":")[0]
         return kind == "CPU" or (kind == "CUDA" and get_device() == "GPU")
 
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
         """Compiles the model. Keywords are those of `vmx.load`, or tolerances from ONNX's test runner."""
         if not cls.supports_device(device):
-            raise UnsupportedError(f"VMX cannot run on {device} here; use CPU")
+            raise UnsupportedError(f"VMX cannot run on {device!r} here; use CPU")
         options = {key: value for key, value in kwargs.items() if key not in ("rtol", "atol")}
         return BackendRep(load(model, device=device.lower() if device.startswith("CUDA") else "cpu", **options))
 
@@ -50,19 +51,20 @@ class Backend(base.Backend):
         **kwargs: Any,
     ) -> tuple[Any, ...]:
         """Runs one node at `opset_version`, or else the newest. Output types are inferred."""
-        if not isinstance(inputs, Mapping):
-            inputs = dict(zip(filter(None, node.input), inputs, strict=True))
-        arrays = {name: np.asarray(value) for name, value in inputs.items()}
-        declared = [
-            onnx.helper.make_tensor_value_info(name, onnx.helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
-            for name, array in arrays.items()
-        ]
-        outputs = [onnx.helper.make_empty_tensor_value_info(name) for name in node.output if name]
-        opsets = {node.domain: 1, "": kwargs.pop("opset_version", onnx.defs.onnx_opset_version())}
-        model = onnx.helper.make_model(
-            onnx.helper.make_graph([node], "node", declared, outputs),
-            opset_imports=[onnx.helper.make_opsetid(*opset) for opset in opsets.items()],
-        )
+        with reading("node", node, "an onnx.NodeProto"):
+            names = list(filter(None, node.input))
+            outputs = [onnx.helper.make_empty_tensor_value_info(name) for name in node.output if name]
+        with reading("inputs", inputs, f"an array of one of ONNX's types for each of {names}"):
+            given = inputs.items() if isinstance(inputs, Mapping) else zip(names, inputs, strict=True)
+            arrays = {name: np.asarray(value) for name, value in given}
+            declared = [
+                onnx.helper.make_tensor_value_info(name, onnx.helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+                for name, array in arrays.items()
+            ]
+        version = kwargs.pop("opset_version", onnx.defs.onnx_opset_version())
+        with reading("opset_version", version, "an integer"):
+            opsets = [onnx.helper.make_opsetid(*opset) for opset in {node.domain: 1, "": version}.items()]
+        model = onnx.helper.make_model(onnx.helper.make_graph([node], "node", declared, outputs), opset_imports=opsets)
         return cls.run_model(model, arrays, device, **kwargs)
 
 
