@@ -4,6 +4,7 @@ An entry is named by a hash of all that decides its bytes. It appears by a renam
 """
 
 import contextlib
+import dataclasses
 import hashlib
 import mmap
 import os
@@ -12,31 +13,36 @@ from pathlib import Path
 from vmx import _native
 from vmx._errors import Error, FileError
 from vmx._options import Options
+from vmx._sizes import parse_bytes
 
 SMALLEST_MODEL = 16 << 20
-DEFAULT_LIMIT = 8 << 30
+DEFAULT_LIMIT = "8G"
 
 
 def load(model: Path | bytes, options: Options) -> _native.Program:
     """Loads through the cache where that pays and works, and else directly."""
-    limit = int(os.environ.get("VMX_CACHE_BYTES") or DEFAULT_LIMIT)
+    native = options.to_native()
+    limit = parse_bytes("VMX_CACHE_BYTES", os.environ.get("VMX_CACHE_BYTES", "").strip() or DEFAULT_LIMIT)
     # What a user's operator answers cannot be hashed.
     if limit > 0 and not options.operators and not options.plugins:
         with contextlib.suppress(OSError, FileError):
             if program := _load_cached(model, options, limit):
                 return program
-    return _native.load(model, options.to_native())
+    return _native.load(model, native)
 
 
 def _load_cached(model: Path | bytes, options: Options, limit: int) -> _native.Program | None:
     key = _key(model, options, limit)
-    folder = _private_folder() if key else None
+    folder = _trusted_folder() if key else None
     if folder is None:
         return None
     entry = folder / f"{key}.vmx"
-    with contextlib.suppress(OSError, Error):
+    with contextlib.suppress(OSError):  # a read-only folder is of use too
         os.utime(entry)
+    with contextlib.suppress(Error):
         return _native.load(entry, _native.Options().set_device(options.device).set_verify(True))
+    if not os.access(folder, os.W_OK, effective_ids=True):
+        return None  # before a compile whose result could not be written
 
     # The entry gets its name only if the model is still the one that was hashed.
     draft = folder / f"{os.urandom(32).hex()}.vmx"
@@ -55,13 +61,13 @@ def _target(options: Options) -> str:
     return "native" if options.device == "cpu" else "cuda"
 
 
-def _private_folder() -> Path | None:
-    """None if another user could put native code there."""
+def _trusted_folder() -> Path | None:
+    """None if a user other than this one and root could put native code there."""
     default = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "vmx", "compiled")  # noqa: PTH111
-    folder = Path(os.environ.get("VMX_CACHE_DIR") or default)
+    folder = Path(os.path.expanduser(os.environ.get("VMX_CACHE_DIR") or default))  # noqa: PTH111
     folder.mkdir(0o700, parents=True, exist_ok=True)
     status = folder.stat()
-    return folder if status.st_uid == os.geteuid() and not status.st_mode & 0o022 else None
+    return folder if status.st_uid in (os.geteuid(), 0) and not status.st_mode & 0o022 else None
 
 
 def _key(model: Path | bytes, options: Options, limit: int) -> str | None:
@@ -87,14 +93,11 @@ def _key(model: Path | bytes, options: Options, limit: int) -> str | None:
         if not SMALLEST_MODEL <= len(data) + sum(file.stat().st_size for file in files) <= limit:
             return None
         digests = [hashlib.sha256(data).digest(), *map(_digest, [*files, *options.composites])]
-    settings = (
-        sorted(options.dims.items()),
-        options.ignore_dim_names,
-        options.winograd,
-        _target(options),
-        options.precision,
+    # Every option counts unless it is named here. The composites count by their digests.
+    settings = dataclasses.replace(
+        options, dims=dict(sorted(options.dims.items())), device=_target(options), composites=(), verify=False
     )
-    return hashlib.sha256(repr((digests, settings, _compiler_and_cpu())).encode()).hexdigest()
+    return hashlib.sha256(repr((digests, settings, _compiler_and_cpu(), _environment())).encode()).hexdigest()
 
 
 def _external_files(data: bytes | mmap.mmap) -> list[str] | None:
@@ -118,7 +121,14 @@ def _compiler_and_cpu() -> object:
     compiler = (_native.library_folder / "libvmx-compiler.so").stat()
     with Path("/proc/cpuinfo").open() as lines:
         features = next((line for line in lines if line.startswith("flags")), "")
-    return _native.version, compiler.st_size, compiler.st_mtime_ns, features, os.environ.get("VMX_CPU_LEVEL")
+    # In whole seconds, which is all that an archive or the layer of a container image keeps.
+    return _native.version, compiler.st_size, int(compiler.st_mtime), features
+
+
+def _environment() -> object:
+    """The variables that change what the compiler writes."""
+    checks_memory = os.environ.get("VMX_CHECK_MEMORY", "").lower() not in ("", "0", "false", "off", "no")
+    return checks_memory, os.environ.get("VMX_CPU_LEVEL", "")
 
 
 def _evict(folder: Path, limit: int) -> None:

@@ -1,11 +1,14 @@
 import multiprocessing
+import os
+import re
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
 import vmx
-from support import model_from_text
+from support import ROOT, model_from_text
 
 SIZE = 4096
 
@@ -94,6 +97,75 @@ def test_entry_that_is_cut_or_empty_is_replaced(cache):
         entry.write_bytes(whole[:length])
         assert added_by(adding(1)) == 1
         assert entry.read_bytes() == whole
+
+
+def is_mapped(folder):
+    return str(folder) in Path("/proc/self/maps").read_text()
+
+
+def test_read_only_folder_is_used(cache, monkeypatch):
+    added_by(adding(1))
+
+    def fail(*arguments):
+        raise OSError(30, "Read-only file system")
+
+    # Permissions alone would not stop root, nor the owner from setting a time.
+    monkeypatch.setattr(os, "utime", fail)
+    monkeypatch.setattr(os, "access", lambda *arguments, **keywords: False)
+    monkeypatch.setattr(vmx._native, "compile", lambda *arguments: pytest.fail("it compiles for a read-only folder"))
+    assert not is_mapped(cache)
+    model = vmx.load(adding(1))
+    assert is_mapped(cache)
+    assert model.run([[[0]]])[0][0, 0] == 1
+    assert added_by(adding(2)) == 2
+
+
+def test_each_setting_that_changes_the_file_has_its_own_entry(cache, monkeypatch):
+    monkeypatch.delenv("VMX_CHECK_MEMORY", raising=False)
+    monkeypatch.delenv("VMX_CPU_LEVEL", raising=False)
+    choices = [{}, {"dims": {"n": 1}}, {"ignore_dim_names": True}, {"winograd": False}, {"precision": "fp32"}]
+    for options in choices:
+        vmx.load(adding(1), **options)
+    monkeypatch.setenv("VMX_CHECK_MEMORY", "0")
+    vmx.load(adding(1), verify=True, threads=1)
+    assert len(entries(cache)) == len(choices)
+    for count, variable in enumerate([("VMX_CHECK_MEMORY", "1"), ("VMX_CPU_LEVEL", "x86-64-v2")], len(choices) + 1):
+        monkeypatch.setenv(*variable)
+        vmx.load(adding(1))
+        assert len(entries(cache)) == count
+
+
+def test_no_variable_is_read_that_the_key_has_not_been_weighed_for():
+    sources = [path for folder in ("compiler", "format", "vm") for path in (ROOT / folder).rglob("*.[ch]*")]
+    read = {name for path in sources for name in re.findall(r'(?:getenv|InEnvironment)\("(\w+)"', path.read_text())}
+    leave_the_file_alone = {"VMX_LOG", "VMX_PERF_MAP", "PERF_BUILDID_DIR"}
+    leave_the_file_alone |= {"VMX_CUDA_DRIVER", "VMX_CUBLASLT", "VMX_CUDA_GRAPHS"}
+    assert read - leave_the_file_alone == {"VMX_CHECK_MEMORY", "VMX_CPU_LEVEL"}
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        *[(text, 8 << 30) for text in ("8G", "8g", "8Gi", "8GiB", " 8 gib ", "8192M", "8_589_934_592")],
+        *[("8GB", 8 * 10**9), ("1.5k", 1536), ("2kB", 2000), ("1e9", 10**9), ("1T", 1 << 40), ("7B", 7), ("0G", 0)],
+    ],
+)
+def test_sizes_have_units(text, count):
+    assert vmx._sizes.parse_bytes("the size", text) == count
+
+
+@pytest.mark.parametrize(("limit", "count"), [("8G", 1), ("", 1), ("1K", 0), ("0", 0), ("-1", 0)])
+def test_bound_may_have_a_unit(cache, monkeypatch, limit, count):
+    monkeypatch.setenv("VMX_CACHE_BYTES", limit)
+    assert added_by(adding(1)) == 1
+    assert len(entries(cache)) == count
+
+
+@pytest.mark.parametrize("limit", ["lots", "G", "8X", "8iB", "1,5G", "inf", "-1G"])
+def test_bound_that_cannot_be_read_is_named(monkeypatch, limit):
+    monkeypatch.setenv("VMX_CACHE_BYTES", limit)
+    with pytest.raises(vmx.InvalidArgumentError, match=f"VMX_CACHE_BYTES is '{limit}'"):
+        vmx.load(adding(1))
 
 
 def added_by_adding(value):
