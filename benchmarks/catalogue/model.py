@@ -1,5 +1,6 @@
 """An entry of the catalogue."""
 
+import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -55,7 +56,7 @@ class Model:
         if not path.exists():
             print(f"Getting {self.name}: {self.description}", file=sys.stderr)
             path.parent.mkdir(parents=True, exist_ok=True)
-            partial = path.with_suffix(".partial.onnx")
+            partial = path.with_suffix(f".{os.getpid()}.onnx")
             self.source(partial)
             partial.rename(path)
         return path

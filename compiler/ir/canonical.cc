@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "compiler/ir/arithmetic.h"
 #include "compiler/ir/constants.h"
 #include "compiler/ir/symbolic.h"
 #include "compiler/ir/views.h"
@@ -118,6 +119,8 @@ class Canonicalizer {
 
   Value operator()(const op::Map& map) const {
     if (const Value same = dropIdentity(map.op)) return same;
+    if (map.op == ScalarOp::Pow && uniformValueOf(operands_[1]) == 2) return operands_[0] * operands_[0];
+    if (map.op == ScalarOp::Pow && uniformValueOf(operands_[1]) == 3) return operands_[0] * operands_[0] * operands_[0];
     return computeBeforeBroadcast(map);
   }
 
@@ -148,6 +151,7 @@ class Canonicalizer {
     switch (op) {
       case ScalarOp::Cast: return operands_[0].dtype() == type_.dtype ? operands_[0] : Value();
       case ScalarOp::Mul: return without(1);
+      case ScalarOp::Pow:
       case ScalarOp::Div: return uniformValueOf(operands_[1]) == 1 ? operands_[0] : Value();
       case ScalarOp::Add: return isFloat(type_.dtype) ? Value() : without(0);  // -0.0 + 0.0 is 0.0
       case ScalarOp::And: return isBool ? without(1) : Value();

@@ -112,3 +112,21 @@ def test_softmax_and_layer_norm(every_level):
         np.testing.assert_allclose(p, weights / weights.sum(1, keepdims=True), 1e-5, 1e-37)
         mean, deviation = x.mean(1, keepdims=True), np.sqrt(x.var(1, keepdims=True) + 1e-5)
         assert np.all(np.abs(y - (x - mean) / deviation) <= 4e-6 * (1 + np.abs(mean) / deviation))
+
+
+def test_pow_in_float64(every_level):
+    run = compiled_for(every_level, "main (double[n] x, double[n] y) => (double[n] z) { z = Pow(x, y) }")
+    roots = np.arange(1.0, 5000)
+    exact = [(roots**2, 0.5, roots), (roots**4, 0.25, roots), (-roots, 3, -(roots**3)), (roots**2, 1.5, roots**3)]
+    exact += [(np.full(23, 10.0), np.arange(23), [float(10**k) for k in range(23)])]
+    exact += [(np.full(2098, 2.0), np.arange(-1074, 1024), np.ldexp(1.0, np.arange(-1074, 1024)))]
+    for x, y, want in exact:
+        np.testing.assert_array_equal(run(x=x, y=np.full(x.shape, y, "d"))[0], want)
+
+    x = np.exp(floats(20000, dtype="d") * np.logspace(-12, 2, 20000))
+    y = np.random.default_rng(0).uniform(-700, 700, x.shape) / np.log(x)
+    np.testing.assert_array_max_ulp(run(x=x, y=y)[0], np.array(list(map(math.pow, x, y))), 1)
+
+    special = [0.0, -0.0, 1, -1, 0.5, -0.5, 2, -2, 3, -3, 1e308, -1e308, 5e-324, np.inf, -np.inf, np.nan]
+    x, y = (grid.ravel() for grid in np.meshgrid(special, special))
+    np.testing.assert_allclose(run(x=x, y=y)[0], np.float_power(x, y), 3e-16)

@@ -182,3 +182,14 @@ def test_scan_of_opset_8_has_a_batch_and_lengths():
     compiled = assert_matches_onnxruntime(model_from_text(text, 8), feeds)
     with pytest.raises(Refusal, match="a sequence's length is 5, but must be 0 to 4"):
         compiled.run(feeds | {"lengths": np.array([4, 5, 3])})
+
+
+def test_seeded_noise_differs_from_turn_to_turn_and_repeats_from_run_to_run():
+    compiled = compile_model("""main (float[n] x, int64 k) => (float[] y) {
+        y = Loop(k, "") <body = outer (int64 i, bool go) => (bool on, float[] rows) {
+            on = Identity(go)
+            rows = Loop(k, "") <body = inner (int64 j, bool go2) => (bool on2, float[n] row) {
+                on2 = Identity(go2) row = RandomUniformLike<seed = 3.0>(x) }> }> }""")
+    (first,), (second,) = (compiled.run({"x": floats(5), "k": 3}) for _ in range(2))
+    assert len(np.unique(first)) == 3 * 3 * 5
+    np.testing.assert_array_equal(first, second)

@@ -131,3 +131,11 @@ def test_an_infinite_scale_stays_out_of_the_weights(steps, extreme, groups):
     weights = {"w": floats(4, 4 // groups, 2, 2), "s": np.array([1, extreme, 2, 3], np.float32).reshape(4, 1, 1)}
     text = f"main (float[1, 4, h, 5] x) => (float[] y) {{ c = Conv <group = {groups}> (x, w)  {steps} }}"
     assert_matches_onnxruntime(model_from_text(text, weights=weights), {"x": floats(1, 4, 6, 5, seed=1)})
+
+
+@pytest.mark.parametrize("opset", [18, 19])
+@pytest.mark.parametrize("pool", ["MaxPool<", "LpPool<", "AveragePool<", "AveragePool<count_include_pad = 1, "])
+def test_a_window_that_overhangs_its_input_by_less_than_a_stride_gives_one_row(pool, opset):
+    text = f"main (float[1, 2, h, w] x) => (float[] y) {{ y = {pool}kernel_shape = [5, 2], strides = [3, 2]>(x) }}"
+    all_feeds = [{"x": floats(1, 2, h, w)} for h, w in [(4, 1), (3, 5), (2, 4), (1, 2), (8, 3)]]
+    assert_matches_onnxruntime(model_from_text(text, opset), *all_feeds)

@@ -55,12 +55,13 @@ def test_narrow_integers_wrap_and_unpack(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["FLOAT16", "BFLOAT16"])
-def test_each_operator_rounds(name, tmp_path):
+def test_bfloat16_is_rounded_after_each_operator_and_float16_at_the_end(name, tmp_path):
     _, dtype = number_and_dtype(name)
     a, b = np.random.default_rng(0).integers(0, 2**16, (2, 9999), np.uint16).view(dtype)
     vector = f"{name.lower()}[n]"
     model = load(f"main ({vector} a, {vector} b) => ({vector} y) {{ p = Mul(a, b) y = Add(p, a) }}", tmp_path)
-    np.testing.assert_array_equal(model.run([a, b])[0].astype(np.float32), (a * b + a).astype(np.float32))
+    want = (a.astype(np.float32) * b + a).astype(dtype) if name == "FLOAT16" else a * b + a
+    np.testing.assert_array_equal(model.run([a, b])[0].astype(np.float32), want.astype(np.float32))
 
 
 def test_float64_is_rounded_once(tmp_path):

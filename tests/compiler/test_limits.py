@@ -84,7 +84,8 @@ def test_expression_size(refusal):
     body = " ".join(
         f"c{k} = Concat <axis=0> (x{k}, y{k}) s{k} = Shape (c{k}) p{k + 1} = Mul (p{k}, s{k})" for k in range(40)
     )
-    assert "4096 terms" in refusal(f"main ({inputs}) => (int64[1] p40) <int64[1] p0 = {{1}}> {{ {body} }}")
+    text = f"main ({inputs}) => (float[] z) <int64[1] p0 = {{1}}> {{ {body} z = ConstantOfShape (p40) }}"
+    assert "4096 terms" in refusal(text)
 
 
 def test_expression_depth(refusal):

@@ -1,4 +1,4 @@
-"""Beyond a few ulps, no sum is over twice as far from float64 as ONNX Runtime's. The terms have one sign, so they drift."""
+"""Beyond a few ulps, no sum is over twice as far from float64 as ONNX Runtime's. Terms of one sign drift most."""
 
 import numpy as np
 import pytest
@@ -37,9 +37,7 @@ def test_a_reduction(device, shape):
     np.testing.assert_allclose(got, feeds["x"].sum(axis, "d"), FEW_ULPS)
 
 
-@pytest.mark.parametrize(
-    ("special", "total"), [([np.inf], np.inf), ([np.inf, -np.inf], np.nan), ([3e38, 3e38], np.inf)]
-)
+@pytest.mark.parametrize(("special", "total"), [([np.inf], np.inf), ([np.inf, -np.inf], np.nan), ([3e38] * 2, np.inf)])
 def test_a_long_sum_that_is_not_finite(special, total):
     x = positive(100_000)
     x[np.arange(len(special)) * 5000] = special
@@ -86,3 +84,20 @@ def test_attention_over_many_keys(queries):
         t = Transpose<perm = [0, 2, 1]>(k) s = MatMul(q, t) p = Softmax(s) y = MatMul(p, v) }"""
     feeds = {"q": positive(12, queries, 4) / 8, "k": positive(12, 40_000, 4), "v": positive(12, 40_000, 16)}
     assert assert_accurate(text, feeds, attended).composites == ["attention"]
+
+
+@pytest.mark.parametrize(
+    ("view", "viewed"),
+    [
+        ('Resize<mode = "nearest">(x, "", scales)', lambda x: x.repeat(2, 2).repeat(2, 3)),
+        ("Transpose<perm = [0, 1, 3, 2]>(x)", lambda x: x.swapaxes(2, 3)),
+    ],
+)
+def test_a_group_norm_after_a_view_takes_its_statistics_once_for_each_group(view, viewed):
+    """Taking them for every few results would not end in the time that a command is given."""
+    text = f"main (float[1, 4, h, w] x) => (float[] y) {{ v = {view} y = GroupNormalization<num_groups = 2>(v, s, b) }}"
+    weights = {"scales": np.float32([1, 1, 2, 2]), "s": np.ones(4, "f"), "b": np.zeros(4, "f")}
+    x = positive(1, 4, 40_000, 10)
+    (got,) = compile_model(model_from_text(text, 21, weights)).run({"x": x})
+    want = viewed(x.astype("d"))
+    np.testing.assert_allclose(got, normalized(want.reshape(2, -1), 1).reshape(want.shape), atol=2e-6)

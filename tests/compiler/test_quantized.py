@@ -144,6 +144,17 @@ def test_matmul_integer_on_the_edge_of_saturation(depth):
             assert_same(compiled.run({"x": x}), [x.astype("i") @ weights.astype("i")])
 
 
+@pytest.mark.parametrize("columns", [1, 64, 65])
+@pytest.mark.parametrize("is_per_column", [False, True])
+def test_constant_zero_points_keep_the_integer_kernel(columns, is_per_column):
+    weights, zero = codes(np.int8, 40, columns), codes(np.int8, *[columns] * is_per_column, seed=1)
+    text = "main (uint8[m, 40] x) => (int32[] y) { y = MatMulInteger(x, w, seven, zero) }"
+    compiled = compile_model(model_from_text(text, weights={"w": weights, "seven": np.uint8(7), "zero": zero}))
+    x = codes(np.uint8, 9, 40)
+    assert_same(compiled.run({"x": x}), [(x.astype("i") - 7) @ (weights.astype("i") - zero)])
+    assert "matmul" in compiled.kernels
+
+
 def convolved(image, weights, stride, groups):
     windows = np.lib.stride_tricks.sliding_window_view(
         np.pad(image, [(0, 0)] * 2 + [(1, 1)] * 2), weights.shape[2:], (2, 3)
@@ -159,6 +170,7 @@ def convolved(image, weights, stride, groups):
         (np.uint8, 9, np.int8, 0, (16, 3, 3, 3), 2, 1),
         (np.int8, -3, np.uint8, 100, (24, 8, 2, 3), 2, 2),
         (np.uint8, 7, np.uint8, 128, (8, 2100, 1, 1), 1, 1),
+        (np.uint8, 7, np.int8, 1, (8, 8, 1, 1), 1, 1),
         (np.uint8, 7, np.int8, 1, (6, 1, 3, 3), 1, 6),
     ],
 )
@@ -169,6 +181,7 @@ def test_conv_integer_is_exact(left, zero, right, weight_zero, shape, stride, gr
           x, weights, zero, weight_zero) }}"""
     constants = {"weights": weights, "zero": left(zero), "weight_zero": right(weight_zero)}
     compiled = compile_model(model_from_text(text, weights=constants))
+    assert ("conv" in compiled.kernels) == (shape[1] > 1)
     for batch, *size in [(1, 1, 1), (2, 7, 23)]:
         x = codes(left, batch, channels, *size)
         want = convolved(x.astype("i") - zero, weights.astype("i") - weight_zero, stride, groups)

@@ -158,6 +158,15 @@ def test_group_query_attention(inputs, attributes):
     check("GroupQueryAttention", inputs, ["y", "keys", "values"], *all_feeds, num_heads=4, kv_num_heads=2, **attributes)
 
 
+def test_group_query_attention_gives_0_for_a_row_that_its_bias_hides():
+    inputs = GROUPED | {"_c": "", "_s": "", "_p": "", "bias": "b 1 s t"}
+    all_feeds = [grouped_feeds(inputs, *call) for call in [(5, 0, 5, 4, 4), (1, 5, 6, 5, 5)]]
+    for feeds in all_feeds:
+        feeds["bias"][0, :, :, : feeds["bias"].shape[3] * 2 // 3] = -np.inf
+        feeds["bias"][1, :, -1] = -np.inf
+    check("GroupQueryAttention", inputs, ["y", "keys", "values"], *all_feeds, num_heads=4, kv_num_heads=2)
+
+
 def test_group_query_attention_names_what_does_not_fit():
     inputs = GROUPED | TABLES
     feeds = grouped_feeds(inputs, 1, 20, 21, 20)

@@ -1,4 +1,4 @@
-"""Real models. The tests fetch none, so each needs `python -m benchmarks.catalogue NAME` to have run before."""
+"""Real models. They are fetched or exported into the benchmarks' cache when they are first needed."""
 
 import shutil
 import subprocess
@@ -16,15 +16,11 @@ from benchmarks.compare.results import TOLERANCE
 from examples import generate, transcribe
 from support import ROOT, compile_model, run_onnxruntime, run_tool
 
-
-def cached(name):
-    if not MODELS[name].cache_path.exists():
-        pytest.skip(f"{name} is not in the model cache")
-    return MODELS[name].cache_path
+pytestmark = pytest.mark.full
 
 
 def test_minilm_matches_onnxruntime_and_has_six_attentions():
-    model = compile_model(cached("minilm"))
+    model = compile_model(MODELS["minilm"].path())
     all_feeds = [MODELS["minilm"].inputs(shape) for shape in [(1, 8), (3, 77)]]
     for feeds, want in zip(all_feeds, run_onnxruntime(model.source, *all_feeds), strict=True):
         assert relative_error(model.run(feeds), want) <= TOLERANCE
@@ -32,7 +28,7 @@ def test_minilm_matches_onnxruntime_and_has_six_attentions():
 
 
 def test_the_example_answers_questions():
-    model = compile_model(cached("distilbert-squad"))
+    model = compile_model(MODELS["distilbert-squad"].path())
     passage = "The Analytical Engine was designed by Charles Babbage in 1837. Ada Lovelace wrote a program for it."
     for question, answer in [("Who designed the engine?", "Charles Babbage"), ("When was it designed?", "1837")]:
         assert output_of("question_answering.py", model.path, question, passage) == f"{answer}\n"
@@ -47,7 +43,7 @@ def output_of(example, *arguments):
     ("name", "tokenizer"), [("gpt2", "openai-community/gpt2"), ("smollm2", "HuggingFaceTB/SmolLM2-135M-Instruct")]
 )
 def test_the_example_generates_the_tokens_of_onnxruntime(name, tokenizer):
-    model = compile_model(cached(name))
+    model = compile_model(MODELS[name].path())
     sessions = vmx.InferenceSession(model.path), onnxruntime.InferenceSession(model.source)
     ours, theirs = (list(islice(generate.greedy_tokens(each, [464, 3139, 286, 4881]), 100)) for each in sessions)
     assert ours == theirs
@@ -56,7 +52,7 @@ def test_the_example_generates_the_tokens_of_onnxruntime(name, tokenizer):
 
 @pytest.mark.skipif(not shutil.which("espeak-ng"), reason="espeak-ng makes the speech")
 def test_the_example_transcribes_as_onnxruntime_does(tmp_path):
-    sources = {"encoder": cached("whisper-encoder"), "decoder": cached("whisper-merged")}
+    sources = {"encoder": MODELS["whisper-encoder"].path(), "decoder": MODELS["whisper-merged"].path()}
     model, speech = tmp_path / "whisper.vmx", tmp_path / "speech.wav"
     run_tool("vm-compile", *(f"{name}={path}" for name, path in sources.items()), "-o", model, "--target", "native")
     subprocess.run(

@@ -1,4 +1,4 @@
-"""Runs ONNX's backend node tests. The exit status is 1 after a wrong answer or a crash."""
+"""Runs ONNX's backend node tests. The exit status is 1 after an outcome that known_misses.txt does not foretell."""
 
 import argparse
 import sys
@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ..cuda import standin
 from .cases import load_cases
-from .runner import Outcome, run_cases
+from .runner import Outcome, run_cases, surprises_in
 from .table import write_table
 
 
@@ -57,7 +57,7 @@ def main():
         write_table(cases, *runs, theirs)
     else:
         runs = [run(cases, "cuda" if arguments.cuda else "vmx", arguments.symbolic, width)]
-    return any(result.outcome in (Outcome.WRONG, Outcome.CRASHED) for each in runs for result in each.values())
+    return any(surprises_in((case, results[case.name]) for case in cases) for results in runs)
 
 
 if __name__ == "__main__":

@@ -1,24 +1,24 @@
 """Every node test passes, or misses in the way that known_misses.txt records."""
 
-import functools
-
 import pytest
 
 from .cases import load_cases
 from .runner import run_cases, surprises_in
 
 PARTS = 4
-CUDA_SAMPLE_STEP = 25
-all_cases = functools.cache(load_cases)
+SAMPLE_STEP = 25
+VARIANTS = [("vmx", "symbolic"), ("cuda", "static"), ("cuda", "symbolic")]
 
 
 @pytest.mark.parametrize("part", range(PARTS))
-@pytest.mark.parametrize("symbolic", [False, True], ids=["static", "symbolic"])
-@pytest.mark.parametrize("engine", ["vmx", pytest.param("cuda", marks=pytest.mark.full)])
-def test_all(engine, symbolic, part):
-    assert surprises_in(run_cases(all_cases()[part::PARTS], engine, symbolic)) == {}
+@pytest.mark.parametrize(
+    ("engine", "sizes"), [("vmx", "static"), *(pytest.param(*each, marks=pytest.mark.full) for each in VARIANTS)]
+)
+def test_all(engine, sizes, part):
+    assert surprises_in(run_cases(load_cases()[part::PARTS], engine, sizes == "symbolic")) == {}
 
 
-@pytest.mark.parametrize("symbolic", [False, True], ids=["static", "symbolic"])
-def test_a_sample_on_cuda(symbolic):
-    assert surprises_in(run_cases(all_cases()[symbolic::CUDA_SAMPLE_STEP], "cuda", symbolic)) == {}
+@pytest.mark.parametrize(("engine", "sizes"), VARIANTS)
+def test_a_sample(engine, sizes):
+    sample = load_cases()[VARIANTS.index((engine, sizes)) :: SAMPLE_STEP]
+    assert surprises_in(run_cases(sample, engine, sizes == "symbolic")) == {}

@@ -58,6 +58,11 @@ class CompiledModel:
         return [site for site in self.dump["sites"] if not site["continues"]]
 
     @property
+    def kernels(self):
+        """The family of each kernel, such as "matmul" or "nest"."""
+        return [name.partition("_")[0] for name in self.dump["kernels"]]
+
+    @property
     def composites(self):
         """The name of each composite, as many times as it is launched."""
         return [name for launch in self.launches for name in launch["composites"]]

@@ -91,7 +91,9 @@ Value averagePool(const Node& node) {
           !node.flag("ceil_mode") && (countsPadding || (slide.before == 0 && slide.after == 0));
       const Dim low = countsPadding ? -slide.before : 0;
       const Dim high = countsPadding ? slide.size + slide.after : slide.size;
-      taps = taps * tapsWithin(slide, isSameAtAllStops ? 0 : at[2 + axis], low, high);
+      // ONNX Runtime counts a first window's overhang as padding up to opset 18.
+      const bool isWhole = isSameAtAllStops && countsPadding && node.opset() < 19;
+      taps = taps * (isWhole ? slide.taps : tapsWithin(slide, isSameAtAllStops ? 0 : at[2 + axis], low, high));
     }
     return max(taps, 1);
   });

@@ -1,10 +1,12 @@
 """VMX is a guest in the process: it leaves the process's settings as it found them."""
 
+import os
 import sys
 
 import onnx
 
-from support import ROOT, call, compile_model, model_from_text
+from support import ROOT, call, model_from_text
+from support.models import as_file
 
 SCRIPT = """
 import ctypes, locale, os, re, resource, sys, warnings
@@ -38,17 +40,20 @@ def handlers(libc):
 before = state()
 sys.path.insert(0, sys.argv[1])
 import vmx
-model = vmx.load(sys.argv[2], threads=2)
-model.run([np.ones((512, 512), np.float32)])
+vmx.compile(sys.argv[2], sys.argv[3], target="portable,cuda")
+for path in sys.argv[2:]:
+    vmx.load(path, threads=2).run([np.ones((512, 512), np.float32)])
 after = state()
 assert after == before, {key: (before[key], after[key]) for key in before if after[key] != before[key]}
 print("unchanged")
 """
 
 
-def test_importing_loading_and_running_change_nothing():
-    compiled = compile_model("main (float[n, n] x) => (float[n, n] y) { p = MatMul(x, x) y = Softmax(p) }")
-    assert call(sys.executable, "-c", SCRIPT, ROOT / "build/python", compiled.path) == "unchanged\n"
+def test_importing_compiling_loading_and_running_change_nothing(tmp_path):
+    source = as_file("main (float[n, n] x) => (float[n, n] y) { p = MatMul(x, x) y = Softmax(p) }", tmp_path)
+    without_temporary_folder = os.environ | {"TMPDIR": str(tmp_path / "absent")}
+    command = sys.executable, "-c", SCRIPT, ROOT / "build/python", source, tmp_path / "model.vmx"
+    assert call(*command, env=without_temporary_folder) == "unchanged\n"
 
 
 FORKS = """
