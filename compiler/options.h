@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "compiler/backend.h"
+#include "compiler/remark.h"
 #include "format/vmx_generated.h"
 
 namespace vmx {
@@ -54,6 +55,8 @@ struct CompileOptions {
   ExternalOperators externals;
   /// Called as each stage begins, with the share of the work that is done. An exception from it ends the compile.
   std::function<void(std::string_view stage, double done)> progress;
+  /// Called for each heavy operation of each function and device, in the order in which they run.
+  std::function<void(const Remark&)> remark;
 };
 
 }  // namespace vmx
