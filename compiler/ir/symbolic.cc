@@ -1,6 +1,7 @@
 #include "compiler/ir/symbolic.h"
 
 #include <algorithm>
+#include <array>
 #include <unordered_map>
 
 #include "compiler/ir/constants.h"
@@ -63,6 +64,15 @@ bool hasHugeFactor(Dim dim, DType dtype) {
   });
 }
 
+/// A number that wraps even for small inputs is no size. It throws SizeOverflow for one that leaves int64.
+bool fitsAtOrdinarySizes(Dim dim, Interval range) {
+  constexpr int64_t kOrdinarySize = 128;
+  return std::ranges::all_of(std::array<int64_t, 2>{1, kOrdinarySize}, [&](int64_t size) {
+    const int64_t value = substitute(dim, [&](const DimNode&) { return Dim(size); }).constant();
+    return range.min <= value && value <= range.max;
+  });
+}
+
 /// What must hold for a value to be a size. These become checks only once the whole value has been folded.
 using Requirements = std::vector<Fact>;
 
@@ -115,6 +125,7 @@ class Folder {
     const Interval range = rangeOf(type_.dtype);
     const Dim fits = both(isAtMost(range.min, *result), isAtMost(*result, range.max));
     if (ifSize_ == nullptr) return fits == 1 && staysInInt64(op, x, *result) ? result : std::nullopt;
+    if (!fitsAtOrdinarySizes(*result, range)) return std::nullopt;
     if (fits == 1) return result;  // the VM checks for an overflow of int64
     if (type_.dtype != DType::I32 || fits == 0) return std::nullopt;
     ifSize_->push_back({fits, {"the size {} does not fit in int32", *result}});

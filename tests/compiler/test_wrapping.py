@@ -57,6 +57,12 @@ def test_a_hash_may_become_a_size(code, factor):
     assert_matches_onnxruntime(from_length(body, k=factor, m=factor.dtype.type(11)), *LENGTHS)
 
 
+def test_a_size_that_wraps_even_for_small_inputs_is_computed_as_data():
+    body = "i = Cast<to = 6>(n) d = Sub(far, i) p = Mul(d, k) h = Mod(p, m) c = Cast<to = 7>(h) y = Range(zero, c, one)"
+    constants = {"far": np.int32(21802837), "k": np.int32(131073), "m": np.int32(11)}
+    assert_matches_onnxruntime(from_length(body, **constants), *LENGTHS)
+
+
 def test_a_range_with_a_huge_step_can_be_tiled():
     body = "s = Range(zero, end, step) times = Shape(x) y = Tile(s, times)"
     assert_matches_onnxruntime(from_length(body, end=2**62, step=2**56 - 1), *LENGTHS[:3])
