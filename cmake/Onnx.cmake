@@ -1,4 +1,4 @@
-# Builds ONNX's C++ library (schemas, function bodies, text syntax) as the target vmx_onnx.
+# Builds ONNX's C++ library (schemas, function bodies, text syntax) as the target vmx_onnx_library.
 # Debian's copy is too old, so the sources come out of the onnx Python package.
 
 set(VMX_ONNX_VERSION 1.24.0)
@@ -54,8 +54,8 @@ foreach(set support current older)
   list(APPEND onnx_sources ${unit})
 endforeach()
 
-add_library(vmx_onnx STATIC ${onnx_sources})
-target_include_directories(vmx_onnx SYSTEM PUBLIC ${onnx_root} ${onnx_generated})
-target_compile_definitions(vmx_onnx PUBLIC ONNX_ML=1 ONNX_NAMESPACE=onnx ONNX_USE_LITE_PROTO=1 __ONNX_NO_DOC_STRINGS)
-target_compile_options(vmx_onnx PRIVATE -w)
-target_link_libraries(vmx_onnx PUBLIC protobuf::libprotobuf-lite)
+add_library(vmx_onnx_library STATIC ${onnx_sources})
+target_include_directories(vmx_onnx_library SYSTEM PUBLIC ${onnx_root} ${onnx_generated})
+target_compile_definitions(vmx_onnx_library PUBLIC ONNX_ML=1 ONNX_NAMESPACE=onnx ONNX_USE_LITE_PROTO=1 __ONNX_NO_DOC_STRINGS)
+target_compile_options(vmx_onnx_library PRIVATE -w)
+target_link_libraries(vmx_onnx_library PUBLIC protobuf::libprotobuf-lite)

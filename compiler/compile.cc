@@ -3,23 +3,21 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <deque>
 #include <set>
 
-#include "compiler/cpu/backend.h"
-#include "compiler/cuda/backend.h"
+#include "compiler/cpu/target.h"
+#include "compiler/cuda/target.h"
 #include "compiler/emit/function_emitter.h"
+#include "compiler/evaluate.h"
 #include "compiler/ir/print.h"
-#include "compiler/ir/verify.h"
+#include "compiler/ir/rewrite.h"
 #include "compiler/onnx/import.h"
 #include "compiler/passes/passes.h"
 #include "format/cuda_abi.h"
 #include "format/file.h"
 
-namespace vmx {
+namespace vmx::compiler {
 namespace {
-
-using namespace compiler;
 
 void checkFunctionNames(std::span<const ModelSource> sources) {
   if (sources.empty()) throw UserError(ErrorKind::InvalidArgument, "no model is given");
@@ -31,25 +29,28 @@ void checkFunctionNames(std::span<const ModelSource> sources) {
   }
 }
 
-/// The part of a compile that is the same for a file and for this process: from the model to bytecode and specs.
+using Targets = std::vector<std::unique_ptr<Target>>;
+
+/// The part of a compile that is the same for a file and for this process: from the model to bytecode and specs. Each
+/// model is imported and optimised once, and then lowered for each target.
 class Compilation {
  public:
   Module module;
 
-  Compilation(std::span<const ModelSource> sources, const CompileOptions& options, const std::vector<Backend>& backends)
-      : options_(options) {
+  Compilation(std::span<const ModelSource> sources, const CompileOptions& options, const Targets& targets)
+      : options_(options), steps_(sources.size() * (1 + targets.size())) {
     if (std::error_code error; !options.dumpIr.empty() && !create_directories(options.dumpIr, error) && error) {
       throw UserError(ErrorKind::Io, "cannot make the folder '{}': {}", options.dumpIr.string(), error.message());
     }
     module.executable.compiler_version = VMX_VERSION;
     checkFunctionNames(sources);
-    const auto functions = static_cast<double>(sources.size() * backends.size());
-    double added = 0;
-    for (const Backend backend : backends) {
-      for (const ModelSource& source : sources) {
-        addFunction(source, backend, &source == &sources.back(),
-                    [&](std::string_view stage, double done) { report(stage, (added + done) / functions / 2); });
-        ++added;
+    std::vector<Function> functions;
+    for (const ModelSource& source : sources) functions.push_back(import(source, &source == &sources.back()));
+    for (const std::unique_ptr<Target>& target : targets) {
+      for (Function& function : functions) {
+        // The last target takes the graph itself, so that the model's weights can go as they are packed.
+        graphs_.push_back(target == targets.back() ? std::move(function.graph) : Rewriter::copy(*function.graph));
+        lower(*graphs_.back(), function.signature, *target);
       }
     }
     report("generating code", 0.5);
@@ -60,40 +61,60 @@ class Compilation {
   }
 
  private:
-  void addFunction(const ModelSource& source, Backend backend, bool isLast,
-                   const std::function<void(std::string_view, double)>& progress) {
-    Graph& graph = graphs_.emplace_back();
-    graph.backend = backend;
-    graph.precision = options_.precision;
-    graph.weights = options_.weights;
-    graph.winograd = options_.winograd;
-    const std::string prefix = backend == Backend::Cuda ? "cuda-" : "";
-    auto dumpGraph = [&](std::string_view stage) {
-      dump(prefix + std::string(stage), [&] { return toString(graph); });
-    };
+  struct Function {
+    std::unique_ptr<Graph> graph;
+    Signature signature;
+  };
 
-    progress("reading the model", 0);
-    const ImportedModel model = importModel(source, options_, graph);
-    for (const Signature::Input& input : model.signature.inputs) {
+  /// The steps make the first half of the work.
+  void reportStep(std::string_view stage, double doneOfStep) const {
+    report(stage, (static_cast<double>(stepsDone_) + doneOfStep) / static_cast<double>(steps_) / 2);
+  }
+
+  PassRunner runnerFor(Graph& graph, const std::string& prefix) {
+    return {graph, [this, prefix](std::string_view pass, const Graph& result) {
+              dump(prefix + std::string(pass), [&] { return toString(result); });
+            }};
+  }
+
+  Function import(const ModelSource& source, bool isLast) {
+    Function function = {std::make_unique<Graph>()};
+    function.graph->evaluate = evaluateStatic;
+    const PassRunner run = runnerFor(*function.graph, "");
+    reportStep("reading the model", 0);
+    run("import", [&](Graph& graph) {
+      ImportedModel model = importModel(source, options_, graph);
+      if (!module.executable.metadata) module.executable.metadata = std::make_unique<fb::MetadataT>(model.metadata);
+      function.signature = std::move(model.signature);
+    });
+    for (const Signature::Input& input : function.signature.inputs) {
       dimNames_.insert(input.dimNames.begin(), input.dimNames.end());
     }
     if (isLast) checkThatAllDimsExist();
-    dumpGraph("import");
-    verify(graph, "import");
 
-    progress("optimising and packing weights", 0.2);
-    optimize(graph, dumpGraph);
+    reportStep("optimising", 0.5);
+    optimize(run);
+    ++stepsDone_;
+    return function;
+  }
 
-    progress("fusing kernels", 0.8);
-    if (!module.executable.metadata) module.executable.metadata = std::make_unique<fb::MetadataT>(model.metadata);
-    emitFunction(graph, model.signature, module);
+  void lower(Graph& graph, const Signature& signature, const Target& target) {
+    const std::string prefix = target.device() == fb::Device::Cuda ? "cuda-" : "";
+    reportStep("selecting kernels and packing weights", 0);
+    target.lower(runnerFor(graph, prefix));
+
+    reportStep("fusing kernels", 0.7);
+    for (const Remark& remark : emitFunction(graph, signature, target, module)) {
+      if (options_.remark) options_.remark(remark);
+    }
     dump(prefix + "kernels", [&] {
       std::string text;
-      for (const Kernel& kernel : module.kernels(backend)) {
+      for (const Kernel& kernel : module.kernels(target)) {
         text += fmt::format("{} {}\n{}", kernel.name, toString(kernel.integers), toString(kernel.spec));
       }
       return text;
     });
+    ++stepsDone_;
   }
 
   void checkThatAllDimsExist() {
@@ -112,52 +133,59 @@ class Compilation {
   }
 
   const CompileOptions& options_;
-  std::deque<Graph> graphs_;
+  size_t steps_;
+  size_t stepsDone_ = 0;
+  std::vector<std::unique_ptr<Graph>> graphs_;
   std::set<std::string> dimNames_;
   int dumps_ = 0;
 };
 
 bool targetsCuda(const CompileOptions& options) { return std::ranges::count(options.targets, kCudaTarget) != 0; }
 
+std::unique_ptr<Target> cpuTargetFor(std::vector<Processor> processors, const CompileOptions& options) {
+  return makeCpuTarget(std::move(processors), {options.weights, options.winograd});
+}
+
 }  // namespace
+}  // namespace vmx::compiler
+
+namespace vmx {
 
 void compileToFile(std::span<const ModelSource> models, const CompileOptions& options,
                    const std::filesystem::path& output) {
+  using namespace compiler;
   std::vector<std::string> levels = options.targets;
   std::erase(levels, kCudaTarget);
-  std::vector<Backend> backends;
-  std::vector<CpuTarget> targets;
-  if (!levels.empty() || !targetsCuda(options)) {
-    backends.push_back(Backend::Cpu);
-    targets = resolveTargets(levels);
-  }
-  if (targetsCuda(options)) backends.push_back(Backend::Cuda);
+  Targets targets;
+  if (!levels.empty() || !targetsCuda(options)) targets.push_back(cpuTargetFor(processorsNamed(levels), options));
+  if (targetsCuda(options)) targets.push_back(makeCudaTarget(options.precision));
 
-  Compilation compilation(models, options, backends);
+  Compilation compilation(models, options, targets);
   Module& module = compilation.module;
-  const std::vector<Kernel> cpuKernels = module.kernels(Backend::Cpu);
-  const std::vector<LinkedImage> images = buildImages(cpuKernels, targets, options.dumpIr);
-  const std::vector<std::string> ptx = cuda::buildPtx(module.kernels(Backend::Cuda), options.dumpIr);
+  std::vector<CodeImage> images;
+  for (const std::unique_ptr<Target>& target : targets) {
+    std::ranges::move(target->build(module.kernels(*target), options.dumpIr), std::back_inserter(images));
+  }
 
   compilation.report("writing", 0.85);
   std::vector<Bytes> imageBytes;
-  for (size_t i = 0; i < images.size(); ++i) {
+  for (const CodeImage& image : images) {
     fb::ImageT& entry = *module.executable.images.emplace_back(std::make_unique<fb::ImageT>());
-    entry.target = targets[i].name;
-    entry.entries = images[i].entries;
-    imageBytes.emplace_back(images[i].bytes);
-  }
-  for (const std::string& text : ptx) {
-    module.executable.images.emplace_back(std::make_unique<fb::ImageT>())->target = kCudaTarget;
-    imageBytes.push_back(std::as_bytes(std::span(text)));
+    entry.target = image.target;
+    entry.entries = image.entries;
+    imageBytes.emplace_back(image.bytes);
   }
   writeExecutable(output, std::move(module.executable), imageBytes, module.weights());
 }
 
 ResidentProgram compileInProcess(const ModelSource& model, const CompileOptions& options) {
-  Compilation compilation({&model, 1}, options, {targetsCuda(options) ? Backend::Cuda : Backend::Cpu});
+  using namespace compiler;
+  Targets targets;
+  targets.push_back(targetsCuda(options) ? makeCudaTarget(options.precision)
+                                         : cpuTargetFor({hostProcessor()}, options));
+  Compilation compilation({&model, 1}, options, targets);
   compilation.module.detachWeights();
-  return compilation.module.load(options.dumpIr);
+  return compilation.module.load(*targets[0], options.dumpIr);
 }
 
 }  // namespace vmx

@@ -11,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-#include "compiler/backend.h"
+#include "compiler/precision.h"
 #include "compiler/remark.h"
 #include "format/vmx_generated.h"
 

@@ -12,7 +12,7 @@ inline constexpr int kBoxFields = 5;
 using Box = std::array<Val, kBoxFields>;
 
 /// The one that the loop variables name.
-inline Box currentBox(ExprEvaluator& e, const SuppressSpec& spec) {
+inline Box currentBox(ExprEvaluator& e, const NmsSpec& spec) {
   Box box = {e(spec.low0), e(spec.high0), e(spec.low1), e(spec.high1)};
   const Val height = box[1] - box[0];
   box[4] = height * (box[3] - box[2]);

@@ -8,8 +8,6 @@
 #include <string>
 #include <vector>
 
-#include "compiler/backend.h"
-
 // A thin, typed way to write LLVM IR. It keeps LLVM's headers, which are slow to compile, out of the schedules.
 namespace llvm {
 class Function;
@@ -21,6 +19,9 @@ class Value;
 namespace vmx::compiler {
 
 class Code;
+
+/// The back end of LLVM that code is written for.
+enum class Backend : uint8_t { Cpu, Cuda };
 
 enum class Kind : uint8_t { Bool, I8, I16, I32, I64, F32, F64, Pointer };
 

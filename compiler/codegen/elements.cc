@@ -58,6 +58,7 @@ Val applyInRegisters(ScalarOp op, std::span<const Val> operands, DType from, DTy
     case ScalarOp::Cast:
     case ScalarOp::RoundToHalf: return castElement(a, from, to);
     case ScalarOp::Bitcast: return decode(bitcast(encode(a, from), memoryKindOf(to)), to);
+    case ScalarOp::Copy: return a;
     case ScalarOp::Neg: return -a;
     case ScalarOp::Abs: return isUnsigned(from) ? a : abs(a);
     case ScalarOp::Not: return ~a;
@@ -79,6 +80,7 @@ Val applyInRegisters(ScalarOp op, std::span<const Val> operands, DType from, DTy
     case ScalarOp::Gelu: return math::gelu(a);
     case ScalarOp::Add: return a + b;
     case ScalarOp::Sub: return a - b;
+    case ScalarOp::SquaredDifference: return (a - b) * (a - b);
     case ScalarOp::Mul: return a * b;
     case ScalarOp::Div: return divide(a, b, from);
     case ScalarOp::Min: return keepNan(select(less(b, a, from), b, a), b, from);

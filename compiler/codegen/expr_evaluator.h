@@ -36,6 +36,10 @@ class ExprEvaluator {
   void storeAt(Val base, Dim offset, Val value);
   /// Computes now what in `expr` depends on none of the `changing` loop variables, nor on the Result.
   void hoist(Expr expr, IndexSet changing);
+  /// A Reduce over only the steps from `begin` to `end` of its first axis. If that is its only axis, both are multiples
+  /// of kReductionAlignment or the axis's extent.
+  Val partOfReduction(Expr expr, Val begin, Val end);
+  static constexpr int64_t kReductionAlignment = 64;
   /// Makes `value` stand for `expr` in the rest of the current block.
   void define(Expr expr, Val value) { frames_.back().known[expr] = value; }
 
@@ -131,7 +135,6 @@ class ExprEvaluator {
 
   Val computeExpr(Expr expr);
   Val computeGuard(Expr expr);
-  Val computeReduce(Expr expr);
 
   Code& code_;
   ShapeScope& scope_;

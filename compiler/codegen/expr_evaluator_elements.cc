@@ -22,7 +22,7 @@ Val ExprEvaluator::computeExpr(Expr expr) {
     case ExprKind::Load: return decode(computeLoad(expr), expr->dtype);
     case ExprKind::Guard: return computeGuard(expr);
     case ExprKind::Assert: return computeAssert(expr);
-    case ExprKind::Reduce: return computeReduce(expr);
+    case ExprKind::Reduce: return partOfReduction(expr, 0, (*this)(expr->dims[0]));
     case ExprKind::Result: return variable(position::kResult);
     case ExprKind::Apply: {
       std::vector<Val> operands;
@@ -83,7 +83,7 @@ void ExprEvaluator::storeShown(Expr assertion, Val failing, Val faultValues) {
   });
 }
 
-Val ExprEvaluator::computeReduce(Expr expr) {
+Val ExprEvaluator::partOfReduction(Expr expr, Val partBegin, Val partEnd) {
   Expr body = expr->operands[0];
   const Shape& extents = expr->dims;
   const int last = static_cast<int>(extents.size()) - 1;
@@ -112,13 +112,14 @@ Val ExprEvaluator::computeReduce(Expr expr) {
       }
       return total.get();
     };
-    const Val end = (*this)(extents[axis]);
+    const Val begin = axis == 0 ? partBegin : 0;
+    const Val end = axis == 0 ? partEnd : (*this)(extents[axis]);
     const int64_t block = kTermsInBlock * (takesLanes ? count : 1);
     if (expr->op != ScalarOp::Add || !isFloat(expr->dtype) || provablyAtMost(extents[axis], block)) {
-      return totalBetween(0, end);
+      return totalBetween(begin, end);
     }
     const LongSum sum(neutral);
-    code_.loop(0, end, block, [&](Val first) { sum.add(totalBetween(first, min(first + block, end))); });
+    code_.loop(begin, end, block, [&](Val first) { sum.add(totalBetween(first, min(first + block, end))); });
     return sum.get();
   };
   const Val total = totalFrom(0);

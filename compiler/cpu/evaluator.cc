@@ -2,9 +2,9 @@
 
 namespace vmx::compiler {
 
-Evaluator::Evaluator(Code& code, const CpuTarget& target, const Kernel& kernel, std::span<const Val> parameters)
-    : ExprEvaluator(code, *kernel.scope, target.lanes),
-      target_(target),
+Evaluator::Evaluator(Code& code, const Processor& processor, const Kernel& kernel, std::span<const Val> parameters)
+    : ExprEvaluator(code, *kernel.scope, processor.lanes),
+      processor_(processor),
       kernelName_(kernel.name),
       lastBuffer_(static_cast<int>(kernel.bufferCount) - 1),
       begin_(parameters[1]),

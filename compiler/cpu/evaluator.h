@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/codegen/expr_evaluator.h"
-#include "compiler/cpu/target.h"
+#include "compiler/cpu/isa/processor.h"
 
 namespace vmx::compiler {
 
@@ -9,9 +9,9 @@ namespace vmx::compiler {
 class Evaluator : public ExprEvaluator {
  public:
   /// `parameters` are those of a KernelFunction.
-  Evaluator(Code& code, const CpuTarget& target, const Kernel& kernel, std::span<const Val> parameters);
+  Evaluator(Code& code, const Processor& processor, const Kernel& kernel, std::span<const Val> parameters);
 
-  const CpuTarget& target() const { return target_; }
+  const Processor& processor() const { return processor_; }
 
   const std::string& kernelName() const { return kernelName_; }
   /// See LaunchPlan::commonBytes.
@@ -25,7 +25,7 @@ class Evaluator : public ExprEvaluator {
  private:
   Val computeAssert(Expr expr) override;
 
-  const CpuTarget& target_;
+  const Processor& processor_;
   std::string kernelName_;
   int lastBuffer_;
   Val begin_;

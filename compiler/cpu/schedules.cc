@@ -16,10 +16,10 @@ std::vector<Stage> cpuStagesOf(const KernelSpec& spec, const StageContext& conte
       spec);
 }
 
-llvm::Function* emitKernel(Code& code, const CpuTarget& target, const Kernel& kernel) {
+llvm::Function* emitKernel(Code& code, const Processor& processor, const Kernel& kernel) {
   static constexpr std::array kParameters = {Kind::Pointer, Kind::I64, Kind::I64, Kind::Pointer, Kind::Pointer};
   return code.define(kernel.name, kParameters, true, [&](std::span<const Val> parameters) {
-    Evaluator e(code, target, kernel, parameters);
+    Evaluator e(code, processor, kernel, parameters);
     std::get<CpuCode>(kernel.stage.code).emit(e);
   });
 }

@@ -1,20 +1,44 @@
 #pragma once
 
+#include <tuple>
+
 #include "compiler/codegen/code.h"
 
 namespace vmx::compiler {
 
-/// Calls a function that all kernels of a module share. The first call with a name defines it by `body`, so the name
-/// must tell all that `body` takes from outside its parameters. Plain numbers are passed as int64.
-inline void callShared(Code& code, const std::string& name, const std::vector<Val>& arguments,
-                       const std::function<void(std::span<const Val>)>& body) {
+/// Calls a function that all kernels of a module share. The first call with a name defines it by `body`, which gets the
+/// arguments back with the function's parameters in the place of their values. So the name must tell all else that
+/// `body` depends on.
+///
+/// An argument is a Val, or a struct whose `values()` points to its Vals. Plain numbers are passed as int64, and a Val
+/// that does not exist is left out.
+template <typename... Arguments>
+void callShared(Code& code, const std::string& name, std::tuple<Arguments...> arguments, const auto& body) {
+  std::vector<Val*> places;
+  auto list = [&]<typename Argument>(Argument& argument) {
+    if constexpr (std::same_as<Argument, Val>) {
+      places.push_back(&argument);
+    } else {
+      for (Val* place : argument.values()) places.push_back(place);
+    }
+  };
+  std::apply([&](auto&... argument) { (list(argument), ...); }, arguments);
+  std::erase_if(places, [](const Val* place) { return !place->exists(); });
+
+  std::vector<Val> given;
+  std::vector<Kind> kinds;
+  for (const Val* place : places) {
+    given.push_back(*place);
+    kinds.push_back(place->isLiteral() ? Kind::I64 : place->kind());
+  }
   llvm::Function* function = code.find(name);
   if (function == nullptr) {
-    std::vector<Kind> kinds;
-    for (const Val argument : arguments) kinds.push_back(argument.isLiteral() ? Kind::I64 : argument.kind());
-    function = code.define(name, kinds, false, body);
+    function = code.define(name, kinds, false, [&](std::span<const Val> parameters) {
+      for (size_t k = 0; k < places.size(); ++k) *places[k] = parameters[k];
+      std::apply(body, arguments);
+    });
   }
-  code.call(function, arguments);
+  code.call(function, given);
 }
 
 }  // namespace vmx::compiler

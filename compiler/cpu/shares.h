@@ -6,6 +6,9 @@ namespace vmx::compiler {
 
 inline Val advanceFloats(Val pointer, Val count) { return advance(pointer, count, Kind::F32); }
 
+/// For numbers that are not negative.
+inline Val ceilDiv(Val a, Val b) { return divideUnsigned(a + b - 1, b); }
+
 struct Share {
   Val first;
   Val count;

@@ -1,41 +1,103 @@
 #include "compiler/cpu/target.h"
 
-#include <set>
-
-#include "format/error.h"
-#include "vm/cpu/host.h"
+#include "compiler/cpu/conv/pipelines.h"
+#include "compiler/cpu/conv/stages.h"
+#include "compiler/cpu/link/images.h"
+#include "compiler/cpu/loops/nest_forms.h"
+#include "compiler/cpu/matmul/panels.h"
+#include "compiler/cpu/passes/passes.h"
+#include "compiler/cpu/schedules.h"
 
 namespace vmx::compiler {
 namespace {
 
-CpuTarget targetOfLevel(int level) {
-  if (level < 2) throw UserError(ErrorKind::Unsupported, "this CPU is older than x86-64-v2, the oldest target");
-  return {fmt::format("x86-64-v{}", level), 1 << level, level == 4 ? 24 : 12};
-}
+class CpuTarget : public Target {
+ public:
+  CpuTarget(std::vector<Processor> processors, const CpuOptions& options)
+      : processors_(std::move(processors)), isa_(*processors_.front().isa), options_(options) {}
+
+  fb::Device device() const override { return fb::Device::Cpu; }
+  bool hasOwnMemory() const override { return false; }
+
+  void lower(const PassRunner& run) const override {
+    run("select-kernels", [&](Graph& graph) { selectKernels(graph); });
+    layOutAndFold(run);
+    run("share-tables", shareTables);
+    run("narrow-weights", [&](Graph& graph) { narrowWeights(graph, options_.weights); });
+  }
+
+  void selectKernels(Graph& graph) const override {
+    compiler::selectKernels(graph, [&](Selection& selection) { return selectCpuKernel(selection, isa_, options_); });
+  }
+
+  bool canExtendPipeline(std::span<const Launch> pipeline, const Launch& next) const override {
+    // It has one window, since the threads would each compute the rows that several reach beyond their share.
+    const bool endsInWindow = std::holds_alternative<NestSpec>(pipeline.back().spec);
+    return (pipeline.size() == 1 || endsInWindow) && canBePiped(pipeline.back(), next);
+  }
+
+  std::vector<int> replaceableBuffers(const KernelSpec& spec) const override { return buffersReadInPlace(spec); }
+
+  std::vector<Stage> plan(const KernelSpec& spec, const PlanContext& context) const override {
+    return cpuStagesOf(spec, {context, isa_, options_.winograd});
+  }
+
+  KernelChoice describe(const KernelSpec& spec, const PlanContext& context) const override {
+    if (const auto* matmul = std::get_if<MatMulSpec>(&spec)) return describeMatMul(*matmul);
+    if (const auto* conv = std::get_if<ConvSpec>(&spec)) return describeConv(*conv, {context, isa_, options_.winograd});
+    const auto* nest = std::get_if<NestSpec>(&spec);
+    if (nest == nullptr) return {std::string(familyOf(spec))};
+    if (asWindowNest(*nest)) return {"window"};
+    return {"nest",
+            {"the window kernel needs float32 with the channels innermost, and one input channel for each feature"},
+            true};
+  }
+
+  std::vector<CodeImage> build(const std::vector<Kernel>& kernels,
+                               const std::filesystem::path& dumpFolder) const override {
+    std::vector<CodeImage> images;
+    for (LinkedImage& image : buildImages(kernels, processors_, dumpFolder)) {
+      images.push_back({processors_[images.size()].name, std::move(image.bytes), std::move(image.entries)});
+    }
+    return images;
+  }
+
+  std::shared_ptr<const void> load(const std::vector<Kernel>& kernels, const std::filesystem::path& dumpFolder,
+                                   ResidentProgram& program) const override {
+    LoadedKernels loaded = buildInProcess(kernels, processors_.back(), dumpFolder);
+    program.kernels = std::move(loaded.functions);
+    return loaded.owner;
+  }
+
+ private:
+  KernelChoice describeMatMul(const MatMulSpec& matmul) const {
+    const Panels& panels = matmul.panels;
+    if (panels.roundsLeft) return {fmt::format("matmul of {}-bit blocks by bytes", panels.bits)};
+    if (panels.block != 0) {
+      return {
+          fmt::format("matmul of {}-bit blocks by f32", panels.bits),
+          {"the model does not let its activations be rounded to bytes, as MatMulNBits with accuracy_level 4 does"}};
+    }
+    return {fmt::format("matmul {}", isa_.baselineFor(operandTypesOf(matmul)).name)};
+  }
+
+  KernelChoice describeConv(const ConvSpec& conv, const StageContext& context) const {
+    const std::string direct = fmt::format("conv {}", isa_.baselineFor(operandTypesFor(conv.operandType)).name);
+    const std::string obstacle = obstacleToWinograd(conv, context);
+    if (obstacle.empty()) return {"winograd or " + direct + ", by the sizes"};
+    if (elementCount(conv.taps) == 1 || conv.operandType == DType::U8) return {direct};  // there is none faster
+    return {direct, {"Winograd's algorithm needs " + obstacle}};
+  }
+
+  std::vector<Processor> processors_;
+  const Isa& isa_;
+  CpuOptions options_;
+};
 
 }  // namespace
 
-CpuTarget hostTarget() { return targetOfLevel(hostCpuLevel()); }
-
-std::vector<CpuTarget> resolveTargets(const std::vector<std::string>& names) {
-  std::set<int> levels;
-  for (const std::string& name : names) {
-    if (name == "portable") {
-      levels.insert({2, 3, 4});
-    } else if (name == "native") {
-      levels.insert(hostCpuLevel());
-    } else if (cpuLevelOf(name) != 0) {
-      levels.insert(cpuLevelOf(name));
-    } else {
-      throw UserError(
-          ErrorKind::InvalidArgument,
-          "there is no target '{}'; choose among portable, native, x86-64-v2, x86-64-v3, x86-64-v4 and cuda", name);
-    }
-  }
-  if (levels.empty()) throw UserError(ErrorKind::InvalidArgument, "no target is given");
-  std::vector<CpuTarget> targets;
-  for (const int level : levels) targets.push_back(targetOfLevel(level));
-  return targets;
+std::unique_ptr<Target> makeCpuTarget(std::vector<Processor> processors, const CpuOptions& options) {
+  return std::make_unique<CpuTarget>(std::move(processors), options);
 }
 
 }  // namespace vmx::compiler

@@ -26,23 +26,23 @@ std::optional<OperandTile::Vector> vectorAlong(const OperandTile& tile, int posi
 
 }  // namespace
 
-OperandTile OperandTile::ofLeft(const Product& product, int rows, ShapeScope& scope) {
-  OperandTile tile = {product.left, product.rowPosition(), product.rows, rows};
-  tile.vector = vectorAlong(tile, product.depthPosition(), product.depth, scope);
+OperandTile OperandTile::ofLeft(const MatMul& matmul, int rows, ShapeScope& scope) {
+  OperandTile tile = {matmul.left, matmul.rowPosition(), matmul.rows, rows};
+  tile.vector = vectorAlong(tile, matmul.depthPosition(), matmul.depth, scope);
   return tile;
 }
 
-OperandTile OperandTile::ofRight(const Product& product, int columns, ShapeScope& scope) {
-  OperandTile tile = {product.right, product.columnPosition(), {product.columns}, columns};
+OperandTile OperandTile::ofRight(const MatMul& matmul, int columns, ShapeScope& scope) {
+  OperandTile tile = {matmul.right, matmul.columnPosition(), {matmul.columns}, columns};
   tile.isAlongDepth =
-      contiguousLoads(tile.element, product.depthPosition()) > contiguousLoads(tile.element, tile.position);
-  tile.vector = tile.isAlongDepth ? vectorAlong(tile, product.depthPosition(), product.depth, scope)
-                                  : vectorAlong(tile, tile.position, product.columns, scope);
+      contiguousLoads(tile.element, matmul.depthPosition()) > contiguousLoads(tile.element, tile.position);
+  tile.vector = tile.isAlongDepth ? vectorAlong(tile, matmul.depthPosition(), matmul.depth, scope)
+                                  : vectorAlong(tile, tile.position, matmul.columns, scope);
   return tile;
 }
 
-TileFiller::TileFiller(Evaluator& e, const Product& product, const OperandTile& tile, Val first)
-    : e_(e), product_(product), tile_(tile) {
+TileFiller::TileFiller(Evaluator& e, const MatMul& matmul, const OperandTile& tile, Val first)
+    : e_(e), matmul_(matmul), tile_(tile) {
   const int inLine = tile.lineBytes() / kVectorBytes;
   VMX_ASSERT(tile.lines() * inLine % e.threads() == 0);
   for (int before = 0; before < tile.lines() * inLine; before += e.threads()) {
@@ -68,23 +68,23 @@ void TileFiller::fill(Val memory, Val firstStep) const {
                            tile_.lanes())) {
       return byElements();
     }
-    e_.requireMultiple(tile_.isAlongDepth ? product_.depth : product_.columns, tile_.lanes());
+    e_.requireMultiple(tile_.isAlongDepth ? matmul_.depth : matmul_.columns, tile_.lanes());
     for (const Slot& slot : slots_) copy(vector, slot, advance(memory, slot.byte, Kind::I8), firstStep + slot.step);
   };
   e_.ifAligned(byVectors, byElements);
 }
 
 void TileFiller::copy(const OperandTile::Vector& vector, const Slot& slot, Val to, Val step) const {
-  const Val hasStep = step < e_(product_.depth);
+  const Val hasStep = step < e_(matmul_.depth);
   step = select(hasStep, step, 0);
-  const Val along = tile_.isAlongDepth ? step : select(slot.point[0] < e_(product_.columns), slot.point[0], 0);
+  const Val along = tile_.isAlongDepth ? step : select(slot.point[0] < e_(matmul_.columns), slot.point[0], 0);
   auto start = [&] {
     const Val isInside = hasStep & e_.condition(vector.inside);
     const Val offset = select(isInside, e_(vector.offset), 0);
     startCopy(to, advance(e_.buffer(vector.buffer), offset, memoryKindOf(tile_.element->dtype)), isInside);
   };
   e_.at(tile_.position, slot.point, [&] {
-    e_.at(product_.depthPosition(), step,
+    e_.at(matmul_.depthPosition(), step,
           [&] { e_.at(position::kTemporary, divideUnsigned(along, tile_.lanes()), start); });
   });
 }
@@ -93,11 +93,11 @@ void TileFiller::compute(const Slot& slot, Val to, Val step) const {
   std::vector<Val> elements;
   for (int lane = 0; lane < tile_.lanes(); ++lane) {
     const Val ownStep = tile_.isAlongDepth ? step + lane : step;
-    const Val hasStep = ownStep < e_(product_.depth);
+    const Val hasStep = ownStep < e_(matmul_.depth);
     const std::vector<Val> point =
-        tile_.isAlongDepth ? slot.point : std::vector{min(slot.point[0] + lane, e_(product_.columns) - 1)};
+        tile_.isAlongDepth ? slot.point : std::vector{min(slot.point[0] + lane, e_(matmul_.columns) - 1)};
     e_.at(tile_.position, point, [&] {
-      e_.at(product_.depthPosition(), select(hasStep, ownStep, 0),
+      e_.at(matmul_.depthPosition(), select(hasStep, ownStep, 0),
             [&] { elements.push_back(select(hasStep, encode(e_(tile_.element), tile_.element->dtype), 0)); });
     });
   }

@@ -1,14 +1,14 @@
 #pragma once
 
 #include "compiler/cuda/evaluator.h"
-#include "compiler/cuda/product.h"
+#include "compiler/cuda/matmul.h"
 
 namespace vmx::compiler::cuda {
 
 /// How much of the depth a tile holds.
 inline constexpr int kStepBytes = 64;
 
-/// How a tile of one operand of a product gets into shared memory, and how it lies there.
+/// How a tile of one operand of a matmul gets into shared memory, and how it lies there.
 struct OperandTile {
   /// 16 bytes that lie together in a buffer, or else are 0. The loop variable at position::kTemporary counts such
   /// vectors along the tile's lines.
@@ -18,8 +18,8 @@ struct OperandTile {
     Dim inside;
   };
 
-  static OperandTile ofLeft(const Product& product, int rows, ShapeScope& scope);
-  static OperandTile ofRight(const Product& product, int columns, ShapeScope& scope);
+  static OperandTile ofLeft(const MatMul& matmul, int rows, ShapeScope& scope);
+  static OperandTile ofRight(const MatMul& matmul, int columns, ShapeScope& scope);
 
   int elementBytes() const { return bytesOf(element->dtype); }
   int lanes() const { return kVectorBytes / elementBytes(); }
@@ -44,7 +44,7 @@ struct OperandTile {
 /// depth they hold 0.
 class TileFiller {
  public:
-  TileFiller(Evaluator& e, const Product& product, const OperandTile& tile, Val first);
+  TileFiller(Evaluator& e, const MatMul& matmul, const OperandTile& tile, Val first);
   /// Some of the copies may be asynchronous.
   void fill(Val memory, Val firstStep) const;
 
@@ -60,7 +60,7 @@ class TileFiller {
   void compute(const Slot& slot, Val to, Val step) const;
 
   Evaluator& e_;
-  const Product& product_;
+  const MatMul& matmul_;
   const OperandTile& tile_;
   std::vector<Slot> slots_;
 };

@@ -1,6 +1,5 @@
 #include "compiler/cuda/schedules.h"
 
-#include "compiler/cuda/backend.h"
 #include "compiler/ir/ops.h"
 
 namespace vmx::compiler::cuda {

@@ -4,11 +4,18 @@
 
 #include "compiler/cuda/evaluator.h"
 #include "compiler/kernel/stage.h"
+#include "compiler/precision.h"
 
 namespace vmx::compiler::cuda {
 
 /// Plans aim to fill this many multiprocessors, those of an H100, on any card: so results do not depend on the card.
 inline constexpr int64_t kProcessors = 132;
+
+struct StageContext : PlanContext {
+  Precision precision = Precision::Tf32;
+};
+
+std::vector<Stage> stagesOf(const KernelSpec& spec, const StageContext& context);
 
 Stage onlyIf(Dim condition, Stage stage);
 std::vector<Stage> eitherOf(Dim condition, std::vector<Stage> then, const std::vector<Stage>& otherwise);
@@ -17,12 +24,12 @@ Stage threadStage(std::string name, const Shape& points, LaunchPlan plan, std::f
 
 std::vector<Stage> planStages(const NestSpec& nest, const StageContext& context);
 std::vector<Stage> planStages(const ScanSpec& scan, const StageContext& context);
-std::vector<Stage> planStages(const MatMulSpec& product, const StageContext& context);
+std::vector<Stage> planStages(const MatMulSpec& matmul, const StageContext& context);
 std::vector<Stage> planStages(const ConvSpec& conv, const StageContext& context);
 std::vector<Stage> planStages(const AttentionSpec& attention, const StageContext& context);
 std::vector<Stage> planStages(const ScatterSpec& scatter, const StageContext& context);
 std::vector<Stage> planStages(const SortSpec& sort, const StageContext& context);
 std::vector<Stage> planStages(const CompactSpec& compact, const StageContext& context);
-std::vector<Stage> planStages(const SuppressSpec& suppress, const StageContext& context);
+std::vector<Stage> planStages(const NmsSpec& nms, const StageContext& context);
 
 }  // namespace vmx::compiler::cuda

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "compiler/cuda/intrinsics.h"
+#include "compiler/precision.h"
 
 // A warp multiplies 16 rows by 8 columns, to a depth of 32 bytes. With g = lane / 4 and t = lane % 4, a thread holds
 // 32-bit words t and t + 4 of the rows g and g + 8 and of the column g, and the sums of those rows in the columns

@@ -16,9 +16,10 @@ using Integer = Assembler::Integer;
 
 class FunctionEmitter {
  public:
-  FunctionEmitter(Graph& graph, Module& module) : graph_(graph), module_(module), fusion_(graph) {}
+  FunctionEmitter(Graph& graph, const Target& target, Module& module)
+      : graph_(graph), target_(target), module_(module), fusion_(graph) {}
 
-  void emit(const Signature& signature, fb::FunctionT& function) {
+  std::vector<Remark> emit(const Signature& signature, fb::FunctionT& function) {
     emitEntry(signature, graph_.scope(), assembler_, sizes_, module_);
     const Users users(graph_);
     for (const auto& op : graph_.body().ops) {
@@ -30,6 +31,7 @@ class FunctionEmitter {
     emitRegion(graph_.body());
     assembler_.emit(Opcode::Return);
     assembler_.finish(function);
+    return launches_.remarks();
   }
 
  private:
@@ -55,7 +57,7 @@ class FunctionEmitter {
 
   /// In a loop's body, `carriedTo` has the regions of the VM that take the state for the next turn.
   RegionPlan emitRegion(const Region& region, const std::vector<uint32_t>& carriedTo = {}) {
-    RegionPlan plan = planRegion(region, carriedTo.size(), fusion_, module_.pool);
+    RegionPlan plan = planRegion(region, carriedTo.size(), fusion_, target_, module_.pool);
     auto nextArena = [&](Value value) {
       return std::ranges::find_if(plan.arenas, [&](const Arena& arena) { return arena.values.front() == value; });
     };
@@ -277,22 +279,25 @@ class FunctionEmitter {
   }
 
   Graph& graph_;
+  const Target& target_;
   Module& module_;
   Fusion fusion_;
   Assembler assembler_;
   SizeEmitter sizes_{assembler_};
-  LaunchEmitter launches_{graph_, module_, assembler_, sizes_};
+  LaunchEmitter launches_{graph_, target_, module_, assembler_, sizes_};
   std::unordered_map<Value, Buffer> buffers_;
 };
 
 }  // namespace
 
-void emitFunction(Graph& graph, const Signature& signature, Module& module) {
+std::vector<Remark> emitFunction(Graph& graph, const Signature& signature, const Target& target, Module& module) {
   auto function = std::make_unique<fb::FunctionT>();
   describeFunction(signature, graph, *function);
-  function->device = graph.backend == Backend::Cuda ? fb::Device::Cuda : fb::Device::Cpu;
-  FunctionEmitter(graph, module).emit(signature, *function);
+  function->device = target.device();
+  std::vector<Remark> remarks = FunctionEmitter(graph, target, module).emit(signature, *function);
+  for (Remark& remark : remarks) remark.function = signature.name;
   module.executable.functions.push_back(std::move(function));
+  return remarks;
 }
 
 }  // namespace vmx::compiler

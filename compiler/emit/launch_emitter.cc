@@ -1,26 +1,23 @@
 #include "compiler/emit/launch_emitter.h"
 
-#include "compiler/cpu/schedules.h"
-#include "compiler/cuda/backend.h"
-
 namespace vmx::compiler {
 
-LaunchEmitter::LaunchEmitter(Graph& graph, Module& module, Assembler& assembler, SizeEmitter& sizes)
+LaunchEmitter::LaunchEmitter(Graph& graph, const Target& target, Module& module, Assembler& assembler,
+                             SizeEmitter& sizes)
     : graph_(graph),
+      target_(target),
       module_(module),
       assembler_(assembler),
       sizes_(sizes),
-      context_{graph.scope(), module.pool, graph.precision, graph.winograd} {
-  constexpr size_t kMostCachedBytes = 4 << 20;
-  size_t bytes = 0;
-  forEachOp(graph.body(),
-            [&](const Op& op) { bytes += op.is<op::Constant>() ? op.as<op::Constant>()->data.bytes.size() : 0; });
-  context_.streamsWeights = bytes > kMostCachedBytes;
+      context_{graph.scope(), module.pool} {
+  forEachOp(graph.body(), [&](const Op& op) {
+    if (const auto* constant = op.as<op::Constant>()) context_.weightBytes += constant->data.bytes.size();
+  });
 }
 
 void LaunchEmitter::emit(const Launch& launch, const Buffers& buffers) {
-  const bool isCuda = graph_.backend == Backend::Cuda;
-  emitStages(launch, isCuda ? cuda::stagesOf(launch.spec, context_) : cpuStagesOf(launch.spec, context_), buffers);
+  std::ranges::move(remarksOn(launch, target_, context_), std::back_inserter(remarks_));
+  emitStages(launch, target_.plan(launch.spec, context_), buffers);
 }
 
 void LaunchEmitter::emitStages(const Launch& launch, const std::vector<Stage>& stages, const Buffers& buffers) {
@@ -39,11 +36,11 @@ void LaunchEmitter::emitStages(const Launch& launch, const std::vector<Stage>& s
     if (std::holds_alternative<GemmCall>(stage.code)) {
       emitGemm(site, stage, buffers);
     } else {
-      const Dim scratch = std::holds_alternative<CpuCode>(stage.code) ? plan.scratchBytes : sharedScratch;
+      const Dim scratch = target_.hasOwnMemory() ? sharedScratch : plan.scratchBytes;
       const Buffers& all = plan.commonBytes == 0 ? buffers : withCommon;
-      assembler_.emit(Opcode::Launch,
-                      {module_.addKernel(launch, stage, graph_.scope()), site, sizes_(plan.items), sizes_(scratch),
-                       sizes_(plan.flops), sizes_(plan.bytes), all, sizes_(integersOf(launch.spec, stage))});
+      assembler_.emit(Opcode::Launch, {module_.addKernel(target_, launch, stage, graph_.scope()), site,
+                                       sizes_(plan.items), sizes_(scratch), sizes_(plan.flops), sizes_(plan.bytes), all,
+                                       sizes_(integersOf(launch.spec, stage))});
     }
   }
 }
@@ -85,7 +82,7 @@ void LaunchEmitter::emitExternal(const Op& op, const Buffers& buffers) {
 
 void LaunchEmitter::onHost(const Launch& site, const Buffers& buffers, const std::function<bool(size_t)>& isResult,
                            const std::function<void(const Buffers&)>& work) {
-  if (graph_.backend == Backend::Cpu) return work(buffers);
+  if (!target_.hasOwnMemory()) return work(buffers);
   auto bytes = [&](size_t k) { return sizes_(site.buffers[k].count() * bytesOf(site.buffers[k].dtype())); };
   Buffers host;
   for (size_t k = 0; k < buffers.size(); ++k) {

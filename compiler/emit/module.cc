@@ -2,41 +2,37 @@
 
 #include <algorithm>
 
-#include "compiler/cpu/backend.h"
-#include "compiler/cuda/backend.h"
-
 namespace vmx::compiler {
 
-uint32_t Module::addKernel(const Launch& launch, const Stage& stage, ShapeScope& scope) {
+uint32_t Module::addKernel(const Target& target, const Launch& launch, const Stage& stage, ShapeScope& scope) {
   const size_t buffers = launch.buffers.size() + (stage.plan.commonBytes != 0 ? 1 : 0);
-  const auto known = std::ranges::find_if(kernels_, [&](const Kernel& kernel) {
-    return kernel.scope == &scope && kernel.stage.name == stage.name && kernel.bufferCount == buffers &&
-           sameSpec(kernel.spec, launch.spec);
-  });
-  const auto number = static_cast<uint32_t>(known - kernels_.begin());
-  if (known != kernels_.end()) return number;
-
-  const std::string name =
-      fmt::format("{}{}{}_{}", familyOf(launch.spec), stage.name.empty() ? "" : "_", stage.name, number);
-  fb::KernelT& entry = *executable.kernels.emplace_back(std::make_unique<fb::KernelT>());
-  if (const auto* code = std::get_if<CudaCode>(&stage.code)) {
-    entry.device = fb::Device::Cuda;
-    entry.threads = code->threads;
-    entry.shared_bytes = code->sharedBytes;
-    entry.module_ = std::ranges::count(kernels_, Backend::Cuda, &Kernel::backend) / cuda::kKernelsPerModule;
+  size_t ofTarget = 0;
+  for (uint32_t number = 0; number < kernels_.size(); ++number) {
+    if (executable.kernels[number]->device != target.device()) continue;
+    ++ofTarget;
+    const Kernel& kernel = kernels_[number];
+    if (kernel.scope == &scope && kernel.stage.name == stage.name && kernel.bufferCount == buffers &&
+        sameSpec(kernel.spec, launch.spec)) {
+      return number;
+    }
   }
+
+  const auto number = static_cast<uint32_t>(kernels_.size());
+  fb::KernelT& entry = *executable.kernels.emplace_back(std::make_unique<fb::KernelT>());
+  entry.name = fmt::format("{}{}{}_{}", familyOf(launch.spec), stage.name.empty() ? "" : "_", stage.name, number);
   const Kernel& kernel =
-      kernels_.emplace_back(Kernel{name, launch.spec, stage, &scope, buffers, integersOf(launch.spec, stage)});
-  entry.name = name;
+      kernels_.emplace_back(Kernel{entry.name, launch.spec, stage, &scope, buffers, integersOf(launch.spec, stage)});
+  entry.device = target.device();
   entry.buffer_count = kernel.bufferCount;
   entry.integer_count = kernel.integers.size();
+  target.describeKernel(stage, ofTarget, entry);
   return number;
 }
 
-std::vector<Kernel> Module::kernels(Backend backend) const {
+std::vector<Kernel> Module::kernels(const Target& target) const {
   std::vector<Kernel> chosen;
-  for (const Kernel& kernel : kernels_) {
-    if (kernel.backend() == backend) chosen.push_back(kernel);
+  for (size_t number = 0; number < kernels_.size(); ++number) {
+    if (executable.kernels[number]->device == target.device()) chosen.push_back(kernels_[number]);
   }
   return chosen;
 }
@@ -89,12 +85,11 @@ void Module::detachWeights() {
   for (Blob& weight : weights_) weight = weight.detached();
 }
 
-ResidentProgram Module::load(const std::filesystem::path& dumpFolder) const {
-  LoadedKernels loaded = buildInProcess(kernels(Backend::Cpu), dumpFolder);
-  ResidentProgram program = {.program = serializeProgram(executable, weights()), .kernels = loaded.functions};
+ResidentProgram Module::load(const Target& target, const std::filesystem::path& dumpFolder) const {
+  ResidentProgram program = {.program = serializeProgram(executable, weights())};
   for (const Blob& weight : weights_) program.weights.push_back(weight.bytes.data());
-  program.owner = std::make_shared<std::pair<LoadedKernels, std::vector<Blob>>>(std::move(loaded), weights_);
-  program.ptx = cuda::buildPtx(kernels(Backend::Cuda), dumpFolder);
+  program.owner = std::make_shared<std::pair<std::shared_ptr<const void>, std::vector<Blob>>>(
+      target.load(kernels_, dumpFolder, program), weights_);
   return program;
 }
 

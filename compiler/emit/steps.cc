@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "compiler/cpu/pipelines.h"
+#include "compiler/kernel/pipeline.h"
 
 namespace vmx::compiler {
 namespace {
@@ -16,8 +16,8 @@ bool isComputed(const Op& op, const Fusion& fusion) {
 
 class RegionPlanner {
  public:
-  RegionPlanner(const Region& region, const Fusion& fusion, ExprPool& pool)
-      : region_(region), fusion_(fusion), pool_(pool) {}
+  RegionPlanner(const Region& region, const Fusion& fusion, const Target& target, ExprPool& pool)
+      : region_(region), fusion_(fusion), target_(target), pool_(pool) {}
 
   RegionPlan run(size_t carried) {
     size_t binders = 0;
@@ -136,26 +136,20 @@ class RegionPlanner {
     return needed;
   }
 
-  /// Makes one step of each window and the convolutions next to it, where those can be a pipeline.
+  /// Makes one step of those that the target can run as a pipeline.
   void pipeSteps() {
     const std::unordered_set<Value> needed = valuesNeededWhole();
     std::vector<Step> steps = std::exchange(plan_.steps, {});
-    auto feedsNext = [&](size_t i) {
+    auto feedsOnlyNext = [&](size_t i) {
       return i + 1 < steps.size() && steps[i].launches.size() == 1 && steps[i + 1].launches.size() == 1 &&
-             steps[i].op->graph->backend == Backend::Cpu &&
-             steps[i].born == std::vector{steps[i].launches[0].buffers[0]} && !needed.contains(steps[i].born[0]) &&
-             canBePiped(steps[i].launches[0], steps[i + 1].launches[0]);
+             steps[i].born == std::vector{steps[i].launches[0].buffers[0]} && !needed.contains(steps[i].born[0]);
     };
     for (size_t i = 0; i < steps.size(); ++i) {
-      std::vector<Launch> parts;
-      // It has one window, since the threads would each compute the rows that several reach beyond their share.
-      while (feedsNext(i) && (parts.empty() || std::holds_alternative<NestSpec>(steps[i].launches[0].spec))) {
-        parts.push_back(steps[i++].launches[0]);
+      std::vector<Launch> parts = steps[i].launches;
+      while (feedsOnlyNext(i) && target_.canExtendPipeline(parts, steps[i + 1].launches[0])) {
+        parts.push_back(steps[++i].launches[0]);
       }
-      if (!parts.empty()) {
-        parts.push_back(steps[i].launches[0]);
-        steps[i].launches[0] = pipelineOf(parts);
-      }
+      if (parts.size() > steps[i].launches.size()) steps[i].launches[0] = pipelineOf(parts);
       plan_.steps.push_back(std::move(steps[i]));
     }
   }
@@ -212,19 +206,19 @@ class RegionPlanner {
   }
 
   /// A sum with a residual may overwrite that one, whose lines are then in the cache already.
-  static std::vector<Value> replaceableBy(Value value, const Step& step) {
+  std::vector<Value> replaceableBy(Value value, const Step& step) const {
     std::vector<Value> operands;
-    if (step.launches.size() != 1 || step.launches[0].buffers[0] != value || value.graph().backend != Backend::Cpu)
-      return operands;
+    if (step.launches.size() != 1 || step.launches[0].buffers[0] != value) return operands;
     const Launch& launch = step.launches[0];
     // What a branch or a loop gives may be another name for any buffer.
     if (std::ranges::any_of(launch.buffers, [](Value buffer) { return !buffer.op().regions.empty(); })) return operands;
-    for (const int buffer : replaceableBuffers(launch.spec)) operands.push_back(launch.buffers[buffer]);
+    for (const int buffer : target_.replaceableBuffers(launch.spec)) operands.push_back(launch.buffers[buffer]);
     return operands;
   }
 
   const Region& region_;
   const Fusion& fusion_;
+  const Target& target_;
   ExprPool& pool_;
   RegionPlan plan_;
   std::unordered_map<Dim, size_t> phases_;
@@ -233,8 +227,9 @@ class RegionPlanner {
 
 }  // namespace
 
-RegionPlan planRegion(const Region& region, size_t carried, const Fusion& fusion, ExprPool& pool) {
-  return RegionPlanner(region, fusion, pool).run(carried);
+RegionPlan planRegion(const Region& region, size_t carried, const Fusion& fusion, const Target& target,
+                      ExprPool& pool) {
+  return RegionPlanner(region, fusion, target, pool).run(carried);
 }
 
 }  // namespace vmx::compiler

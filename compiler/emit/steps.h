@@ -5,6 +5,7 @@
 
 #include "compiler/emit/memory_plan.h"
 #include "compiler/kernel/lowering.h"
+#include "compiler/target/target.h"
 
 namespace vmx::compiler {
 
@@ -33,6 +34,6 @@ struct RegionPlan {
 };
 
 /// The first `carried` results are those that a loop takes to its next turn.
-RegionPlan planRegion(const Region& region, size_t carried, const Fusion& fusion, ExprPool& pool);
+RegionPlan planRegion(const Region& region, size_t carried, const Fusion& fusion, const Target& target, ExprPool& pool);
 
 }  // namespace vmx::compiler

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "compiler/ir/constants.h"
-#include "compiler/ir/quantized.h"
 #include "compiler/ir/views.h"
 #include "format/kernel_abi.h"
 
@@ -28,14 +27,10 @@ Value requireFloat(Value x) {
 }
 
 /// [batch..., m, k] by [batch..., k, n].
-Value batchedProduct(Value a, Value b) {
+Value batchedMatMul(Value a, Value b) {
   const Shape shape = replaced(a.shape(), a.rank() - 1, b.size(-1));
-  const DType dtype = a.dtype();
-  if (accumulatorOf(dtype) == DType::F32) {
-    return cast(a.graph().add(op::MatMul{}, {cast(a, DType::F32), cast(b, DType::F32)}, {DType::F32, shape}), dtype);
-  }
-  const int rank = a.rank();
-  return sum(unsqueeze(a, {rank - 1}) * unsqueeze(swapLastAxes(b), {rank - 2}), {rank}, false);
+  const DType wide = isFloat(a.dtype()) || bitsOf(a.dtype()) >= 32 ? accumulatorOf(a.dtype()) : DType::I32;
+  return cast(a.graph().add(op::MatMul{}, {cast(a, wide), cast(b, wide)}, {wide, shape}), a.dtype());
 }
 
 /// Applies a composite to rows, in a dtype that it takes.
@@ -136,16 +131,13 @@ Value matmul(Value a, Value b) {
   graph.require(isEqual(a.size(-1), b.size(-2)), failure);
   b = conform(b, replaced(b.shape(), b.rank() - 2, a.size(-1)), "the second operand");
   if (b.rank() == 2) {
-    const std::optional<Quantized> weights = asQuantized(b);
-    const std::optional<Quantized> left = weights ? asQuantized(a) : std::nullopt;
-    if (left && suitIntegerKernels(*left, *weights, 1)) return integerProduct(*left, *weights);
     const Shape rows = slice(a.shape(), 0, -1);
-    return reshape(batchedProduct(reshape(a, {elementCount(rows), a.size(-1)}), b), join(rows, Shape{b.size(1)}));
+    return reshape(batchedMatMul(reshape(a, {elementCount(rows), a.size(-1)}), b), join(rows, Shape{b.size(1)}));
   }
   if (a.rank() == 1) return pick(matmul(unsqueeze(a, {0}), b), b.rank() - 2, 0);
   const Shape batch = broadcastShapes(graph, slice(a.shape(), 0, -2), slice(b.shape(), 0, -2));
-  return batchedProduct(broadcastTo(a, join(batch, slice(a.shape(), -2))),
-                        broadcastTo(b, join(batch, slice(b.shape(), -2))));
+  return batchedMatMul(broadcastTo(a, join(batch, slice(a.shape(), -2))),
+                       broadcastTo(b, join(batch, slice(b.shape(), -2))));
 }
 
 Value softmax(Value x, int axis) {

@@ -78,6 +78,15 @@ void forEachDim(const Op& op, const std::function<void(Dim)>& visit) {
 
 Graph::Graph() { open_.push_back({.region = &body_}); }
 
+std::unique_ptr<Graph> Graph::sibling() const {
+  auto other = std::make_unique<Graph>();
+  other->evaluate = evaluate;
+  other->externals = externals;
+  other->scope_ = scope_;
+  other->origins_ = origins_;
+  return other;
+}
+
 Region Graph::takeBody() {
   VMX_ASSERT(!inNestedRegion());
   open_.front().byHash.clear();
@@ -109,7 +118,7 @@ const Op& Graph::addOp(Attributes attributes, std::vector<Value> operands, std::
                                     .origins = current_,
                                     .graph = this,
                                     .id = nextId_++,
-                                    .typeEpoch = scope_.epoch()});
+                                    .typeEpoch = scope_->epoch()});
   op->isStatic = isStatic(*op);
   if (op->regions.empty() && !op->is<op::Parameter>()) {
     const size_t hash = hashOf(*op);
@@ -167,14 +176,19 @@ Region Graph::buildRegion(const std::function<void(Region&)>& fill, std::optiona
 
 void Graph::require(Dim condition, const Message& failure) {
   condition = simplify(condition);
-  if (condition == 1 || scope_.isAssumed(condition)) return;
+  if (condition == 1 || scope_->isAssumed(condition)) return;
   if (condition == 0) fail(failure);
-  const auto knownOnEntry = [&](Dim dim) { return scope_.isKnownOnEntry(dim); };
+  const auto knownOnEntry = [&](Dim dim) { return scope_->isKnownOnEntry(dim); };
   if (!inNestedRegion() && knownOnEntry(condition) && std::ranges::all_of(failure.values, knownOnEntry)) {
-    scope_.assume(condition, located(failure));
+    scope_->assume(condition, located(failure));
   } else {
     addOp(op::Check{condition, located(failure)}, {}, {});
   }
+}
+
+void Graph::relabel(Value value, std::vector<const Origin*> origins) {
+  VMX_ASSERT(&value.graph() == this);
+  const_cast<Op&>(value.op()).origins = std::move(origins);  // the graph owns its ops
 }
 
 void Graph::fail(const Message& failure, ErrorKind kind) const { throw Failure(kind, located(failure)); }

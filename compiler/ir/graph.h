@@ -6,7 +6,6 @@
 #include <unordered_map>
 #include <vector>
 
-#include "compiler/backend.h"
 #include "compiler/ir/ops.h"
 #include "compiler/shape/scope.h"
 #include "format/dtype.h"
@@ -65,6 +64,9 @@ struct Origin {
   std::string label;      // for messages: "node 'name' (Type)"
   std::string composite;  // the composite that the node is part of, if any
   size_t number = 0;      // rises in the order of the model
+  /// On the op that does the sums of a matmul or a convolution: which of the two, and why no faster kernel applied.
+  std::string operation;
+  std::vector<std::string> reasons;
 };
 
 /// Ops in the order that they run. It may use the values and symbols of the regions around it.
@@ -113,21 +115,22 @@ void forEachDim(const Op& op, const std::function<void(Dim)>& visit);
 /// One function in typed SSA form, and the place where ops are being added to it.
 class Graph {
  public:
+  /// Gives the elements of static values.
+  using Evaluator = std::function<std::vector<Blob>(const std::vector<Value>&)>;
+
   Graph();
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
 
-  Backend backend = Backend::Cpu;
-  /// Only CUDA heeds it.
-  Precision precision = Precision::Tf32;
-  /// Only the CPU heeds it.
-  bool winograd = true;
-  WeightFormat weights = WeightFormat::Exact;
+  /// An empty graph for the same function: it has this one's sizes, origins, externals and evaluator.
+  std::unique_ptr<Graph> sibling() const;
+
+  Evaluator evaluate;
   /// The uses of operators that the application supplies.
   std::vector<std::shared_ptr<const fb::ExternalT>> externals;
 
-  ShapeScope& scope() { return scope_; }
-  const ShapeScope& scope() const { return scope_; }
+  ShapeScope& scope() { return *scope_; }
+  const ShapeScope& scope() const { return *scope_; }
   const Region& body() const { return body_; }
   /// For passes: takes the body away and starts an empty one.
   Region takeBody();
@@ -153,9 +156,13 @@ class Graph {
   Message located(const Message& text) const;
 
   const Origin* newOrigin(Origin origin) {
-    origin.number = origins_.size();
-    return &origins_.emplace_back(std::move(origin));
+    origin.number = origins_->size();
+    return &origins_->emplace_back(std::move(origin));
   }
+  /// A changed copy of an origin, which keeps its place in the order of the model.
+  const Origin* variantOf(Origin origin) { return &origins_->emplace_back(std::move(origin)); }
+  /// Gives the op that makes `value` other origins.
+  void relabel(Value value, std::vector<const Origin*> origins);
   /// The origins that added ops get.
   const std::vector<const Origin*>& origins() const { return current_; }
   void setOrigins(std::vector<const Origin*> origins) { current_ = std::move(origins); }
@@ -170,10 +177,10 @@ class Graph {
   const Op* findEqual(const Op& op, size_t hash) const;
   bool isStatic(const Op& op) const;
 
-  ShapeScope scope_;
+  std::shared_ptr<ShapeScope> scope_ = std::make_shared<ShapeScope>();
   Region body_;
   std::vector<OpenRegion> open_;
-  std::deque<Origin> origins_;
+  std::shared_ptr<std::deque<Origin>> origins_ = std::make_shared<std::deque<Origin>>();
   std::vector<const Origin*> current_;
   uint32_t nextId_ = 0;
 };

@@ -11,6 +11,7 @@
 #include "compiler/ir/scalar_op.h"
 #include "compiler/shape/message.h"
 #include "compiler/shape/shape.h"
+#include "format/dtype.h"
 
 /// Names a primitive and lists its attributes, from which comparison, printing and the rewriting of sizes derive.
 #define VMX_PRIMITIVE(name, ...)                  \
@@ -58,6 +59,22 @@ struct Map {
 struct Assert {
   std::vector<std::string> parts;
   VMX_PRIMITIVE("assert", parts)
+};
+
+/// (codes, zero point?, scale?) gives the numbers that integer codes stand for: (codes - zero point) * scale in
+/// float32, or without a scale the difference in int32. It stays until a target has seen which matmuls and convolutions
+/// read it.
+struct Dequantize {
+  bool hasZero = false;
+  bool hasScale = false;
+  /// If not 0, runs of this many elements along some axis share their zero point and scale.
+  int64_t block = 0;
+  VMX_PRIMITIVE("dequantize", hasZero, hasScale, block)
+};
+
+/// (x, scale, zero point) gives x / scale in float32, rounded to even, plus the zero point, saturated to bytes.
+struct Quantize {
+  VMX_PRIMITIVE("quantize")
 };
 
 // Moving elements.
@@ -110,7 +127,7 @@ struct Scatter {
 
 // Choosing elements. Each gives int64 positions along the last axis of its first operand.
 
-/// int32 or int64 keys [rows..., digits, n] give [rows..., k]: where the k least of n items are, least first. An item
+/// int32 or int64 keys [rows..., digits, n] give [rows..., k]: where the k least of n keys are, least first. A key
 /// is compared digit by digit, and equal ones keep their order. Unless there is one digit, k is n.
 struct Sort {
   VMX_PRIMITIVE("sort")
@@ -125,8 +142,8 @@ struct Compact {
 /// and without those of the greatest int32. It keeps each whose intersection over union with none kept before is above
 /// the threshold. The edges are float32 [batch, n]. A row of the result [batch, classes, 1 + limit] holds the number
 /// kept, then their positions, then anything.
-struct Suppress {
-  VMX_PRIMITIVE("suppress")
+struct Nms {
+  VMX_PRIMITIVE("nms")
 };
 
 // Reductions.
@@ -143,43 +160,60 @@ struct Scan {
   VMX_PRIMITIVE("scan", combine)
 };
 
-/// float32 [batch..., m, k] by [batch..., k, n]. When `packed`, the second operand is [n / 64, k, 64] instead,
-/// rounded up, and there is no batch; its dtype may then be a float of 16 bits.
-///
-/// With `bits`, it is packed integers: uint8 [n / 64, k * bits / 32, 64, 4]. Byte j of a word holds the word's row j,
-/// and with 4 bits, row 4 + j above it.
-/// - Without a `block` they are int8, the first operand is uint8, and the result is the exact int32.
-/// - With one they are unsigned, and stand for (code - zero point) * scale. The third operand holds the scales,
-///   [n / 64, k / block, 64], and a fourth the uint8 zero points, or else these are half the codes' range. With
-///   `roundsLeft`, the first operand may be rounded to 8 bits, block by block.
-///
-/// When `transposed`, as for CUDA, the second operand is [n, k], and both may be floats of 16 bits. So may a Conv's.
-struct MatMul {
-  bool packed = false;
-  int bits = 0;
-  int64_t block = 0;
-  bool roundsLeft = false;
-  bool transposed = false;
-  VMX_PRIMITIVE("matmul", packed, bits, block, roundsLeft, transposed)
+// Matmuls and convolutions, as the model means them. The operands and the result have one dtype, of 32 or 64 bits.
+// `declared` is float16 if the model's operands are; a target may then round them to that.
 
-  /// Whether the second operand is weights that are laid out for a back end.
-  bool isArranged() const { return packed || transposed; }
+/// [batch..., m, k] by [batch..., k, n].
+struct MatMul {
+  DType declared = DType::None;
+  /// Whether the first operand may be rounded to 8 bits, block by block, to meet quantised weights.
+  bool mayRoundLeft = false;
+  VMX_PRIMITIVE("matmul", declared, mayRoundLeft)
 };
 
-/// The columns in one panel of a packed matrix, on every CPU.
-inline constexpr int64_t kPanelWidth = 64;
-
-/// float32 images [batch, sizes..., groups * channels], zero outside, and weights [groups, panels, depth, width] give
-/// [batch, stops..., groups * features]. The depth runs over (taps..., channels). A group's feature f lies in column
-/// f % width of panel f / width, and the width is a constant multiple of 16 up to kPanelWidth.
-///
-/// A uint8 image gives int32. The weights are then the bits of int8, as [groups, panels, depth / 4, width, 4].
-struct Conv {
+/// How a convolution's window moves. Each field has an entry for each spatial axis.
+struct Window {
   Shape taps;
   Shape strides;
   Shape dilations;
   Shape before;  // the padding, which may be negative
-  VMX_PRIMITIVE("conv", taps, strides, dilations, before)
+};
+
+/// Images [batch, groups * channels, sizes...], zero outside, and weights [groups * features, channels, taps...] give
+/// [batch, groups * features, outputs...].
+struct Conv {
+  Window window;
+  int64_t groups = 1;
+  DType declared = DType::None;
+  VMX_PRIMITIVE("conv", window.taps, window.strides, window.dilations, window.before, groups, declared)
+};
+
+// The same once a target has selected a kernel and packed the weights for it. A panel is a run of columns, of a width
+// that the target chooses; the last panel is padded. The operands may be narrower than the sums.
+
+/// [m, k] by weights that are
+/// - [n, k], if they have rank 2;
+/// - [panels, k, width], if they have rank 3;
+/// - with `bits`, codes in words of four bytes: uint8 [panels, k * bits / 32, width, 4]. Byte j of a word holds the
+///   word's row j, and with 4 bits, row 4 + j above it.
+///
+/// Without a `block` the codes are int8, the first operand is uint8, and the result is the exact int32. With one they
+/// are unsigned: a third operand holds the scales [panels, k / block, width], and a fourth the zero points, or else
+/// these are half the codes' range.
+struct PackedMatMul {
+  int bits = 0;
+  int64_t block = 0;
+  bool roundsLeft = false;
+  VMX_PRIMITIVE("packed_matmul", bits, block, roundsLeft)
+};
+
+/// Images [batch, sizes..., groups * channels] and weights [groups, panels, depth, width] give
+/// [batch, outputs..., groups * features]. The depth runs over (taps..., channels).
+///
+/// A uint8 image gives int32. The weights are then the bits of int8, as [groups, panels, depth / 4, width, 4].
+struct PackedConv {
+  Window window;
+  VMX_PRIMITIVE("packed_conv", window.taps, window.strides, window.dilations, window.before)
 };
 
 // Composites. They work along the last axis, in float32 or float64.
@@ -271,10 +305,11 @@ struct Output {
 namespace vmx::compiler {
 
 using Attributes =
-    std::variant<op::Parameter, op::Constant, op::Sizes, op::Formula, op::Map, op::Assert, op::Reshape, op::Reindex,
-                 op::Pad, op::Gather, op::Concat, op::Append, op::Scatter, op::Sort, op::Compact, op::Suppress,
-                 op::Reduce, op::Scan, op::MatMul, op::Conv, op::Softmax, op::Normalize, op::Check, op::Read, op::Seed,
-                 op::If, op::Loop, op::Infer, op::Invoke, op::Extend, op::Output>;
+    std::variant<op::Parameter, op::Constant, op::Sizes, op::Formula, op::Map, op::Assert, op::Dequantize, op::Quantize,
+                 op::Reshape, op::Reindex, op::Pad, op::Gather, op::Concat, op::Append, op::Scatter, op::Sort,
+                 op::Compact, op::Nms, op::Reduce, op::Scan, op::MatMul, op::Conv, op::PackedMatMul, op::PackedConv,
+                 op::Softmax, op::Normalize, op::Check, op::Read, op::Seed, op::If, op::Loop, op::Infer, op::Invoke,
+                 op::Extend, op::Output>;
 
 std::string_view nameOf(const Attributes& attributes);
 bool sameAttributes(const Attributes& a, const Attributes& b);

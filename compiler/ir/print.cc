@@ -11,6 +11,8 @@ template <typename Field>
 std::string describe(const Field& field) {
   if constexpr (std::is_same_v<Field, ScalarOp>) {
     return std::string(infoOf(field).name);
+  } else if constexpr (std::is_same_v<Field, DType>) {
+    return field == DType::None ? "-" : std::string(nameOf(field));
   } else if constexpr (std::is_same_v<Field, Message>) {
     return fmt::format("\"{}\"", field.toString());
   } else if constexpr (std::is_same_v<Field, std::vector<Dim>>) {

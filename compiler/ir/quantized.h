@@ -1,45 +1,28 @@
 #pragma once
 
+#include <optional>
+
 #include "compiler/ir/graph.h"
 
-// Builders of the products that the CPU has integer kernels for. Their weights are static.
+// Every spelling of quantisation meets in op::Dequantize and op::Quantize.
 namespace vmx::compiler {
 
-/// Bytes, signed or not, that stand for (codes - zero) * scale. All have one shape, and the zero point may be missing.
-/// Without a scale they stand for an int32, and with one for a float32.
-struct Quantized {
+/// Integer codes that stand for (codes - zero) * scale. The zero point, the scale or both may be missing.
+struct Encoding {
   Value codes;
   Value zero;
   Value scale;
+  int64_t block = 0;  // see op::Dequantize
 };
 
-/// What a value was dequantised or centred from, if it was.
-std::optional<Quantized> asQuantized(Value value);
-/// The vector that `value` repeats along all other axes, or without an axis the scalar. Missing if it does not.
-Value repeatedPart(Value value, std::optional<int> axis = std::nullopt);
+/// float32 with a scale, and else int32. The zero point and the scale are broadcast to the codes.
+Value dequantize(const Encoding& encoding);
+/// Of float32, to the dtype of `zero`, which is int8 or uint8. The last two are broadcast to x.
+Value quantize(Value x, Value scale, Value zero);
 
-/// Whether there is an integer kernel for these: one zero point and scale on the left, and one for each position of the
-/// weights' `featureAxis`.
-bool suitIntegerKernels(const Quantized& left, const Quantized& weights, int featureAxis);
-/// Of [rows..., k] by [k, n].
-Value integerProduct(const Quantized& left, const Quantized& weights);
-/// Like convolution(), for one group or for channels that are a multiple of 4.
-Value integerConvolution(const Quantized& image, const Quantized& weights, op::Conv window, const Shape& stops,
-                         int64_t groups);
-
-/// Weights [k, n] that are quantised in blocks along k. The last block may be padded.
-struct BlockWeights {
-  int bits = 0;
-  int64_t block = 0;
-  Value codes;   // uint8 [blocks * block, n]
-  Value scales;  // [blocks, n]
-  Value zeros;   // uint8 [blocks, n], or missing for the middle of the codes' range
-};
-
-/// Of float32 [m, k], for 4 or 8 bits and a block that is a power of two from 16 to 256.
-Value blockProduct(Value left, const BlockWeights& weights, bool roundsLeft);
-
-/// A matrix [k, n] as the CPU's products take it.
-Value panelsOf(Value matrix);
+/// Whether the value is an op::Dequantize, or a view of one.
+bool isEncoded(Value value);
+/// The encoding of such a value, with every part in the value's shape.
+std::optional<Encoding> encodingOf(Value value);
 
 }  // namespace vmx::compiler

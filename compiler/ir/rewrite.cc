@@ -71,6 +71,14 @@ void Rewriter::edit(Graph& graph, const Edits& edits) {
   graph.setOrigins({});
 }
 
+std::unique_ptr<Graph> Rewriter::copy(const Graph& original) {
+  std::unique_ptr<Graph> graph = original.sibling();
+  const Edits none;
+  Rewriter(*graph, none, false, original.body()).rebuildOps(original.body());
+  graph->setOrigins({});
+  return graph;
+}
+
 void Rewriter::rebuildOps(const Region& old) {
   for (const bool statics : {true, false}) {
     for (const auto& op : old.ops) {

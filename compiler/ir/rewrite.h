@@ -31,6 +31,9 @@ class Rewriter {
   static void edit(Graph& graph, const Edits& edits);
   static void run(Graph& graph, const Rule& rule) { edit(graph, {.rule = rule}); }
 
+  /// A graph that can be changed without changing the original.
+  static std::unique_ptr<Graph> copy(const Graph& original);
+
   /// The new value of an old one whose op has been passed.
   Value operator()(Value old) const { return values_.at(old); }
 
@@ -49,6 +52,14 @@ class Rewriter {
 
 /// Copies static values, with all that they are computed from, into another graph.
 std::vector<Value> copyStatic(const std::vector<Value>& values, Graph& into);
+
+/// Whether any op, in any region, is one of these primitives.
+template <typename... Primitives>
+bool holdsAny(const Graph& graph) {
+  bool found = false;
+  forEachOp(graph.body(), [&](const Op& op) { found = found || op.is<Primitives...>(); });
+  return found;
+}
 
 /// The ops that use each value.
 class Users {

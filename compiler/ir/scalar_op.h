@@ -11,6 +11,7 @@
   X(Cast, 1)      /* to any dtype */ \
   X(RoundToHalf, 1) /* a Cast to float16 that the model asks for, until keepFloat32 has told it from the others */ \
   X(Bitcast, 1)   /* to a dtype of the same width */ \
+  X(Copy, 1)      /* its operand, laid out in the order of its own axes once it is folded or stored */ \
   X(Neg, 1) \
   X(Abs, 1) \
   X(Not, 1)       /* of each bit */ \
@@ -32,6 +33,7 @@
   X(Gelu, 1) \
   X(Add, 2) \
   X(Sub, 2) \
+  X(SquaredDifference, 2) \
   X(Mul, 2) \
   X(Div, 2)       /* integers round toward 0 */ \
   X(Min, 2)       /* NaN if either is */ \

@@ -42,7 +42,7 @@ Value truePositions(Value mask, Dim count) { return mask.graph().add(op::Compact
 Value suppress(Value scores, Value eligible, const std::array<Edges, 2>& edges, Value threshold, Dim limit) {
   Graph& graph = scores.graph();
   const Value keys = where(eligible, ~sortKeys(scores), greatestOf(graph, DType::I32));
-  return graph.add(op::Suppress{}, {keys, threshold, edges[0].low, edges[0].high, edges[1].low, edges[1].high},
+  return graph.add(op::Nms{}, {keys, threshold, edges[0].low, edges[0].high, edges[1].low, edges[1].high},
                    {DType::I64, replaced(scores.shape(), 2, 1 + limit)});
 }
 

@@ -25,7 +25,7 @@ struct Edges {
   Value low;
   Value high;
 };
-/// op::Suppress, for float32 scores [batch, classes, n] of which only the `eligible` take part.
+/// op::Nms, for float32 scores [batch, classes, n] of which only the `eligible` take part.
 Value suppress(Value scores, Value eligible, const std::array<Edges, 2>& edges, Value threshold, Dim limit);
 
 }  // namespace vmx::compiler

@@ -64,6 +64,19 @@ bool hasHugeFactor(Dim dim, DType dtype) {
   });
 }
 
+/// Whether it holds, at any depth, a number past all sizes. What is computed from sizes, such as bytes, would overflow.
+bool hasHugeNumber(Dim dim) {
+  if (dim.isConstant()) return false;
+  const auto isHuge = [](const Term& term) {
+    return term.coefficient > kMaxElements || term.coefficient < -kMaxElements;
+  };
+  bool found = std::ranges::any_of(termsOf(dim), isHuge);
+  forEachAtom(dim, [&](const DimNode& atom) {
+    for (const Dim operand : atom.operands) found = found || std::ranges::any_of(termsOf(operand), isHuge);
+  });
+  return found;
+}
+
 /// A number that wraps even for small inputs is no size. It throws SizeOverflow for one that leaves int64.
 bool fitsAtOrdinarySizes(Dim dim, Interval range) {
   constexpr int64_t kOrdinarySize = 128;
@@ -121,7 +134,8 @@ class Folder {
   /// Nothing if the result might wrap, which only a kernel does.
   std::optional<Dim> apply(ScalarOp op, const Elements& x) {
     const auto result = applyExactly(op, x, type_.dtype);
-    if (!result || (!onlyChooses(op) && hasHugeFactor(*result, type_.dtype))) return std::nullopt;
+    if (!result || hasHugeNumber(*result) || (!onlyChooses(op) && hasHugeFactor(*result, type_.dtype)))
+      return std::nullopt;
     const Interval range = rangeOf(type_.dtype);
     const Dim fits = both(isAtMost(range.min, *result), isAtMost(*result, range.max));
     if (ifSize_ == nullptr) return fits == 1 && staysInInt64(op, x, *result) ? result : std::nullopt;
@@ -154,7 +168,8 @@ class Folder {
       const bool inside = offset.constant() >= 0 && offset.constant() < std::ssize(table);
       return inside ? std::optional(table[offset.constant()]) : std::nullopt;
     }
-    return entryAt(table, offset);
+    const Dim entry = entryAt(table, offset);
+    return hasHugeNumber(entry) ? std::nullopt : std::optional(entry);
   }
 
   std::optional<Dim> elementAt(const op::Sizes& sizes, int64_t i) { return sizes.elements[i]; }
@@ -221,13 +236,6 @@ class Folder {
   std::vector<Elements> known_;
 };
 
-/// The integer kernels are found by the casts of their bytes, so those must stay.
-bool widensBytes(const Attributes& attributes, const std::vector<Value>& operands, const Type& type) {
-  const auto* map = std::get_if<op::Map>(&attributes);
-  return map != nullptr && map->op == ScalarOp::Cast && type.dtype == DType::I32 &&
-         (operands[0].dtype() == DType::U8 || operands[0].dtype() == DType::I8);
-}
-
 }  // namespace
 
 Value foldSymbolic(Graph& graph, const Attributes& attributes, const std::vector<Value>& operands, const Type& type) {
@@ -235,7 +243,6 @@ Value foldSymbolic(Graph& graph, const Attributes& attributes, const std::vector
       std::holds_alternative<op::Parameter>(attributes) || std::holds_alternative<op::Invoke>(attributes)) {
     return {};
   }
-  if (widensBytes(attributes, operands, type)) return {};
   try {
     if (isSmall(type.shape)) {
       if (auto elements = Folder(graph, operands, type).foldElements(attributes, elementsOf)) {

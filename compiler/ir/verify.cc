@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "compiler/ir/arithmetic.h"
 #include "compiler/ir/print.h"
 #include "compiler/shape/proof.h"
 
@@ -34,6 +35,16 @@ class TypeRules {
 
   bool operator()(const op::Assert& check) const {
     return x_.size() == check.parts.size() + 1 && shapedLikeResult(0) && keepsDType() && x_[1].dtype() == DType::Bool;
+  }
+
+  bool operator()(const op::Dequantize& form) const {
+    return std::ssize(x_) == 1 + int{form.hasZero} + int{form.hasScale} && shapedLikeResult(0) &&
+           isInteger(x_[0].dtype()) && (!form.hasZero || x_[1].dtype() == x_[0].dtype()) &&
+           result().dtype() == (form.hasScale ? DType::F32 : DType::I32);
+  }
+  bool operator()(const op::Quantize&) const {
+    return x_.size() == 3 && shapedLikeResult(0) && x_[0].dtype() == DType::F32 && x_[1].dtype() == DType::F32 &&
+           x_[2].dtype() == result().dtype();
   }
 
   bool operator()(const op::Reshape&) const { return x_.size() == 1 && keepsDType(); }
@@ -68,7 +79,7 @@ class TypeRules {
   bool operator()(const op::Compact&) const {
     return x_[0].dtype() == DType::Bool && x_[0].rank() == 1 && result().dtype() == DType::I64 && result().rank() == 1;
   }
-  bool operator()(const op::Suppress&) const {
+  bool operator()(const op::Nms&) const {
     return x_.size() == 6 && x_[0].dtype() == DType::I32 && x_[1].type() == Type{DType::F32, {}} &&
            result().dtype() == DType::I64 &&
            provablyEqual(slice(x_[0].shape(), 0, 2), slice(result().shape(), 0, -1)) &&
@@ -82,22 +93,26 @@ class TypeRules {
            provablyEqual(slice(x_[0].shape(), 0, result().rank()), result().shape());
   }
 
-  bool operator()(const op::MatMul& product) const {
-    const Dim depth = x_[0].size(-1);
-    const Dim columns = result().size(-1);
-    Shape right = join(slice(result().shape(), 0, -2), Shape{depth, columns});
-    if (product.transposed) right = {columns, depth};
-    if (product.packed) right = {ceilDiv(columns, op::kPanelWidth), depth, op::kPanelWidth};
-    if (product.bits != 0) right = {right[0], floorDiv(depth * product.bits, 32), op::kPanelWidth, 4};
-    return givesSums() && (product.packed || x_[0].dtype() == x_[1].dtype()) && provablyEqual(x_[1].shape(), right) &&
-           provablyEqual(slice(x_[0].shape(), 0, -1), slice(result().shape(), 0, -1));
+  bool operator()(const op::MatMul&) const {
+    const Shape right = join(slice(result().shape(), 0, -2), Shape{x_[0].size(-1), result().size(-1)});
+    return keepsDType() && x_[1].dtype() == result().dtype() && provablyEqual(x_[1].shape(), right) && keepsRows();
   }
   bool operator()(const op::Conv& conv) const {
+    return keepsDType() && x_[1].dtype() == result().dtype() && x_[1].rank() == x_[0].rank() && slides(conv.window) &&
+           provablyEqual(x_[1].size(0), result().size(1));
+  }
+  bool operator()(const op::PackedMatMul& matmul) const {
+    const Dim depth = x_[0].size(-1);
+    const Dim columns = result().size(-1);
+    Shape right = {columns, depth};
+    if (x_[1].rank() > 2) right = {ceilDiv(columns, x_[1].size(2)), depth, x_[1].size(2)};
+    if (matmul.bits != 0) right = {right[0], floorDiv(depth * matmul.bits, 32), right.at(2), 4};
+    return givesSums() && provablyEqual(x_[1].shape(), right) && keepsRows();
+  }
+  bool operator()(const op::PackedConv& conv) const {
     const Value weights = x_[1];
-    if (!givesSums() || weights.dtype() != x_[0].dtype()) return false;
-    return x_[0].rank() == std::ssize(conv.taps) + 2 && result().rank() == x_[0].rank() && weights.rank() >= 4 &&
-           weights.size(0).isConstant() && weights.size(3).isConstant() &&
-           provablyEqual(x_[0].size(0), result().size(0));
+    return givesSums() && weights.dtype() == x_[0].dtype() && slides(conv.window) && weights.rank() >= 4 &&
+           weights.size(0).isConstant() && weights.size(3).isConstant();
   }
   bool operator()(const op::Scan&) const { return worksOnRows(); }
   bool operator()(const op::Softmax&) const { return worksOnRows(); }
@@ -135,7 +150,14 @@ class TypeRules {
   bool yieldsResults(const Region& region) const {
     return std::ranges::equal(region.results, op_.types, {}, &Value::dtype, &Type::dtype);
   }
-  bool givesSums() const { return result().dtype() == (x_[0].dtype() == DType::U8 ? DType::I32 : DType::F32); }
+  bool givesSums() const {
+    return result().dtype() == (x_[0].dtype() == DType::U8 ? DType::I32 : accumulatorOf(x_[0].dtype()));
+  }
+  bool keepsRows() const { return provablyEqual(slice(x_[0].shape(), 0, -1), slice(result().shape(), 0, -1)); }
+  bool slides(const op::Window& window) const {
+    return x_[0].rank() == std::ssize(window.taps) + 2 && result().rank() == x_[0].rank() &&
+           provablyEqual(x_[0].size(0), result().size(0));
+  }
   bool keepsDType() const { return x_.at(0).dtype() == result().dtype(); }
   bool usesAxes(const Index& index) const { return indicesOf(index) < indexBit(result().rank()); }
   bool indexes(const Index& index) const {

@@ -51,6 +51,13 @@ IndexSet varyingAxes(Value value) {
   return indicesOf(axesOf(value));
 }
 
+Value repeatedPart(Value value, std::optional<int> axis) {
+  if ((varyingAxes(value) & ~(axis ? indexBit(*axis) : 0)) != 0) return {};
+  const Index corner(value.rank());
+  if (!axis) return reindex(value, {}, corner);
+  return reindex(value, {value.size(*axis)}, [&](const Index& at) { return replaced(corner, *axis, at[0]); });
+}
+
 Value reshape(Value x, Shape shape) { return x.graph().add(op::Reshape{}, {x}, {x.dtype(), std::move(shape)}); }
 
 Value reindex(Value x, Shape shape, const std::function<Index(const Index&)>& source) {

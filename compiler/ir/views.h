@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -11,6 +12,9 @@ namespace vmx::compiler {
 
 /// The axes along which the elements may differ.
 IndexSet varyingAxes(Value value);
+
+/// The vector that `value` repeats along all other axes, or without an axis the scalar. Missing if it does not.
+Value repeatedPart(Value value, std::optional<int> axis = std::nullopt);
 
 /// The caller has made sure that the element counts agree.
 Value reshape(Value x, Shape shape);

@@ -2,7 +2,7 @@
 
 namespace vmx::compiler {
 
-ConvSpec lowerConv(const Op& op, const op::Conv& conv, Store store, ElementReader& reader) {
+ConvSpec lowerConv(const Op& op, const op::Window& window, Store store, ElementReader& reader) {
   ShapeScope& scope = op.graph->scope();
   const Value image = op.operands[0];
   const Value weights = op.operands[1];
@@ -10,11 +10,11 @@ ConvSpec lowerConv(const Op& op, const op::Conv& conv, Store store, ElementReade
   const Address address = reader.fusion().firstOperandAt(op, scope.indices(image.shape()));
   ConvSpec spec = {.batch = image.size(0),
                    .sizes = slice(image.shape(), 1, -1),
-                   .stops = slice(op.result().shape(), 1, -1),
-                   .taps = conv.taps,
-                   .strides = conv.strides,
-                   .dilations = conv.dilations,
-                   .before = conv.before,
+                   .outputs = slice(op.result().shape(), 1, -1),
+                   .taps = window.taps,
+                   .strides = window.strides,
+                   .dilations = window.dilations,
+                   .before = window.before,
                    .groups = groups,
                    .channels = floorDiv(image.size(-1), groups),
                    .features = floorDiv(op.result().size(-1), groups),

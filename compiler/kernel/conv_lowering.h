@@ -5,6 +5,6 @@
 namespace vmx::compiler {
 
 /// The spec of a convolution, whose `store` is given in the loop variables of the op's result.
-ConvSpec lowerConv(const Op& op, const op::Conv& conv, Store store, ElementReader& reader);
+ConvSpec lowerConv(const Op& op, const op::Window& window, Store store, ElementReader& reader);
 
 }  // namespace vmx::compiler

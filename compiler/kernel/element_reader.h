@@ -12,6 +12,12 @@
 
 namespace vmx::compiler {
 
+/// The op that a kernel is built around.
+struct HeavyOp {
+  std::string operation;
+  std::vector<const Origin*> origins;  // its own, and then those of all that is fused with it
+};
+
 /// A kernel with the values that it is applied to.
 struct Launch {
   KernelSpec spec;
@@ -21,14 +27,16 @@ struct Launch {
   std::vector<std::string> composites;
   /// The parts of the message for each fault.
   std::vector<std::vector<std::string>> faults;
+  /// At most one, or in a pipeline one for each part.
+  std::vector<HeavyOp> heavyOps;
 };
 
-/// Adds the item if the list lacks it.
+/// Adds the entry if the list lacks it.
 template <typename T>
-int positionIn(std::vector<T>& list, const T& item) {
-  const auto found = std::ranges::find(list, item);
+int positionIn(std::vector<T>& list, const T& entry) {
+  const auto found = std::ranges::find(list, entry);
   const int position = static_cast<int>(found - list.begin());
-  if (found == list.end()) list.push_back(item);
+  if (found == list.end()) list.push_back(entry);
   return position;
 }
 

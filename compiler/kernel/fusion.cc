@@ -101,7 +101,7 @@ void Fusion::decide(const Op& op) {
   for (const Value& operand : op.operands) {
     if (op.is<op::Concat, op::Scatter, op::Sort, op::Compact>()) {
       read(op, operand, {.reader = &operand});
-    } else if (op.is<op::Suppress>()) {
+    } else if (op.is<op::Nms>()) {
       read(op, operand, {.reader = &op});  // the edges of a box are read together
     } else {
       readInMemory(operand);
@@ -143,19 +143,19 @@ void Fusion::decideGrouped(const Op& op, const Group& group) {
     if (groups_.of(operand.op()) == &group) continue;
     if (chain->head != &op) {
       read(op, operand, {.reader = &*chain});
-    } else if (op.is<op::Conv, op::MatMul>() && operand.dtype() == DType::U8) {
+    } else if (op.is<op::PackedConv, op::PackedMatMul>() && operand.dtype() == DType::U8) {
       readInMemory(operand);  // its rows must be whole words
-    } else if (op.is<op::Conv>() && &operand == op.operands.data()) {
+    } else if (op.is<op::PackedConv>() && &operand == op.operands.data()) {
       const Index at = axesOf(operand);
       readStrided(operand, at, indicesOf(at), provablyAtMost(operand.size(-1), kFewChannels) ? 0 : at.back());
-    } else if (op.is<op::Conv>()) {
+    } else if (op.is<op::PackedConv>()) {
       readInMemory(operand);
-    } else if (const auto* product = op.as<op::MatMul>(); product == nullptr || group.isAttention()) {
+    } else if (!op.is<op::MatMul, op::PackedMatMul>() || group.isAttention()) {
       read(op, operand, {.reader = &operand});
     } else if (&operand == op.operands.data()) {
       readStrided(operand, axesOf(operand), IndexSet{3} << (operand.rank() - 2), axesOf(operand).back());
     } else {
-      read(op, operand, {.inMemory = product->isArranged(), .reader = &operand});
+      read(op, operand, {.inMemory = op.is<op::PackedMatMul>(), .reader = &operand});
     }
   }
 }

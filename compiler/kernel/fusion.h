@@ -30,8 +30,8 @@ class Fusion {
   /// Whether an operand of a concat, given by its place in that op, already lies in the result.
   bool isInPlace(const Value& operand) const { return operandsInPlace_.contains(&operand); }
 
-  /// Where an element lies of the operand that a matrix product or a gather reads from memory. The offset is linear in
-  /// the product's row and depth, with stride 1 in the depth, or in the gather's positions.
+  /// Where an element lies of the operand that a matmul or a gather reads from memory. The offset is linear in
+  /// the matmul's row and depth, with stride 1 in the depth, or in the gather's positions.
   Address firstOperandAt(const Op& op, const Index& index) const;
 
  private:

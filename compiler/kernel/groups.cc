@@ -2,8 +2,8 @@
 // element. It ends at the last point where only one value is needed outside, so a group can run in the place of its
 // last op without making a cycle.
 //
-// Attention is a product whose chain leads to a softmax along its columns, whose chain in turn is the left operand of
-// another product. Since chains take any elementwise ops and reshapes, every way to scale and mask is found.
+// Attention is recognised by structure: a matmul, elementwise work, a softmax along its columns, and a second matmul
+// that takes the result as its left operand. So every way to scale and mask is found.
 
 #include "compiler/kernel/groups.h"
 
@@ -38,7 +38,8 @@ class GroupFinder {
   GroupFinder(const Graph& graph, Groups& groups) : groups_(groups), users_(graph) { noteRegions(graph.body()); }
 
   void findAt(const Op& op) {
-    if (!op.is<op::MatMul, op::Conv, op::Reduce, op::Scan, op::Softmax, op::Normalize>() || groups_.of(op) != nullptr)
+    if (!op.is<op::MatMul, op::PackedMatMul, op::PackedConv, op::Reduce, op::Scan, op::Softmax, op::Normalize>() ||
+        groups_.of(op) != nullptr)
       return;
     const Chain chain = grow(op, axesOf(op.result()));
     const Group& group = groups_.groups_.emplace_back(attentionFrom(chain).value_or(Group{{chain}}));
@@ -111,23 +112,21 @@ class GroupFinder {
   }
 
   std::optional<Group> attentionFrom(const Chain& scores) const {
-    auto isPlainProduct = [](const Op* op) {
-      return op != nullptr && op->is<op::MatMul>() && !op->as<op::MatMul>()->isArranged();
-    };
     const Op* softmax = onlyUser<op::Softmax>(scores);
-    if (!isPlainProduct(scores.head) || softmax == nullptr || !endsLike(scores, scores, 1)) return std::nullopt;
-    if (softmax->result().dtype() != DType::F32) return std::nullopt;
+    if (!scores.head->is<op::MatMul>() || softmax == nullptr || !endsLike(scores, scores, 1)) return std::nullopt;
+    if (scores.head->result().dtype() != DType::F32 || softmax->result().dtype() != DType::F32) return std::nullopt;
 
     const Chain weights = grow(*softmax, scores.places.at(scores.last));
-    const Op* product = onlyUser<op::MatMul>(weights);
-    if (!isPlainProduct(product) || product->operands[1] == weights.last || !endsLike(weights, scores, 2)) {
+    const Op* matmul = onlyUser<op::MatMul>(weights);
+    if (matmul == nullptr || weights.last.dtype() != DType::F32 || matmul->operands[1] == weights.last ||
+        !endsLike(weights, scores, 2)) {
       return std::nullopt;
     }
     const int queryPosition = scores.head->result().rank() - 2;
     Index place = weights.places.at(weights.last);
     if (indicesOf(slice(place, 0, -2)) >= indexBit(queryPosition)) return std::nullopt;
-    place.back() = product->graph->scope().index(queryPosition + 3, product->result().size(-1));
-    return Group{{scores, weights, grow(*product, place)}};
+    place.back() = matmul->graph->scope().index(queryPosition + 3, matmul->result().size(-1));
+    return Group{{scores, weights, grow(*matmul, place)}};
   }
 
   Groups& groups_;

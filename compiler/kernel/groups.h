@@ -9,8 +9,8 @@
 
 namespace vmx::compiler {
 
-/// A heavy op and its tail: the elementwise ops and the views that are applied to each of its elements as it is made.
-/// Only `last` is used outside.
+/// A heavy op and its epilogue: the elementwise ops and the views that are applied to each of its elements as it is
+/// made. Only `last` is used outside.
 struct Chain {
   const Op* head = nullptr;
   Value last;

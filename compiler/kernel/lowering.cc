@@ -1,5 +1,6 @@
 #include "compiler/kernel/lowering.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "compiler/kernel/conv_lowering.h"
@@ -25,10 +26,21 @@ class GroupLowering {
     KernelSpec spec = group_.isAttention()
                           ? attention()
                           : std::visit([&](const auto& head) { return lower(head); }, head_.attributes);
-    return reader_.take(std::move(spec));
+    Launch launch = reader_.take(std::move(spec));
+    HeavyOp& heavy = launch.heavyOps.emplace_back(HeavyOp{operation(), head_.origins});
+    std::vector<const Origin*> fused = launch.origins;
+    std::ranges::stable_sort(fused, {}, &Origin::number);
+    for (const Origin* origin : fused) positionIn(heavy.origins, origin);
+    return launch;
   }
 
  private:
+  std::string operation() const {
+    if (group_.isAttention()) return std::string(AttentionSpec::kName);
+    const bool isSelected = !head_.origins.empty() && !head_.origins.front()->operation.empty();
+    return isSelected ? head_.origins.front()->operation : std::string(nameOf(head_.attributes));
+  }
+
   Store storeOf(Expr headElement) {
     const Chain& chain = group_.chains.back();
     return {0, reader_.fusion().offsetOf(chain.last, chain.places.at(chain.last)), reader_.finish(chain, headElement)};
@@ -101,24 +113,38 @@ class GroupLowering {
     return nest(pool_.apply(ScalarOp::Mul, {deviation(at_.back()), scale}), rowBytes());
   }
 
-  KernelSpec lower(const op::MatMul& product) {
-    const Value right = head_.operands[1];
+  /// It lacks the right operand and the store.
+  MatMulSpec matmulWithLeft() {
     MatMulSpec spec = {.batch = slice(loops_, 0, -2),
                        .rows = head_.result().size(-2),
                        .columns = loops_.back(),
-                       .depth = head_.operands[0].size(-1)};
+                       .depth = head_.operands[0].size(-1),
+                       .leftType = head_.operands[0].dtype()};
     const Dim depth = scope_.index(spec.depthPosition(), spec.depth);
     const Address left = reader_.fusion().firstOperandAt(head_, join(slice(at_, 0, -1), Index{depth}));
     const Linear rows = linearIn(linearIn(left.offset, spec.depthPosition()).value().base, spec.rowPosition()).value();
     spec.leftBuffer = reader_.bufferOf(left.base);
     spec.leftOffset = rows.base;
     spec.leftStride = rows.stride;
-    if (product.packed) {
-      spec.packedBuffer = reader_.bufferOf(right);
-      spec.panels = panelsOf(product);
+    return spec;
+  }
+
+  KernelSpec lower(const op::MatMul&) {
+    MatMulSpec spec = matmulWithLeft();
+    const Dim depth = scope_.index(spec.depthPosition(), spec.depth);
+    spec.right = reader_.read(head_.operands[1], replaced(at_, spec.rowPosition(), depth));
+    spec.store = storeOf(pool_.result(head_.result().dtype()));
+    return spec;
+  }
+
+  KernelSpec lower(const op::PackedMatMul& matmul) {
+    MatMulSpec spec = matmulWithLeft();
+    const Value weights = head_.operands[1];
+    if (weights.rank() == 2) {
+      spec.right = reader_.read(weights, {at_.back(), scope_.index(spec.depthPosition(), spec.depth)});
     } else {
-      spec.right =
-          reader_.read(right, product.transposed ? Index{at_.back(), depth} : replaced(at_, spec.rowPosition(), depth));
+      spec.packedBuffer = reader_.bufferOf(weights);
+      spec.panels = panelsOf(matmul);
     }
     if (spec.panels.isExact()) {
       for (Dim* bytes : {&spec.depth, &spec.leftStride}) *bytes = floorDiv(*bytes, 4);
@@ -127,34 +153,34 @@ class GroupLowering {
     return spec;
   }
 
-  Panels panelsOf(const op::MatMul& product) {
+  Panels panelsOf(const op::PackedMatMul& matmul) {
     const std::vector<Value>& operands = head_.operands;
-    Panels panels = {operands[1].dtype(), product.bits, product.block, product.roundsLeft};
-    if (product.block == 0) return panels;
+    Panels panels = {operands[1].dtype(), matmul.bits, matmul.block, matmul.roundsLeft};
+    if (matmul.block == 0) return panels;
     panels.scaleBuffer = reader_.bufferOf(operands[2]);
     panels.scaleType = operands[2].dtype();
     if (operands.size() > 3) panels.zeroBuffer = reader_.bufferOf(operands[3]);
     return panels;
   }
 
-  KernelSpec lower(const op::Conv& conv) {
-    return lowerConv(head_, conv, storeOf(pool_.result(head_.result().dtype())), reader_);
+  KernelSpec lower(const op::PackedConv& conv) {
+    return lowerConv(head_, conv.window, storeOf(pool_.result(head_.result().dtype())), reader_);
   }
 
   KernelSpec attention() {
     reader_.noteComposite("attention");
-    const Op& product = *group_.chains[2].head;
+    const Op& matmul = *group_.chains[2].head;
     AttentionSpec spec = {.batch = slice(loops_, 0, -2),
                           .queries = head_.result().size(-2),
                           .keys = loops_.back(),
                           .depth = head_.operands[0].size(-1),
-                          .width = product.result().size(-1)};
+                          .width = matmul.result().size(-1)};
     const Dim depth = scope_.index(spec.depthPosition(), spec.depth);
-    const Index& place = group_.chains[2].places.at(product.result());
+    const Index& place = group_.chains[2].places.at(matmul.result());
     Expr result = pool_.result(DType::F32);
     spec.query = reader_.read(head_.operands[0], replaced(at_, spec.keyPosition(), depth));
     spec.key = reader_.read(head_.operands[1], replaced(at_, spec.queryPosition(), depth));
-    spec.value = reader_.read(product.operands[1], replaced(place, product.result().rank() - 2, at_.back()));
+    spec.value = reader_.read(matmul.operands[1], replaced(place, matmul.result().rank() - 2, at_.back()));
     spec.score = reader_.finish(group_.chains[0], result);
     spec.weight = reader_.finish(group_.chains[1], result);
     spec.store = storeOf(result);
@@ -207,7 +233,7 @@ std::vector<Launch> lower(const Op& op, const Fusion& fusion, ExprPool& pool) {
   if (const auto* append = op.as<op::Append>()) {
     return {lowerPart(op, op.operands[1], append->axis, append->start, fusion, pool)};
   }
-  if (op.is<op::Sort, op::Compact, op::Suppress>()) return {lowerSelection(op, fusion, pool)};
+  if (op.is<op::Sort, op::Compact, op::Nms>()) return {lowerSelection(op, fusion, pool)};
   const Value value = op.result();
   ElementReader reader(fusion, pool, {value});
   const Index at = axesOf(value);

@@ -34,7 +34,7 @@ CompactSpec compactSpec(const Op& op, ElementReader& reader) {
   return {mask.count(), op.result().count(), reader.read(mask, axesOf(mask))};
 }
 
-SuppressSpec suppressSpec(const Op& op, ElementReader& reader) {
+NmsSpec suppressSpec(const Op& op, ElementReader& reader) {
   const Value keys = op.operands[0];
   const Index at = axesOf(keys);
   auto edge = [&](int number) { return reader.read(op.operands[2 + number], {at[0], at[2]}); };
@@ -58,7 +58,7 @@ Launch lowerSelection(const Op& op, const Fusion& fusion, ExprPool& pool) {
   if (op.is<op::Scatter>()) return reader.take(scatterSpec(op, reader));
   if (op.is<op::Sort>()) return reader.take(sortSpec(op, reader));
   if (op.is<op::Compact>()) return reader.take(compactSpec(op, reader));
-  VMX_ASSERT(op.is<op::Suppress>());
+  VMX_ASSERT(op.is<op::Nms>());
   return reader.take(suppressSpec(op, reader));
 }
 

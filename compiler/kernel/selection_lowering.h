@@ -4,7 +4,7 @@
 
 namespace vmx::compiler {
 
-/// The launch of an op::Scatter, op::Sort, op::Compact or op::Suppress. A scatter's result must hold its first operand
+/// The launch of an op::Scatter, op::Sort, op::Compact or op::Nms. A scatter's result must hold its first operand
 /// by then.
 Launch lowerSelection(const Op& op, const Fusion& fusion, ExprPool& pool);
 

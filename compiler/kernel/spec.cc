@@ -7,10 +7,6 @@
 namespace vmx::compiler {
 namespace {
 
-KernelSpec specOf(const PipelineSpec::Part& part) {
-  return std::visit([](const auto& family) { return KernelSpec(family); }, part.spec);
-}
-
 template <typename Visit>
 void forEachField(const KernelSpec& spec, const Visit& visit) {
   std::visit(
@@ -25,6 +21,10 @@ void forEachField(const KernelSpec& spec, const Visit& visit) {
 }
 
 }  // namespace
+
+KernelSpec specOf(const PipelineSpec::Part& part) {
+  return std::visit([](const auto& family) { return KernelSpec(family); }, part.spec);
+}
 
 bool PipelineSpec::Part::operator==(const Part& other) const {
   return buffers == other.buffers && sameSpec(specOf(*this), specOf(other));
@@ -56,8 +56,8 @@ std::vector<Dim> symbolsOf(const KernelSpec& spec) {
   return symbols;
 }
 
-std::vector<int> replaceableBuffers(const KernelSpec& spec) {
-  auto inTail = [](const Store& store, std::set<int> others) {
+std::vector<int> buffersReadInPlace(const KernelSpec& spec) {
+  auto inEpilogue = [](const Store& store, std::set<int> others) {
     std::vector<int> buffers;
     forEachNode(store.value, [&](Expr node) {
       if (node->kind != ExprKind::Load) return;
@@ -69,10 +69,10 @@ std::vector<int> replaceableBuffers(const KernelSpec& spec) {
     return buffers;
   };
   if (const auto* conv = std::get_if<ConvSpec>(&spec))
-    return inTail(conv->store, {conv->imageBuffer, conv->weightsBuffer});
-  const auto* product = std::get_if<MatMulSpec>(&spec);
-  if (product == nullptr || product->right != nullptr || product->panels.block != 0) return {};
-  return inTail(product->store, {product->leftBuffer, product->packedBuffer});
+    return inEpilogue(conv->store, {conv->imageBuffer, conv->weightsBuffer});
+  const auto* matmul = std::get_if<MatMulSpec>(&spec);
+  if (matmul == nullptr || matmul->right != nullptr || matmul->panels.block != 0) return {};
+  return inEpilogue(matmul->store, {matmul->leftBuffer, matmul->packedBuffer});
 }
 
 std::string toString(const KernelSpec& spec) {

@@ -41,7 +41,7 @@ struct ScanSpec {
   VMX_KERNEL_FAMILY("scan", loops, combine, input, store)
 };
 
-/// How the right matrix of a product is packed; op::MatMul has the layouts.
+/// How the right matrix of a matmul is packed; op::PackedMatMul has the layouts.
 struct Panels {
   DType dtype = DType::F32;
   int bits = 0;
@@ -51,17 +51,18 @@ struct Panels {
   DType scaleType = DType::F32;
   int zeroBuffer = -1;
 
-  /// Whether the product is one of uint8 and int8, with an int32 Result. Its depth then counts words of four.
+  /// Whether the matmul is one of uint8 and int8, with an int32 Result. Its depth then counts words of four.
   bool isExact() const { return bits != 0 && block == 0; }
 };
 
-/// A matrix product, each of whose elements is the Result in `store`.
+/// A matmul, each of whose elements is the Result in `store`.
 struct MatMulSpec {
   Shape batch;
   Dim rows;
   Dim columns;
   Dim depth;
-  /// The left matrix lies in memory, contiguous along the depth. It has the dtype of `right`, if there is that.
+  /// The left matrix lies in memory, contiguous along the depth.
+  DType leftType = DType::F32;
   int leftBuffer = 0;
   Dim leftOffset;  // of its first element, for each batch index
   Dim leftStride;
@@ -70,8 +71,8 @@ struct MatMulSpec {
   Expr right = nullptr;
   Store store;
   Panels panels;
-  VMX_KERNEL_FAMILY("matmul", batch, rows, columns, depth, leftBuffer, leftOffset, leftStride, packedBuffer, right,
-                    store, panels.dtype, panels.bits, panels.block, panels.roundsLeft, panels.scaleBuffer,
+  VMX_KERNEL_FAMILY("matmul", batch, rows, columns, depth, leftType, leftBuffer, leftOffset, leftStride, packedBuffer,
+                    right, store, panels.dtype, panels.bits, panels.block, panels.roundsLeft, panels.scaleBuffer,
                     panels.scaleType, panels.zeroBuffer)
 
   int rowPosition() const { return static_cast<int>(batch.size()); }
@@ -79,12 +80,12 @@ struct MatMulSpec {
   int depthPosition() const { return rowPosition() + 2; }
 };
 
-/// op::Conv, each of whose elements is the Result in `store`. The loop variables are the batch, the stops, the group
-/// and the feature within the group.
+/// op::PackedConv, each of whose elements is the Result in `store`. The loop variables are the batch, the output
+/// positions, the group and the feature within the group.
 struct ConvSpec {
   Dim batch;
   Shape sizes;  // of the image; this and the next five have an entry for each spatial axis
-  Shape stops;
+  Shape outputs;
   Shape taps;
   Shape strides;
   Shape dilations;
@@ -101,15 +102,15 @@ struct ConvSpec {
   /// With uint8, an element of the image or the weights is a word of four channels.
   DType operandType = DType::F32;
   Store store;
-  VMX_KERNEL_FAMILY("conv", batch, sizes, stops, taps, strides, dilations, before, groups, channels, features,
+  VMX_KERNEL_FAMILY("conv", batch, sizes, outputs, taps, strides, dilations, before, groups, channels, features,
                     imageBuffer, imageOffset, imageStrides, weightsBuffer, panelWidth, operandType, store)
 
-  int rank() const { return static_cast<int>(stops.size()); }
+  int rank() const { return static_cast<int>(outputs.size()); }
   int groupPosition() const { return rank() + 1; }
   int featurePosition() const { return rank() + 2; }
   Dim depth() const { return elementCount(taps) * channels; }
   Dim panels() const { return ceilDiv(features, panelWidth); }
-  Dim pixels() const { return batch * elementCount(stops); }
+  Dim pixels() const { return batch * elementCount(outputs); }
 };
 
 /// Kernels of which each takes the result of the one before, which then never exists as a whole. Only the CPU has them.
@@ -171,7 +172,7 @@ struct SortSpec {
   VMX_KERNEL_FAMILY("sort", rows, digits, length, wanted, key, rowOffset)
 
   int digitPosition() const { return static_cast<int>(rows.size()); }
-  int itemPosition() const { return digitPosition() + 1; }
+  int elementPosition() const { return digitPosition() + 1; }
 };
 
 struct CompactSpec {
@@ -181,7 +182,7 @@ struct CompactSpec {
   VMX_KERNEL_FAMILY("compact", length, count, mask)
 };
 
-struct SuppressSpec {
+struct NmsSpec {
   Shape rows;  // batches and classes
   Dim length;
   Dim limit;
@@ -192,20 +193,21 @@ struct SuppressSpec {
   Expr low1 = nullptr;
   Expr high1 = nullptr;
   Dim rowOffset;  // in the result
-  VMX_KERNEL_FAMILY("suppress", rows, length, limit, key, threshold, low0, high0, low1, high1, rowOffset)
+  VMX_KERNEL_FAMILY("nms", rows, length, limit, key, threshold, low0, high0, low1, high1, rowOffset)
 
   static constexpr int kBoxPosition = 2;
 };
 
 using KernelSpec = std::variant<NestSpec, ScanSpec, MatMulSpec, ConvSpec, PipelineSpec, AttentionSpec, ScatterSpec,
-                                SortSpec, CompactSpec, SuppressSpec>;
+                                SortSpec, CompactSpec, NmsSpec>;
 
+KernelSpec specOf(const PipelineSpec::Part& part);
 std::string_view familyOf(const KernelSpec& spec);
 bool sameSpec(const KernelSpec& a, const KernelSpec& b);
 std::vector<Dim> symbolsOf(const KernelSpec& spec);
 std::string toString(const KernelSpec& spec);
-/// The buffers that a product or a convolution reads only in its tail, each element just before it stores the result of
-/// the same offset. The result may take their place.
-std::vector<int> replaceableBuffers(const KernelSpec& spec);
+/// The buffers that a matmul or a convolution reads only in its epilogue, each element just before it stores the result
+/// of the same offset. The result may take their place.
+std::vector<int> buffersReadInPlace(const KernelSpec& spec);
 
 }  // namespace vmx::compiler

@@ -5,11 +5,10 @@
 #include <variant>
 #include <vector>
 
-#include "compiler/backend.h"
 #include "compiler/kernel/spec.h"
 #include "compiler/shape/scope.h"
 
-// A back end turns a spec into stages, which run in order on the spec's buffers. A stage with no work is skipped, so
+// A target turns a spec into stages, which run in order on the spec's buffers. A stage with no work is skipped, so
 // stages are both the steps of one computation and its variants for different sizes.
 namespace vmx::compiler {
 
@@ -47,7 +46,7 @@ struct CudaCode {
   std::function<void(cuda::Evaluator&)> emit;
 };
 
-/// Offers a product to CUDA's library, unless the plan has no items. It comes before the stages that are kernels.
+/// Offers a matmul to CUDA's library, unless the plan has no items. It comes before the stages that are kernels.
 struct GemmCall {
   struct Operand {
     int buffer = 0;
@@ -57,7 +56,7 @@ struct GemmCall {
   std::vector<Operand> operands;
   /// The fields of a GemmShape.
   std::vector<Dim> shape;
-  /// A new symbol, for the plans of later stages: 1 if the library took the product, else 0.
+  /// A new symbol, for the plans of later stages: 1 if the library took the matmul, else 0.
   Dim done;
 };
 
@@ -71,13 +70,11 @@ struct Stage {
 };
 
 /// What planning may use besides the spec.
-struct StageContext {
+struct PlanContext {
   ShapeScope& scope;
   ExprPool& pool;
-  Precision precision = Precision::Tf32;
-  bool winograd = true;
-  /// Whether the function has more weights than stay near a core from one run to the next.
-  bool streamsWeights = false;
+  /// Of the whole function.
+  size_t weightBytes = 0;
 };
 
 /// One stage of a spec. Its arguments are its buffers and then its integers: the spec's symbols and the stage's sizes.
@@ -88,8 +85,6 @@ struct Kernel {
   ShapeScope* scope = nullptr;
   size_t bufferCount = 0;
   std::vector<Dim> integers;
-
-  Backend backend() const { return std::holds_alternative<CpuCode>(stage.code) ? Backend::Cpu : Backend::Cuda; }
 };
 
 std::vector<Dim> integersOf(const KernelSpec& spec, const Stage& stage);

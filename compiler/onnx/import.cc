@@ -4,10 +4,10 @@
 
 #include <fmt/ranges.h>
 
-#include "compiler/onnx/containers.h"
 #include "compiler/onnx/importer.h"
-#include "compiler/onnx/tensors.h"
-#include "compiler/onnx/user_composites.h"
+#include "compiler/onnx/model/tensors.h"
+#include "compiler/onnx/model/user_composites.h"
+#include "compiler/onnx/values/containers.h"
 
 namespace vmx::compiler {
 namespace {
@@ -100,12 +100,12 @@ ImportedModel importModel(const ModelSource& source, const CompileOptions& optio
   };
   for (const onnx::ValueInfoProto& info : main.input()) {
     if (names.find(info.name()) != nullptr) continue;  // a weight that old models list as an input
-    names.items[info.name()] = importInput(graph, info, declare);
+    names.onnxValues[info.name()] = importInput(graph, info, declare);
   }
 
   importer.importNodes(main.node(), names);
   for (const onnx::ValueInfoProto& info : main.output()) {
-    const Item* output = names.find(info.name());
+    const OnnxValue* output = names.find(info.name());
     if (output == nullptr) throw UserError(ErrorKind::InvalidModel, "nothing computes the output '{}'", info.name());
     for (const auto& [name, tensor] : tensorsOfOutput(graph, info.name(), *output)) {
       graph.addOp(op::Output{static_cast<int>(signature.outputs.size()), tensor.rank}, {tensor.data}, {});

@@ -8,15 +8,15 @@
 #include "compiler/ir/control.h"
 #include "compiler/ir/scoped_origins.h"
 #include "compiler/onnx/external.h"
-#include "compiler/onnx/item_operators.h"
-#include "compiler/onnx/node_order.h"
+#include "compiler/onnx/model/node_order.h"
+#include "compiler/onnx/model/runtime_schemas.h"
+#include "compiler/onnx/model/schemas.h"
+#include "compiler/onnx/model/sparse.h"
+#include "compiler/onnx/model/tensors.h"
+#include "compiler/onnx/model/user_composites.h"
 #include "compiler/onnx/operators.h"
-#include "compiler/onnx/runtime_schemas.h"
-#include "compiler/onnx/schemas.h"
-#include "compiler/onnx/sparse.h"
 #include "compiler/onnx/temporarily.h"
-#include "compiler/onnx/tensors.h"
-#include "compiler/onnx/user_composites.h"
+#include "compiler/onnx/values/value_operators.h"
 
 namespace vmx::compiler {
 namespace {
@@ -41,8 +41,8 @@ std::string nameOf(const onnx::NodeProto& node) {
 
 }  // namespace
 
-const Item* Namespace::find(const std::string& name) const {
-  if (const auto found = items.find(name); found != items.end()) return &found->second;
+const OnnxValue* Namespace::find(const std::string& name) const {
+  if (const auto found = onnxValues.find(name); found != onnxValues.end()) return &found->second;
   return outer != nullptr ? outer->find(name) : nullptr;
 }
 
@@ -56,7 +56,7 @@ Importer::Importer(Graph& graph, ModelFile& file, const ExternalOperators& exter
 Namespace Importer::mainNamespace() const { return {.opsets = withImports({}, file_.proto().opset_import())}; }
 
 bool Importer::Definition::isSupported() const {
-  return isExternal || localFunction != nullptr || lowering != nullptr || itemLowering != nullptr ||
+  return isExternal || localFunction != nullptr || lowering != nullptr || valueLowering != nullptr ||
          (schema != nullptr && hasFunctionBody(*schema));
 }
 
@@ -76,7 +76,7 @@ Importer::Definition Importer::definitionOf(const onnx::NodeProto& node, const O
     definition.schema = nullptr;
     return definition;
   }
-  if (definition.domain.empty()) definition.itemLowering = findItemOperator(node.op_type());
+  if (definition.domain.empty()) definition.valueLowering = findValueOperator(node.op_type());
   definition.lowering = findOperator(definition.domain, node.op_type());
   return definition;
 }
@@ -120,10 +120,10 @@ void Importer::checkSupport() const {
 
 void Importer::importInitializers(const onnx::GraphProto& graph, Namespace& names) {
   for (const onnx::TensorProto& tensor : graph.initializer()) {
-    names.items[tensor.name()] = importTensor(graph_, file_, tensor);
+    names.onnxValues[tensor.name()] = importTensor(graph_, file_, tensor);
   }
   for (const onnx::SparseTensorProto& tensor : graph.sparse_initializer()) {
-    names.items[tensor.values().name()] = importSparseTensor(graph_, file_, tensor);
+    names.onnxValues[tensor.values().name()] = importSparseTensor(graph_, file_, tensor);
   }
 }
 
@@ -150,7 +150,8 @@ void Importer::importNodes(const Nodes& nodes, Namespace& names) {
   }
 }
 
-Items Importer::importSubgraph(const onnx::GraphProto& subgraph, const Namespace& outer, const Items& inputs) {
+OnnxValues Importer::importSubgraph(const onnx::GraphProto& subgraph, const Namespace& outer,
+                                    const OnnxValues& inputs) {
   Namespace names = {.opsets = outer.opsets, .outer = &outer};
   importInitializers(subgraph, names);
   const Message mismatch("its graph '{}' has {} inputs, but is given {}", subgraph.name(), subgraph.input_size(),
@@ -159,27 +160,27 @@ Items Importer::importSubgraph(const onnx::GraphProto& subgraph, const Namespace
   for (int i = 0; i < subgraph.input_size(); ++i) {
     const std::string& name = subgraph.input(i).name();
     if (i < std::ssize(inputs)) {
-      names.items[name] = inputs[i];
-    } else if (!names.items.contains(name)) {  // old models list their weights as inputs
+      names.onnxValues[name] = inputs[i];
+    } else if (!names.onnxValues.contains(name)) {  // old models list their weights as inputs
       graph_.fail(mismatch);
     }
   }
   importNodes(subgraph.node(), names);
-  Items outputs;
+  OnnxValues outputs;
   for (const onnx::ValueInfoProto& info : subgraph.output()) {
-    const Item* output = names.find(info.name());
+    const OnnxValue* output = names.find(info.name());
     if (output == nullptr || !*output) graph_.fail({"nothing computes the output '{}' of its graph", info.name()});
     outputs.push_back(*output);
   }
   return outputs;
 }
 
-Value Importer::tensorOf(const Item& item) {
-  if (!item.isTensor()) graph_.fail("it takes a tensor, but is given a sequence or an optional");
-  if (!item) return {};
-  const int padding = item.data.rank() - variants_.decide(item.rank, item.form.ranks);
-  if (padding == 0) return item.data;
-  return reindex(item.data, slice(item.data.shape(), padding),
+Value Importer::tensorOf(const OnnxValue& onnxValue) {
+  if (!onnxValue.isTensor()) graph_.fail("it takes a tensor, but is given a sequence or an optional");
+  if (!onnxValue) return {};
+  const int padding = onnxValue.data.rank() - variants_.decide(onnxValue.rank, onnxValue.form.ranks);
+  if (padding == 0) return onnxValue.data;
+  return reindex(onnxValue.data, slice(onnxValue.data.shape(), padding),
                  [&](const Index& at) { return join(Index(padding), at); });
 }
 
@@ -193,14 +194,14 @@ std::vector<Dim> Importer::read(Value tensor, Interval range) {
 }
 
 void Importer::importNode(const onnx::NodeProto& node, Namespace& names) {
-  Items inputs;
+  OnnxValues inputs;
   for (const std::string& name : node.input()) {
-    const Item* input = names.find(name);
+    const OnnxValue* input = names.find(name);
     if (!name.empty() && input == nullptr) graph_.fail({"nothing before it computes its input '{}'", name});
-    inputs.push_back(name.empty() ? Item() : *input);
+    inputs.push_back(name.empty() ? OnnxValue() : *input);
   }
-  const Items outputs = variants_.lower([&] {
-    Items wanted = lower(node, names, inputs);
+  const OnnxValues outputs = variants_.lower([&] {
+    OnnxValues wanted = lower(node, names, inputs);
     wanted.resize(node.output_size());
     for (int i = 0; i < node.output_size(); ++i) {
       if (node.output(i).empty()) {
@@ -212,48 +213,50 @@ void Importer::importNode(const onnx::NodeProto& node, Namespace& names) {
     return wanted;
   });
   for (int i = 0; i < node.output_size(); ++i) {
-    if (outputs[i] && !names.items.emplace(node.output(i), outputs[i]).second) {
+    if (outputs[i] && !names.onnxValues.emplace(node.output(i), outputs[i]).second) {
       graph_.fail({"the name '{}' is defined twice", node.output(i)});
     }
   }
 }
 
-Items Importer::lower(const onnx::NodeProto& node, const Namespace& names, const Items& items) {
+OnnxValues Importer::lower(const onnx::NodeProto& node, const Namespace& names, const OnnxValues& onnxValues) {
   const Definition definition = definitionOf(node, names.opsets);
   if (!definition.isSupported()) {
     graph_.fail({"it needs the operator {}, which is not supported", node.op_type()}, ErrorKind::Unsupported);
   }
   if (definition.localFunction != nullptr) {
     const Temporarily within(composite_, isComposite(*definition.localFunction) ? node.op_type() : composite_);
-    return inlineFunction(*definition.localFunction, node, definition, names.opsets, items);
+    return inlineFunction(*definition.localFunction, node, definition, names.opsets, onnxValues);
   }
-  if (definition.schema != nullptr) checkAgainstSchema(graph_, *definition.schema, node, items);
-  if (definition.itemLowering != nullptr) {
-    return definition.itemLowering->lower(ItemNode(*this, node, definition.schema, definition.opset, names, items));
+  if (definition.schema != nullptr) checkAgainstSchema(graph_, *definition.schema, node, onnxValues);
+  if (definition.valueLowering != nullptr) {
+    return definition.valueLowering->lower(
+        ValueNode(*this, node, definition.schema, definition.opset, names, onnxValues));
   }
 
   std::vector<Value> inputs;
-  for (const Item& item : items) inputs.push_back(tensorOf(item));
-  auto asItems = [](const std::vector<Value>& values) { return Items(values.begin(), values.end()); };
-  if (definition.isExternal) return asItems(importExternal(graph_, externals_, definition.domain, node, inputs));
+  for (const OnnxValue& onnxValue : onnxValues) inputs.push_back(tensorOf(onnxValue));
+  auto asOnnxValues = [](const std::vector<Value>& values) { return OnnxValues(values.begin(), values.end()); };
+  if (definition.isExternal) return asOnnxValues(importExternal(graph_, externals_, definition.domain, node, inputs));
   if (definition.schema != nullptr) checkInputTypes(graph_, *definition.schema, node, inputs);
   if (definition.lowering != nullptr) {
-    return asItems(definition.lowering->lower(Node(*this, node, definition.schema, definition.opset, inputs)).values);
+    return asOnnxValues(
+        definition.lowering->lower(Node(*this, node, definition.schema, definition.opset, inputs)).values);
   }
   const Temporarily expanding(inSchemaFunction_, true);
   const onnx::FunctionProto body = functionBodyOf(graph_, *definition.schema, definition.opset, node, inputs);
-  return inlineFunction(body, node, definition, names.opsets, asItems(inputs));
+  return inlineFunction(body, node, definition, names.opsets, asOnnxValues(inputs));
 }
 
-Items Importer::inlineFunction(const onnx::FunctionProto& function, const onnx::NodeProto& call,
-                               const Definition& definition, const Opsets& opsets, const Items& inputs) {
+OnnxValues Importer::inlineFunction(const onnx::FunctionProto& function, const onnx::NodeProto& call,
+                                    const Definition& definition, const Opsets& opsets, const OnnxValues& inputs) {
   Namespace names = {.opsets = withImports(opsets, function.opset_import())};
   for (int i = 0; i < function.input_size(); ++i) {
-    names.items[function.input(i)] = i < std::ssize(inputs) ? inputs[i] : Item();
+    names.onnxValues[function.input(i)] = i < std::ssize(inputs) ? inputs[i] : OnnxValue();
   }
   importNodes(bindAttributes(function, call, definition.schema), names);
-  Items outputs;
-  for (const std::string& name : function.output()) outputs.push_back(names.items[name]);
+  OnnxValues outputs;
+  for (const std::string& name : function.output()) outputs.push_back(names.onnxValues[name]);
   return outputs;
 }
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <unordered_map>
 
-#include "compiler/onnx/model_file.h"
-#include "compiler/onnx/variants.h"
+#include "compiler/onnx/model/model_file.h"
+#include "compiler/onnx/values/variants.h"
 
 namespace onnx {
 class OpSchema;
@@ -20,10 +20,10 @@ using Opsets = std::map<std::string, int>;
 struct Namespace {
   Opsets opsets;
   const Namespace* outer = nullptr;
-  std::unordered_map<std::string, Item> items;
+  std::unordered_map<std::string, OnnxValue> onnxValues;
 
   /// Null if there is none.
-  const Item* find(const std::string& name) const;
+  const OnnxValue* find(const std::string& name) const;
 };
 
 /// Turns ONNX nodes into ops of a graph.
@@ -42,10 +42,10 @@ class Importer {
   void checkSupport() const;
   void importInitializers(const onnx::GraphProto& graph, Namespace& names);
   void importNodes(const Nodes& nodes, Namespace& names);
-  Items importSubgraph(const onnx::GraphProto& subgraph, const Namespace& outer, const Items& inputs);
+  OnnxValues importSubgraph(const onnx::GraphProto& subgraph, const Namespace& outer, const OnnxValues& inputs);
 
-  /// For lowerings: the tensor with its rank decided, or an empty value for an empty item.
-  Value tensorOf(const Item& item);
+  /// For lowerings: the tensor with its rank decided, or an empty value for an empty ONNX value.
+  Value tensorOf(const OnnxValue& onnxValue);
   /// The symbols that hold the elements of an int64 tensor of fixed shape from here on. They are the same each time.
   std::vector<Dim> read(Value tensor, Interval range);
 
@@ -57,7 +57,7 @@ class Importer {
     const onnx::OpSchema* schema = nullptr;
     const onnx::FunctionProto* localFunction = nullptr;
     const struct Operator* lowering = nullptr;
-    const struct ItemOperator* itemLowering = nullptr;
+    const struct ValueOperator* valueLowering = nullptr;
     bool isExternal = false;
 
     bool isSupported() const;
@@ -65,9 +65,9 @@ class Importer {
 
   Definition definitionOf(const onnx::NodeProto& node, const Opsets& opsets) const;
   void importNode(const onnx::NodeProto& node, Namespace& names);
-  Items lower(const onnx::NodeProto& node, const Namespace& names, const Items& items);
-  Items inlineFunction(const onnx::FunctionProto& function, const onnx::NodeProto& call, const Definition& definition,
-                       const Opsets& opsets, const Items& inputs);
+  OnnxValues lower(const onnx::NodeProto& node, const Namespace& names, const OnnxValues& onnxValues);
+  OnnxValues inlineFunction(const onnx::FunctionProto& function, const onnx::NodeProto& call,
+                            const Definition& definition, const Opsets& opsets, const OnnxValues& inputs);
 
   Graph& graph_;
   ModelFile& file_;

@@ -2,12 +2,11 @@
 
 #include <onnx/defs/schema.h>
 
-#include "compiler/emit/evaluate.h"
 #include "compiler/ir/arithmetic.h"
 #include "compiler/ir/symbolic.h"
 #include "compiler/onnx/importer.h"
-#include "compiler/onnx/sparse.h"
-#include "compiler/onnx/tensors.h"
+#include "compiler/onnx/model/sparse.h"
+#include "compiler/onnx/model/tensors.h"
 #include "compiler/shape/proof.h"
 
 namespace vmx::compiler {
@@ -109,7 +108,7 @@ std::vector<Dim> Node::elements(Value tensor) const {
   std::vector<Dim> values;
   if (wide.op().isStatic) {
     const auto* known = wide.madeBy<op::Constant>();
-    const Blob data = known != nullptr ? known->data : evaluateStatic({wide})[0];
+    const Blob data = known != nullptr ? known->data : graph().evaluate({wide})[0];
     for (int64_t i = 0; i < count.constant(); ++i) values.emplace_back(data.element<int64_t>(i));
     return values;
   }

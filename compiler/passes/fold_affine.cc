@@ -1,10 +1,9 @@
-// Sums of products with constant weights take in the steps after them that scale and shift each channel by constants: a
+// Convolutions with constant weights take in the steps after them that scale and shift each channel by constants: a
 // bias, a batch norm, a learned gain. The scales go into the weights, and the shifts become one. The pass only
 // describes the new weights; constant folding computes them.
 
 #include <cmath>
 
-#include "compiler/emit/evaluate.h"
 #include "compiler/ir/arithmetic.h"
 #include "compiler/ir/constants.h"
 #include "compiler/ir/quantized.h"
@@ -15,7 +14,7 @@
 namespace vmx::compiler {
 namespace {
 
-/// sums * scale + shift. The last two are static vectors along the last axis, or missing.
+/// sums * scale + shift. The last two are static vectors along the channels, or missing.
 struct Affine {
   Value sums;
   Value scale;
@@ -23,47 +22,28 @@ struct Affine {
   std::vector<const Origin*> origins;
 };
 
-/// The static vector that `value` repeats along all axes but the last, if there is one.
+/// The static vector that `value` repeats along all axes but its channels, if there is one.
 Value perChannel(Value value) {
-  if (!value.size(-1).isConstant()) return {};
-  const Value vector = repeatedPart(value, value.rank() - 1);
+  if (!value.size(1).isConstant()) return {};
+  const Value vector = repeatedPart(value, 1);
   return vector && vector.op().isStatic ? vector : Value();
 }
 
-/// The windows times the weights, if `sums` adds up such products with the channels innermost.
-Value depthwiseTerms(Value sums) {
-  const auto* reduce = sums.madeBy<op::Reduce>();
-  if (reduce == nullptr || reduce->combine != ScalarOp::Add || sums.rank() == 0 || sums.dtype() != DType::F32)
-    return {};
-  const auto* view = sums.operand(0).madeBy<op::Reindex>();
-  if (view == nullptr || view->index.empty()) return {};
-  const Value terms = sums.operand(0).operand(0);
-  const auto* product = terms.madeBy<op::Map>();
-  if (product == nullptr || product->op != ScalarOp::Mul || terms.size(-1) != sums.size(-1) ||
-      view->index.back() != sums.graph().scope().index(sums.rank() - 1, sums.size(-1))) {
-    return {};
-  }
-  const Value weights = terms.operand(1);
-  return weights.madeBy<op::Reindex>() != nullptr && weights.operand(0).op().isStatic ? terms : Value();
+Value alongAxis(Value vector, const Shape& shape, int axis) {
+  return reindex(vector, shape, [&](const Index& at) { return Index{at[axis]}; });
 }
 
+/// A convolution of two quantised operands keeps its weights as they are, for the integer kernels.
 bool hasConstantWeights(Value sums) {
-  return sums.madeBy<op::Conv>() != nullptr ? isFloat(sums.dtype()) && sums.operand(1).op().isStatic
-                                            : static_cast<bool>(depthwiseTerms(sums));
+  return sums.op().is<op::Conv>() && sums.dtype() == DType::F32 && sums.operand(1).op().isStatic &&
+         !(isEncoded(sums.operand(0)) && isEncoded(sums.operand(1)));
 }
 
 Value scaled(Value sums, Value scale) {
-  Graph& graph = sums.graph();
-  if (const Value terms = depthwiseTerms(sums)) {
-    const Value view = sums.operand(0);
-    const Value moved = graph.add(view.op().attributes, {terms.operand(0) * (terms.operand(1) * scale)}, view.type());
-    return graph.add(sums.op().attributes, {moved}, sums.type());
-  }
-  const Value panels = sums.operand(1);
-  const Value factors = pad(
-      reshape(scale, {panels.size(0), floorDiv(scale.count(), panels.size(0))}), replaced(panels.shape(), 2, 1),
-      [&](const Index& at) { return Index{at[0], at[1] * panels.size(3) + at[3]}; }, scalar(graph, DType::F32, 0));
-  return graph.add(sums.op().attributes, {sums.operand(0), panels * factors}, sums.type());
+  op::Conv conv = *sums.madeBy<op::Conv>();
+  conv.declared = DType::None;  // the new weights may not fit that
+  const Value weights = sums.operand(1);
+  return sums.graph().add(conv, {sums.operand(0), weights * alongAxis(scale, weights.shape(), 0)}, sums.type());
 }
 
 /// What a view repeats.
@@ -86,7 +66,7 @@ class Factors {
           computed.push_back(source);
       }
     });
-    const std::vector<Blob> results = evaluateStatic(computed);
+    const std::vector<Blob> results = graph.evaluate(computed);
     for (size_t i = 0; i < computed.size(); ++i) elements_[computed[i]] = results[i];
   }
 
@@ -147,7 +127,7 @@ void foldAffineSteps(Graph& graph) {
     known[old.result()] = affine;
     graph.setOrigins(affine.origins);
     const Value sums = affine.scale ? scaled(affine.sums, affine.scale) : affine.sums;
-    return affine.shift ? sums + affine.shift : sums;
+    return affine.shift ? sums + alongAxis(affine.shift, sums.shape(), 1) : sums;
   });
 }
 

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "compiler/emit/evaluate.h"
 #include "compiler/ir/constants.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/passes/passes.h"
@@ -14,10 +13,10 @@ namespace {
 
 std::vector<Value> valuesToFold(const Graph& graph, int64_t maxElements) {
   std::vector<Value> pending;
-  std::unordered_set<Value> packed;  // products read these from memory, whatever they are made from
+  std::unordered_set<Value> packed;  // kernels read these from memory, whatever they are made from
   forEachOp(graph.body(), [&](const Op& op) {
     if (op.isStatic) return;
-    if (op.is<op::Conv>() || (op.is<op::MatMul>() && op.as<op::MatMul>()->isArranged())) packed.insert(op.operands[1]);
+    if (op.is<op::PackedMatMul, op::PackedConv>()) packed.insert(op.operands[1]);
     pending.insert(pending.end(), op.operands.begin(), op.operands.end());
     for (const Region& region : op.regions) pending.insert(pending.end(), region.results.begin(), region.results.end());
   });
@@ -42,7 +41,7 @@ std::vector<Value> valuesToFold(const Graph& graph, int64_t maxElements) {
 double bytesIn(Value value) { return static_cast<double>(value.count().constant()) * bytesOf(value.dtype()); }
 
 void fold(Graph& graph, const std::vector<Value>& values) {
-  const std::vector<Blob> blobs = evaluateStatic(values);
+  const std::vector<Blob> blobs = graph.evaluate(values);
   std::unordered_map<Value, Blob> folded;
   for (size_t i = 0; i < values.size(); ++i) folded[values[i]] = blobs[i];
 

@@ -6,11 +6,11 @@
 
 #include <algorithm>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "compiler/ir/arithmetic.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/projection.h"
 
 namespace vmx::compiler {
 namespace {
@@ -19,19 +19,12 @@ bool isHalf(Value value) { return value.dtype() == DType::F16; }
 
 class HalfWidener {
  public:
-  explicit HalfWidener(Graph& graph) : graph_(graph), users_(graph) {
-    if (graph.backend != Backend::Cuda || graph.precision == Precision::Fp32) return;
-    forEachOp(graph.body(), [&](const Op& op) {
-      if (!op.is<op::MatMul, op::Conv>()) return;
-      for (Value operand : op.operands) {
-        while (operand.op().is<op::Reshape, op::Reindex>()) operand = operand.operand(0);
-        if (isMap(operand, ScalarOp::Cast)) feedTensorCores_.insert(&operand.op());
-      }
-    });
-  }
+  explicit HalfWidener(Graph& graph) : graph_(graph), users_(graph) {}
 
   Value rewrite(const Op& old, const Rewriter& rewriter) {
     if (const auto* map = old.as<op::Map>()) return rewriteMap(old, map->op, rewriter);
+    if (const auto* matmul = old.as<op::MatMul>()) return declaringHalves(old, *matmul, rewriter);
+    if (const auto* conv = old.as<op::Conv>()) return declaringHalves(old, *conv, rewriter);
     if (isHalf(old.result()) && movesUnroundedElements(old)) unrounded_[old.result()] = inFloat32(old, rewriter);
     return {};
   }
@@ -40,7 +33,7 @@ class HalfWidener {
   Value rewriteMap(const Op& old, ScalarOp op, const Rewriter& rewriter) {
     const bool givesHalf = isHalf(old.result());
     if (op == ScalarOp::RoundToHalf) return cast(rewriter(old.operands[0]), DType::F16);
-    if (op == ScalarOp::Bitcast || (!givesHalf && (!isHalf(old.operands.back()) || feedTensorCores_.contains(&old)))) {
+    if (op == ScalarOp::Bitcast || (!givesHalf && !isHalf(old.operands.back()))) {
       return {};
     }
     const Value result = inFloat32(old, rewriter);
@@ -48,6 +41,14 @@ class HalfWidener {
     unrounded_[old.result()] = result;
     // A cast from float64 would round twice on the way through float32.
     return op == ScalarOp::Cast ? Value() : cast(result, DType::F16);
+  }
+
+  /// Records the type that the model multiplies in, which the new operands no longer show.
+  template <typename Primitive>
+  Value declaringHalves(const Op& old, Primitive primitive, const Rewriter& rewriter) const {
+    if (sourceTypeOf(old.operands[0]) != DType::F16 || sourceTypeOf(old.operands[1]) != DType::F16) return {};
+    primitive.declared = DType::F16;
+    return graph_.add(primitive, {rewriter(old.operands[0]), rewriter(old.operands[1])}, old.result().type());
   }
 
   bool movesUnroundedElements(const Op& op) const {
@@ -74,8 +75,6 @@ class HalfWidener {
 
   Graph& graph_;
   Users users_;
-  /// The casts to float32 that keep their rounded operand, because a GPU multiplies that in its own type.
-  std::unordered_set<const Op*> feedTensorCores_;
   std::unordered_map<Value, Value> unrounded_;  // for old float16 values, new float32 ones
 };
 

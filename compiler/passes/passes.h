@@ -5,10 +5,24 @@
 
 #include "compiler/ir/graph.h"
 
+// The passes that know no target.
 namespace vmx::compiler {
 
-/// Runs all passes in their order, calling `afterPass` with the name of each.
-void optimize(Graph& graph, const std::function<void(std::string_view pass)>& afterPass);
+/// Runs passes on a graph, and verifies it after each.
+class PassRunner {
+ public:
+  using AfterPass = std::function<void(std::string_view name, const Graph&)>;
+
+  PassRunner(Graph& graph, AfterPass afterPass) : graph_(graph), afterPass_(std::move(afterPass)) {}
+  void operator()(std::string_view name, const std::function<void(Graph&)>& pass) const;
+
+ private:
+  Graph& graph_;
+  AfterPass afterPass_;
+};
+
+/// All the passes below, in their order.
+void optimize(const PassRunner& run);
 
 /// Restates the graph with all that importing it has shown about the sizes, and removes dead code.
 void simplifyGraph(Graph& graph);
@@ -19,16 +33,9 @@ void foldConstants(Graph& graph, int64_t maxElements);
 void pinBroadcasts(Graph& graph);
 void growCaches(Graph& graph);
 void viewRotations(Graph& graph);
-/// Makes the ops between convolutions work channels-last, as those do.
-void carryLayouts(Graph& graph);
 void findComposites(Graph& graph);
 /// Moves the constant scales and shifts after a convolution into its weights and one bias.
 void foldAffineSteps(Graph& graph);
-void flushSubnormalWeights(Graph& graph);
 void mergeProjections(Graph& graph);
-void packWeights(Graph& graph);
-void shareTables(Graph& graph);
-void narrowWeights(Graph& graph);
-void arrangeCudaOperands(Graph& graph);
 
 }  // namespace vmx::compiler

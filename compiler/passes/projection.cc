@@ -8,9 +8,7 @@
 namespace vmx::compiler {
 
 bool isProjection(const Op& op) {
-  const auto* product = op.as<op::MatMul>();
-  return product != nullptr && !product->isArranged() && !op.isStatic && op.result().rank() == 2 &&
-         op.operands[1].op().isStatic;
+  return op.is<op::MatMul>() && !op.isStatic && op.result().rank() == 2 && op.operands[1].op().isStatic;
 }
 
 bool onlyMoves(const Op& op) {

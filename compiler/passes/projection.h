@@ -2,10 +2,10 @@
 
 #include "compiler/ir/graph.h"
 
-// What the passes that arrange weights for a back end share.
+// What the passes over matmuls with weights share.
 namespace vmx::compiler {
 
-/// Whether the op multiplies a matrix by constant weights, which no pass has arranged for a back end yet.
+/// Whether the op multiplies a matrix by constant weights.
 bool isProjection(const Op& op);
 
 /// Whether the op only moves elements about, so that a cast may as well come before it.

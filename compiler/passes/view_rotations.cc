@@ -38,6 +38,7 @@ Value asView(Value whole) {
 }  // namespace
 
 void viewRotations(Graph& graph) {
+  if (!holdsAny<op::Concat>(graph)) return;
   Rewriter::run(graph, [](const Op&, Value rebuilt, const Rewriter&) { return asView(rebuilt); });
 }
 

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include "compiler/cpu/target.h"
+#include "compiler/evaluate.h"
 #include "compiler/ir/print.h"
 #include "compiler/ir/verify.h"
 #include "compiler/onnx/import.h"
@@ -12,11 +14,13 @@ namespace {
 using testing::HasSubstr;
 using testing::Not;
 
-std::string optimized(const std::string& graphText) {
+std::string optimized(const std::string& graphText, const Target* target = nullptr) {
   const std::string text = "<ir_version: 8, opset_import: [\"\" : 17]> " + graphText;
   Graph graph;
+  graph.evaluate = evaluateStatic;
   importModel({.bytes = std::as_bytes(std::span(text))}, {}, graph);
-  optimize(graph, [](std::string_view) {});
+  optimize({graph, {}});
+  if (target != nullptr) target->lower({graph, {}});
   return toString(graph);
 }
 
@@ -80,16 +84,25 @@ TEST(PassesTest, FindsGeluButNotItsNeighbours) {
   EXPECT_THAT(geluWithFactor("0.501"), Not(HasSubstr("Gelu")));
 }
 
-TEST(PassesTest, PacksWeights) {
-  EXPECT_EQ(optimized(R"(main (float[m, n] x) => (float[?, ?] y) <float[3, 2] w = {1, 2, 3, 4, 5, 6}> {
-              turned = Transpose (w)
-              y = MatMul (x, turned)
-            })"),
+TEST(PassesTest, OnlyATargetPacksWeights) {
+  const std::string text = R"(main (float[m, n] x) => (float[?, ?] y) <float[3, 2] w = {1, 2, 3, 4, 5, 6}> {
+    turned = Transpose (w)
+    y = MatMul (x, turned)
+  })";
+  EXPECT_THAT(optimized(text), HasSubstr("= matmul - false (%2, %1) : float32[m, 3]"));
+  EXPECT_EQ(optimized(text, makeCpuTarget({hostProcessor()}, {}).get()),
             "assume n == 2\n"
             "%0 = constant : float32[1, 2, 64]\n"
             "%1 = parameter 0 : float32[m, 2]\n"
-            "%2 = matmul true 0 0 false false (%1, %0) : float32[m, 3]\n"
+            "%2 = packed_matmul 0 0 false (%1, %0) : float32[m, 3]\n"
             "output 0 2 (%2)\n");
+}
+
+TEST(PassesTest, DequantisedWeightsOutlastThePortablePasses) {
+  const std::string graph = optimized(R"(main (uint8[m, 2] x) => (int32[?, ?] y)
+      <int8[2, 2] w = {1, 2, 3, 4}, uint8 a = {7}, int8 b = {1}> { y = MatMulInteger (x, w, a, b) })");
+  EXPECT_THAT(graph, testing::ContainsRegex("dequantize true false 0 [^\n]*int32\\[2, 2\\]"));
+  EXPECT_THAT(graph, HasSubstr("= matmul "));
 }
 
 TEST(VerifierTest, RefusesAnIllTypedOp) {

@@ -63,6 +63,11 @@ def test_a_size_that_wraps_even_for_small_inputs_is_computed_as_data():
     assert_matches_onnxruntime(from_length(body, **constants), *LENGTHS)
 
 
+def test_a_choice_of_a_huge_number_may_become_a_size():
+    body = "c = Less(n, two) w = Where(c, n, huge) h = Mod(w, m) y = Range(zero, h, one)"
+    assert_matches_onnxruntime(from_length(body, two=2, huge=2602887312412327384, m=17), *LENGTHS)
+
+
 def test_a_range_with_a_huge_step_can_be_tiled():
     body = "s = Range(zero, end, step) times = Shape(x) y = Tile(s, times)"
     assert_matches_onnxruntime(from_length(body, end=2**62, step=2**56 - 1), *LENGTHS[:3])

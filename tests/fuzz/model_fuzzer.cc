@@ -4,7 +4,9 @@
 
 #include <cerrno>
 
+#include "compiler/cpu/target.h"
 #include "compiler/emit/function_emitter.h"
+#include "compiler/evaluate.h"
 #include "compiler/ir/verify.h"
 #include "compiler/onnx/import.h"
 #include "compiler/passes/passes.h"
@@ -25,12 +27,19 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace vmx::compiler;
   try {
     Graph graph;
+    graph.evaluate = evaluateStatic;
     const ImportedModel model = importModel({.bytes = std::as_bytes(std::span(data, size))}, {}, graph);
     verify(graph, "import");
+    const std::unique_ptr<Target> target = makeCpuTarget({hostProcessor()}, {});
     // Folding constants runs LLVM, which takes ten times as long as all the rest.
-    if (size % 4 == 0) optimize(graph, [](std::string_view) {});
+    if (size % 4 == 0) {
+      optimize({graph, {}});
+      target->lower({graph, {}});
+    } else {
+      target->selectKernels(graph);
+    }
     Module module;
-    emitFunction(graph, model.signature, module);
+    emitFunction(graph, model.signature, *target, module);
   } catch (const vmx::UserError&) {
     return 0;
   }

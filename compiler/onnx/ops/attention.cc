@@ -2,11 +2,11 @@
 
 #include <array>
 
+#include "compiler/onnx/model/runtime_schemas.h"
 #include "compiler/onnx/operators.h"
 #include "compiler/onnx/ops/floats.h"
 #include "compiler/onnx/ops/grouped_attention.h"
 #include "compiler/onnx/ops/heads.h"
-#include "compiler/onnx/runtime_schemas.h"
 
 namespace vmx::compiler {
 namespace {

@@ -3,30 +3,30 @@
 #include <algorithm>
 
 #include "compiler/ir/control.h"
-#include "compiler/onnx/item_operators.h"
-#include "compiler/onnx/tensors.h"
+#include "compiler/onnx/model/tensors.h"
+#include "compiler/onnx/values/value_operators.h"
 
 namespace vmx::compiler {
 namespace {
 
-Dim truthOf(const ItemNode& node, const Item& condition) {
+Dim truthOf(const ValueNode& node, const OnnxValue& condition) {
   if (condition.form.dtype != DType::Bool) node.fail("its condition must be bool");
   return node.onlyElement(condition, "its condition");
 }
 
-Items ifOperator(const ItemNode& node) {
+OnnxValues ifOperator(const ValueNode& node) {
   return branch(
-      node.graph(), truthOf(node, node.item(0)), [&] { return node.call("then_branch", {}); },
+      node.graph(), truthOf(node, node.onnxValue(0)), [&] { return node.call("then_branch", {}); },
       [&] { return node.call("else_branch", {}); });
 }
 
 /// Parts a body's outputs, from `first` on, into the state and the rows of the scan outputs.
-ItemTurn turnFrom(const ItemNode& node, const Items& outputs, size_t first, size_t carried) {
+ItemTurn turnFrom(const ValueNode& node, const OnnxValues& outputs, size_t first, size_t carried) {
   if (outputs.size() < first + carried) {
     node.fail({"its body has {} outputs, but needs {} or more", outputs.size(), first + carried});
   }
   ItemTurn turn;
-  for (const Item& output : std::span(outputs).subspan(first)) {
+  for (const OnnxValue& output : std::span(outputs).subspan(first)) {
     if (turn.state.size() < carried) {
       turn.state.push_back(output);
     } else if (!output.isTensor()) {
@@ -40,7 +40,7 @@ ItemTurn turnFrom(const ItemNode& node, const Items& outputs, size_t first, size
   return turn;
 }
 
-Items outputsOf(ItemTurn result) {
+OnnxValues outputsOf(ItemTurn result) {
   result.state.insert(result.state.end(), result.rows.begin(), result.rows.end());
   return result.state;
 }
@@ -53,12 +53,14 @@ Value emptyStack(Graph& graph, const onnx::ValueInfoProto& info) {
   return full(graph, {importDType(type.elem_type(), fmt::format("the scan output '{}'", info.name())), shape}, 0);
 }
 
-Items loopOperator(const ItemNode& node) {
+OnnxValues loopOperator(const ValueNode& node) {
   Graph& graph = node.graph();
   const onnx::GraphProto& body = node.subgraph("body");
-  const Items first(node.items().begin() + std::min<int64_t>(2, std::ssize(node.items())), node.items().end());
-  const auto limit = node.hasItem(0) ? std::optional(node.onlyElement(node.item(0), "its trip count")) : std::nullopt;
-  const Dim starts = node.hasItem(1) ? truthOf(node, node.item(1)) : 1;
+  const OnnxValues first(node.onnxValues().begin() + std::min<int64_t>(2, std::ssize(node.onnxValues())),
+                         node.onnxValues().end());
+  const auto limit =
+      node.hasItem(0) ? std::optional(node.onlyElement(node.onnxValue(0), "its trip count")) : std::nullopt;
+  const Dim starts = node.hasItem(1) ? truthOf(node, node.onnxValue(1)) : 1;
   const int firstRow = 1 + static_cast<int>(first.size());
   if (body.input_size() <= firstRow || body.output_size() < firstRow) {
     node.fail({"it carries {} values, but its body has {} inputs and {} outputs", first.size(), body.input_size(),
@@ -70,10 +72,10 @@ Items loopOperator(const ItemNode& node) {
     return withRank(value, body.input(input).type().tensor_type().shape().dim_size() == 1 ? 1 : 0);
   };
   try {
-    return outputsOf(loopOverItems(graph, limit, starts, first, [&](Dim turn, const Items& state) {
-      Items inputs = {asDeclared(0, fromSize(graph, turn)), asDeclared(1, scalar(graph, DType::Bool, 1))};
+    return outputsOf(loopOverItems(graph, limit, starts, first, [&](Dim turn, const OnnxValues& state) {
+      OnnxValues inputs = {asDeclared(0, fromSize(graph, turn)), asDeclared(1, scalar(graph, DType::Bool, 1))};
       inputs.insert(inputs.end(), state.begin(), state.end());
-      const Items outputs = node.call("body", inputs);
+      const OnnxValues outputs = node.call("body", inputs);
       ItemTurn next = turnFrom(node, outputs, 1, state.size());
       next.goesOn = truthOf(node, outputs[0]);
       return next;
@@ -96,9 +98,9 @@ int64_t entryOf(const Node& node, std::string_view attribute, size_t number) {
 Value reversedIf(bool condition, Value x) { return condition ? slice(x, 0, x.size(0) - 1, x.size(0), -1) : x; }
 
 /// Runs the body over the first axis of the scan inputs, which is `length` long.
-ItemTurn scanRows(const ItemNode& node, const Items& first, const std::vector<Value>& scanned, Dim length) {
+ItemTurn scanRows(const ValueNode& node, const OnnxValues& first, const std::vector<Value>& scanned, Dim length) {
   const std::string_view directions = node.opset() < 9 ? "directions" : "scan_input_directions";
-  return loopOverItems(node.graph(), length, 1, first, [&](Dim turn, Items inputs) {
+  return loopOverItems(node.graph(), length, 1, first, [&](Dim turn, OnnxValues inputs) {
     for (size_t i = 0; i < scanned.size(); ++i) {
       inputs.emplace_back(pick(scanned[i], 0, entryOf(node, directions, i) != 0 ? length - 1 - turn : turn));
     }
@@ -107,23 +109,23 @@ ItemTurn scanRows(const ItemNode& node, const Items& first, const std::vector<Va
 }
 
 /// The number of the first scan input, given that of the first state.
-size_t firstScanInput(const ItemNode& node, int64_t firstState) {
+size_t firstScanInput(const ValueNode& node, int64_t firstState) {
   const int64_t count = node.integer("num_scan_inputs");
-  if (count < 1 || count > std::ssize(node.items()) - firstState) {
-    node.fail({"it has {} inputs, but 'num_scan_inputs' is {}", node.items().size(), count});
+  if (count < 1 || count > std::ssize(node.onnxValues()) - firstState) {
+    node.fail({"it has {} inputs, but 'num_scan_inputs' is {}", node.onnxValues().size(), count});
   }
-  return node.items().size() - count;
+  return node.onnxValues().size() - count;
 }
 
 /// In opset 8 every input and output has a batch axis first, and each sequence of the batch has its own length.
-Items batchedScan(const ItemNode& node) {
+OnnxValues batchedScan(const ValueNode& node) {
   Graph& graph = node.graph();
   const size_t firstScanned = firstScanInput(node, 1);
   const Value leader = node.tensorInput(firstScanned);
   if (leader.rank() < 2) node.fail({"a scan input has shape {}, but needs rank 2 or more", leader.shape()});
   const Dim longest = leader.size(1);
   std::vector<Value> inputs;
-  for (size_t i = 1; i < node.items().size(); ++i) {
+  for (size_t i = 1; i < node.onnxValues().size(); ++i) {
     const Value x = node.tensorInput(i);
     const int shared = i < firstScanned ? 1 : 2;
     const Shape shape = join(slice(leader.shape(), 0, shared), slice(x.shape(), std::min(shared, x.rank())));
@@ -134,7 +136,7 @@ Items batchedScan(const ItemNode& node) {
   const LoopResult batch = loop(graph, leader.size(0), 1, {}, [&](Dim sequence, const Bundle&) {
     const Dim length = lengths ? node.elements(pick(lengths, 0, sequence))[0] : longest;
     node.require(isWithin(length, 0, longest + 1), {"a sequence's length is {}, but must be 0 to {}", length, longest});
-    Items first;
+    OnnxValues first;
     std::vector<Value> scanned;
     for (const Value input : inputs) {
       if (first.size() + 1 < firstScanned) {
@@ -154,18 +156,18 @@ Items batchedScan(const ItemNode& node) {
   return {batch.stacks.begin(), batch.stacks.end()};
 }
 
-Items scanOperator(const ItemNode& node) {
+OnnxValues scanOperator(const ValueNode& node) {
   if (node.opset() < 9) return batchedScan(node);
   const size_t carried = firstScanInput(node, 0);
   std::vector<Value> scanned;
-  for (size_t i = carried; i < node.items().size(); ++i) {
+  for (size_t i = carried; i < node.onnxValues().size(); ++i) {
     const Value x = node.tensorInput(i);
     scanned.push_back(moveAxis(x, node.axis(entryOf(node, "scan_input_axes", i - carried), x.rank()), 0));
     const Dim length = scanned.back().size(0);
     node.require(isEqual(length, scanned[0].size(0)),
                  {"its scan inputs have the lengths {} and {}", scanned[0].size(0), length});
   }
-  const Items first(node.items().begin(), node.items().end() - std::ssize(scanned));
+  const OnnxValues first(node.onnxValues().begin(), node.onnxValues().end() - std::ssize(scanned));
   ItemTurn result = scanRows(node, first, scanned, scanned[0].size(0));
   for (size_t i = 0; i < result.rows.size(); ++i) {
     const Value stack = reversedIf(entryOf(node, "scan_output_directions", i) != 0, result.rows[i]);
@@ -176,9 +178,9 @@ Items scanOperator(const ItemNode& node) {
 
 }  // namespace
 
-std::vector<ItemOperator> controlOperators() {
+std::vector<ValueOperator> controlOperators() {
   return {
-      {"Identity", [](const ItemNode& node) { return Items{node.item(0)}; }},
+      {"Identity", [](const ValueNode& node) { return OnnxValues{node.onnxValue(0)}; }},
       {"If", ifOperator},
       {"Loop", loopOperator},
       {"Scan", scanOperator},

@@ -1,5 +1,6 @@
 // The convolutions, and Col2Im, which is the second half of a transposed one.
 
+#include "compiler/ir/quantized.h"
 #include "compiler/onnx/operators.h"
 #include "compiler/onnx/ops/convolve.h"
 #include "compiler/onnx/ops/floats.h"
@@ -57,10 +58,10 @@ Value alongAxis(const Node& node, size_t input, Value like, int axis) {
 
 /// The int32 sums, from the inputs of these numbers.
 Value integerConvolution(const Node& node, size_t imageZero, size_t weight, size_t weightZero, Value bias) {
-  Value image = cast(node.input(0, 3), DType::I32);
-  Value weights = cast(node.input(weight, 3), DType::I32);
-  if (node.hasInput(imageZero)) image = image - cast(node.scalarInput(imageZero), DType::I32);
-  if (node.hasInput(weightZero)) weights = weights - cast(alongAxis(node, weightZero, weights, 0), DType::I32);
+  const Value codes = node.input(weight, 3);
+  const Value image = dequantize({node.input(0, 3), node.hasInput(imageZero) ? node.scalarInput(imageZero) : Value()});
+  const Value weights =
+      dequantize({codes, node.hasInput(weightZero) ? alongAxis(node, weightZero, codes, 0) : Value()});
   return checkedConvolution(node, image, weights, bias);
 }
 
@@ -101,7 +102,7 @@ Results causalConvWithState(const Node& node) {
   const Value past =
       node.hasInput(3) ? conform(node.input(3), kept, "its past_state") : full(node.graph(), {x.dtype(), kept}, 0);
   const Value all = concat({past, x}, 2);
-  const Slide slide = {.size = all.size(2), .taps = weights.size(2), .stops = x.size(2), .dilation = dilation};
+  const Slide slide = {.size = all.size(2), .taps = weights.size(2), .outputs = x.size(2), .dilation = dilation};
   const Value terms = windowsOf(widened(all), {slide}, 0) * widened(weights);
   const Value y = addBias(reduceTrailing(ScalarOp::Add, terms, 3), biasOf(node, 2, x.size(1)));
   return {cast(activation == "none" ? y : y * sigmoid(y), x.dtype()), slice(all, 2, x.size(2), kept[2])};
@@ -129,11 +130,11 @@ Value col2Im(const Node& node) {
   const Shape block = node.asShape(node.elements(conform(node.input(2), rank, "'block_shape'")));
   const Slides slides = slidesOver(node, sizes, block);
   const Shape taps = each(slides, &Slide::taps);
-  const Shape stops = each(slides, &Slide::stops);
+  const Shape outputs = each(slides, &Slide::outputs);
   const Dim channels = floorDiv(columns.size(1), max(elementCount(taps), 1));
   const Value fitted =
-      conform(columns, {columns.size(0), channels * elementCount(taps), elementCount(stops)}, "its input");
-  return overlapAdd(reshape(fitted, join(Shape{columns.size(0), channels}, join(taps, stops))), slides);
+      conform(columns, {columns.size(0), channels * elementCount(taps), elementCount(outputs)}, "its input");
+  return overlapAdd(reshape(fitted, join(Shape{columns.size(0), channels}, join(taps, outputs))), slides);
 }
 
 Value deformConv(const Node& node) {
@@ -145,13 +146,13 @@ Value deformConv(const Node& node) {
   const Slides slides = slidesOver(node, slice(x.shape(), 2), slice(weights.shape(), 2));
   const int rank = x.rank() - 2;
   const Shape window = each(slides, &Slide::taps);
-  const Shape stops = each(slides, &Slide::stops);
+  const Shape outputs = each(slides, &Slide::outputs);
   const Dim taps = elementCount(window);
   const Value offsets =
-      widened(conform(node.input(2), join(Shape{x.size(0), offsetGroups * taps * rank}, stops), "its offset"));
+      widened(conform(node.input(2), join(Shape{x.size(0), offsetGroups * taps * rank}, outputs), "its offset"));
 
   // The channels of an offset group share their coordinates.
-  const Shape shape = join(Shape{x.size(0), offsetGroups, floorDiv(x.size(1), offsetGroups), taps}, stops);
+  const Shape shape = join(Shape{x.size(0), offsetGroups, floorDiv(x.size(1), offsetGroups), taps}, outputs);
   const Shape shared = replaced(shape, 2, 1);
   auto perTap = [&](Value values, int count, int number) {
     return reindex(values, shared, [&](const Index& at) {
@@ -173,12 +174,12 @@ Value deformConv(const Node& node) {
   const Index index = join(Index{at[0], at[1] * shape[2] + at[2]}, Index(rank));
   Value samples = combineAll(ScalarOp::Add, weightedNeighbours(x, shape, index, axes));
   if (node.hasInput(4)) {
-    const Value mask = conform(node.input(4), join(Shape{x.size(0), offsetGroups * taps}, stops), "its mask");
+    const Value mask = conform(node.input(4), join(Shape{x.size(0), offsetGroups * taps}, outputs), "its mask");
     samples = samples * perTap(widened(mask), 1, 0);
   }
-  const Value windows = reshape(samples, {x.size(0), groups, weights.size(1) * taps, elementCount(stops)});
+  const Value windows = reshape(samples, {x.size(0), groups, weights.size(1) * taps, elementCount(outputs)});
   const Value bias = biasOf(node, 3, weights.size(0));
-  return cast(addBias(multiplyWindows(windows, weights, stops), bias), node.input(0).dtype());
+  return cast(addBias(multiplyWindows(windows, weights, outputs), bias), node.input(0).dtype());
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 namespace vmx::compiler {
 
 /// Convolves an image with weights [features, channels / groups, taps...], and adds `bias` [features] if there is one.
-/// The caller has made sure that the shapes fit. The launch that does the sums is labelled as the composite "conv".
+/// The caller has made sure that the shapes fit.
 Value convolve(Value image, Value weights, Value bias, const Slides& slides, int64_t groups);
 
 /// The first half of a transposed convolution with weights [channels, features / groups, taps...]: what each pixel adds
@@ -14,7 +14,7 @@ Value spreadPixels(Value image, Value weights, int64_t groups);
 
 /// A convolution whose windows are laid out as [batch, groups, depth, pixels], where the depth
 /// runs as in one feature's weights.
-Value multiplyWindows(Value windows, Value weights, const Shape& stops);
+Value multiplyWindows(Value windows, Value weights, const Shape& outputs);
 
 /// Adds a vector along an image's channels, if there is one.
 Value addBias(Value image, Value bias);

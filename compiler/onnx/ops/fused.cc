@@ -1,9 +1,9 @@
 // The norms, activations and products into which ONNX Runtime's optimiser merges several nodes.
 
+#include "compiler/onnx/model/runtime_schemas.h"
 #include "compiler/onnx/operators.h"
 #include "compiler/onnx/ops/floats.h"
 #include "compiler/onnx/ops/heads.h"
-#include "compiler/onnx/runtime_schemas.h"
 
 namespace vmx::compiler {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <limits>
 
-#include "compiler/onnx/axis_list.h"
 #include "compiler/onnx/operators.h"
+#include "compiler/onnx/values/axis_list.h"
 
 namespace vmx::compiler {
 namespace {

@@ -1,7 +1,7 @@
 // Operators that repeat, border, mask or rearrange a tensor.
 
-#include "compiler/onnx/axis_list.h"
 #include "compiler/onnx/operators.h"
+#include "compiler/onnx/values/axis_list.h"
 
 namespace vmx::compiler {
 namespace {

@@ -1,43 +1,43 @@
 // Operators on values that may be missing.
 
-#include "compiler/onnx/item_operators.h"
-#include "compiler/onnx/tensors.h"
+#include "compiler/onnx/model/tensors.h"
+#include "compiler/onnx/values/value_operators.h"
 
 namespace vmx::compiler {
 namespace {
 
-Item missing(const ItemNode& node) {
+OnnxValue missing(const ValueNode& node) {
   const onnx::TypeProto& type = node.type("type");
-  Item item;
-  item.isPresent = 0;
-  item.form.isSequence = type.has_sequence_type();
-  const onnx::TypeProto& tensor = item.form.isSequence ? type.sequence_type().elem_type() : type;
-  item.form.dtype = importDType(tensor.tensor_type().elem_type(), node.graph().located("its type").toString());
-  return item;
+  OnnxValue onnxValue;
+  onnxValue.isPresent = 0;
+  onnxValue.form.isSequence = type.has_sequence_type();
+  const onnx::TypeProto& tensor = onnxValue.form.isSequence ? type.sequence_type().elem_type() : type;
+  onnxValue.form.dtype = importDType(tensor.tensor_type().elem_type(), node.graph().located("its type").toString());
+  return onnxValue;
 }
 
-Items optionalOperator(const ItemNode& node) {
-  Item item = node.hasItem(0) ? node.item(0) : missing(node);
-  item.form.isOptional = true;
-  return {item};
+OnnxValues optionalOperator(const ValueNode& node) {
+  OnnxValue onnxValue = node.hasItem(0) ? node.onnxValue(0) : missing(node);
+  onnxValue.form.isOptional = true;
+  return {onnxValue};
 }
 
-Items hasElement(const ItemNode& node) {
-  return {fromSize(node.graph(), node.hasItem(0) ? node.item(0).isPresent : 0, DType::Bool)};
+OnnxValues hasElement(const ValueNode& node) {
+  return {fromSize(node.graph(), node.hasItem(0) ? node.onnxValue(0).isPresent : 0, DType::Bool)};
 }
 
-Items getElement(const ItemNode& node) {
-  Item item = node.item(0);
-  const bool isEverPresent = item.form.isSequence || item.form.ranks != 0;
-  node.require(isEverPresent ? item.isPresent : 0, "its optional input holds nothing");
-  item.form.isOptional = false;
-  item.isPresent = 1;
-  return {item};
+OnnxValues getElement(const ValueNode& node) {
+  OnnxValue onnxValue = node.onnxValue(0);
+  const bool isEverPresent = onnxValue.form.isSequence || onnxValue.form.ranks != 0;
+  node.require(isEverPresent ? onnxValue.isPresent : 0, "its optional input holds nothing");
+  onnxValue.form.isOptional = false;
+  onnxValue.isPresent = 1;
+  return {onnxValue};
 }
 
 }  // namespace
 
-std::vector<ItemOperator> optionalOperators() {
+std::vector<ValueOperator> optionalOperators() {
   return {
       {"Optional", optionalOperator},
       {"OptionalGetElement", getElement},

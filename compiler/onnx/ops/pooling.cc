@@ -15,9 +15,9 @@ Shape windowOf(const Node& node) {
   return {taps.begin(), taps.end()};
 }
 
-/// ONNX Runtime rounds the count of further stops toward 0, and models from Paddle rely on it.
+/// ONNX Runtime rounds the count of further output positions toward 0, and models from Paddle rely on it.
 Slides slidesOf(const Node& node) {
-  return slidesOver(node, slice(node.input(0, 3).shape(), 2), windowOf(node), Overhang::OneStop);
+  return slidesOver(node, slice(node.input(0, 3).shape(), 2), windowOf(node), Overhang::OneOutput);
 }
 
 /// Turns row-major offsets into column-major ones.
@@ -71,9 +71,9 @@ Value maxUnpool(const Node& node) {
   return reshape(scatter(zeros, 0, reshape(positions, {x.count()}), reshape(x, {x.count()})), shape);
 }
 
-/// How many taps of the window at `stop` lie from `low` to before `high`.
-Dim tapsWithin(const Slide& slide, Dim stop, Dim low, Dim high) {
-  const Dim start = slide.position(stop, 0);
+/// How many taps of the window at `output` lie from `low` to before `high`.
+Dim tapsWithin(const Slide& slide, Dim output, Dim low, Dim high) {
+  const Dim start = slide.position(output, 0);
   const Dim first = max(ceilDiv(low - start, slide.dilation), 0);
   return max(min(ceilDiv(high - start, slide.dilation), slide.taps) - first, 0);
 }
@@ -87,13 +87,13 @@ Value averagePool(const Node& node) {
     Dim taps = 1;
     for (size_t axis = 0; axis < slides.size(); ++axis) {
       const Slide& slide = slides[axis];
-      const bool isSameAtAllStops =
+      const bool isSameAtAllOutputs =
           !node.flag("ceil_mode") && (countsPadding || (slide.before == 0 && slide.after == 0));
       const Dim low = countsPadding ? -slide.before : 0;
       const Dim high = countsPadding ? slide.size + slide.after : slide.size;
       // ONNX Runtime counts a first window's overhang as padding up to opset 18.
-      const bool isWhole = isSameAtAllStops && countsPadding && node.opset() < 19;
-      taps = taps * (isWhole ? slide.taps : tapsWithin(slide, isSameAtAllStops ? 0 : at[2 + axis], low, high));
+      const bool isWhole = isSameAtAllOutputs && countsPadding && node.opset() < 19;
+      taps = taps * (isWhole ? slide.taps : tapsWithin(slide, isSameAtAllOutputs ? 0 : at[2 + axis], low, high));
     }
     return max(taps, 1);
   });

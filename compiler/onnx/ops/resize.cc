@@ -6,7 +6,6 @@
 
 #include <cmath>
 
-#include "compiler/emit/evaluate.h"
 #include "compiler/onnx/ops/floats.h"
 #include "compiler/onnx/ops/interpolation.h"
 #include "compiler/onnx/ops/sliding_window.h"
@@ -29,7 +28,7 @@ struct Stretch {
 std::optional<std::vector<float>> knownFloats(Value values) {
   if (!values.op().isStatic) return std::nullopt;
   const auto* known = values.madeBy<op::Constant>();
-  const Blob data = known != nullptr ? known->data : evaluateStatic({values})[0];
+  const Blob data = known != nullptr ? known->data : values.graph().evaluate({values})[0];
   std::vector<float> numbers(values.count().constant());
   for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = data.element<float>(i);
   return numbers;

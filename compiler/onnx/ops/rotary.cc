@@ -1,8 +1,8 @@
 // Rotary position embeddings, in ONNX's form and in ONNX Runtime's.
 
+#include "compiler/onnx/model/runtime_schemas.h"
 #include "compiler/onnx/operators.h"
 #include "compiler/onnx/ops/heads.h"
-#include "compiler/onnx/runtime_schemas.h"
 
 namespace vmx::compiler {
 namespace {

@@ -3,66 +3,67 @@
 #include <algorithm>
 #include <bit>
 
-#include "compiler/onnx/item_operators.h"
+#include "compiler/onnx/values/value_operators.h"
 
 namespace vmx::compiler {
 namespace {
 
 constexpr int64_t kLongestList = 256;
 
-const Item& sequenceInput(const ItemNode& node, size_t number) {
-  const Item& item = node.item(number);
-  if (!item.form.isSequence || item.form.isOptional) node.fail({"its input {} must be a sequence", number});
-  return item;
+const OnnxValue& sequenceInput(const ValueNode& node, size_t number) {
+  const OnnxValue& onnxValue = node.onnxValue(number);
+  if (!onnxValue.form.isSequence || onnxValue.form.isOptional) node.fail({"its input {} must be a sequence", number});
+  return onnxValue;
 }
 
-Dim lengthOf(const Item& sequence) { return sequence.table ? sequence.table.size(0) : std::ssize(sequence.list); }
+Dim lengthOf(const OnnxValue& sequence) { return sequence.table ? sequence.table.size(0) : std::ssize(sequence.list); }
 
 /// From 0 on and below `end`, for an input that may count from the back.
-Dim positionInput(const ItemNode& node, size_t number, Dim length, Dim end) {
-  const Dim given = node.hasItem(number) ? node.onlyElement(node.item(number), "its position") : end - 1;
+Dim positionInput(const ValueNode& node, size_t number, Dim length, Dim end) {
+  const Dim given = node.hasItem(number) ? node.onlyElement(node.onnxValue(number), "its position") : end - 1;
   node.require(isWithin(given, -length, end),
                {"the position {} is out of range for a sequence of {} tensors", given, length});
   return max(select(isLess(given, 0), min(given, 0) + length, given), 0);
 }
 
-Item elementAt(const Node& node, const Item& sequence, Dim position) {
+OnnxValue elementAt(const Node& node, const OnnxValue& sequence, Dim position) {
   if (!sequence.table && position.isConstant()) return sequence.list.at(position.constant());
   if (sequence.form.ranks == 0) node.fail("its sequence is empty");
-  const Item all = packed(node.graph(), sequence);
+  const OnnxValue all = packed(node.graph(), sequence);
   const Shape row = node.elements(pick(all.table, 0, position));
-  Shape shape = slice(row, Item::kColumns - all.form.largestRank());
+  Shape shape = slice(row, OnnxValue::kColumns - all.form.largestRank());
   for (Dim& size : shape) size = max(size, 0);
-  Item tensor =
-      reindex(all.data, shape, [&](const Index& at) { return Index{row[Item::kStartColumn] + flatten(at, shape)}; });
+  OnnxValue tensor = reindex(all.data, shape,
+                             [&](const Index& at) { return Index{row[OnnxValue::kStartColumn] + flatten(at, shape)}; });
   tensor.form.ranks = all.form.ranks;
-  if (!std::has_single_bit(all.form.ranks)) tensor.rank = row[Item::kRankColumn];
+  if (!std::has_single_bit(all.form.ranks)) tensor.rank = row[OnnxValue::kRankColumn];
   return tensor;
 }
 
 Value rowsFrom(Value table, Dim first) { return slice(table, 0, first, max(table.size(0) - first, 0)); }
 
-Item inserted(Graph& graph, Item sequence, const Item& tensor, Dim position) {
+OnnxValue inserted(Graph& graph, OnnxValue sequence, const OnnxValue& tensor, Dim position) {
   sequence.form = commonForm(graph, sequence.form, listOf(graph, tensor.form.dtype, {tensor}).form);
   if (!sequence.table && position.isConstant()) {
     sequence.list.insert(sequence.list.begin() + position.constant(), tensor);
     return sequence;
   }
-  Item all = packed(graph, sequence);
+  OnnxValue all = packed(graph, sequence);
   const Value table =
       concat({slice(all.table, 0, 0, position), rowFor(tensor, all.data.size(0)), rowsFrom(all.table, position)}, 0);
-  all.table = reshape(table, {lengthOf(all) + 1, Item::kColumns});
+  all.table = reshape(table, {lengthOf(all) + 1, OnnxValue::kColumns});
   all.data = concat({all.data, reshape(tensor.data, {tensor.data.count()})}, 0);
   return all;
 }
 
 /// Sequences of these dtypes, whose tensors at each position `make` gives.
-Items generate(const Node& node, Dim length, const std::vector<DType>& dtypes, const std::function<Items(Dim)>& make) {
+OnnxValues generate(const Node& node, Dim length, const std::vector<DType>& dtypes,
+                    const std::function<OnnxValues(Dim)>& make) {
   Graph& graph = node.graph();
-  Items sequences;
+  OnnxValues sequences;
   for (const DType dtype : dtypes) sequences.push_back(listOf(graph, dtype, {}));
-  auto extended = [&](Dim position, Items state) {
-    const Items tensors = make(position);
+  auto extended = [&](Dim position, OnnxValues state) {
+    const OnnxValues tensors = make(position);
     for (size_t i = 0; i < state.size(); ++i) state[i] = inserted(graph, state[i], tensors[i], lengthOf(state[i]));
     return ItemTurn{std::move(state)};
   };
@@ -73,41 +74,41 @@ Items generate(const Node& node, Dim length, const std::vector<DType>& dtypes, c
   return sequences;
 }
 
-Items insert(const ItemNode& node) {
-  const Item& sequence = sequenceInput(node, 0);
+OnnxValues insert(const ValueNode& node) {
+  const OnnxValue& sequence = sequenceInput(node, 0);
   const Dim length = lengthOf(sequence);
-  return {inserted(node.graph(), sequence, node.item(1), positionInput(node, 2, length, length + 1))};
+  return {inserted(node.graph(), sequence, node.onnxValue(1), positionInput(node, 2, length, length + 1))};
 }
 
-Items at(const ItemNode& node) {
-  const Item& sequence = sequenceInput(node, 0);
+OnnxValues at(const ValueNode& node) {
+  const OnnxValue& sequence = sequenceInput(node, 0);
   return {elementAt(node, sequence, positionInput(node, 1, lengthOf(sequence), lengthOf(sequence)))};
 }
 
-Items erase(const ItemNode& node) {
-  Item sequence = sequenceInput(node, 0);
+OnnxValues erase(const ValueNode& node) {
+  OnnxValue sequence = sequenceInput(node, 0);
   const Dim length = lengthOf(sequence);
   const Dim position = positionInput(node, 1, length, length);
   if (!sequence.table && position.isConstant()) {
     sequence.list.erase(sequence.list.begin() + position.constant());
     return {listOf(node.graph(), sequence.form.dtype, sequence.list)};
   }
-  Item all = packed(node.graph(), sequence);
-  all.table = reindex(all.table, {max(length - 1, 0), Item::kColumns},
+  OnnxValue all = packed(node.graph(), sequence);
+  all.table = reindex(all.table, {max(length - 1, 0), OnnxValue::kColumns},
                       [&](const Index& at) { return Index{at[0] + isAtMost(position, at[0]), at[1]}; });
   return {all};
 }
 
-Items mapOperator(const ItemNode& node) {
+OnnxValues mapOperator(const ValueNode& node) {
   Graph& graph = node.graph();
   const Dim length = lengthOf(sequenceInput(node, 0));
-  for (const Item& input : node.items()) {
+  for (const OnnxValue& input : node.onnxValues()) {
     if (!input.form.isSequence) continue;
     node.require(isEqual(lengthOf(input), length), {"its sequences have {} and {} tensors", length, lengthOf(input)});
   }
   auto apply = [&](Dim position) {
-    Items inputs;
-    for (const Item& input : node.items()) {
+    OnnxValues inputs;
+    for (const OnnxValue& input : node.onnxValues()) {
       inputs.push_back(input.form.isSequence ? elementAt(node, input, position) : input);
     }
     return node.call("body", inputs);
@@ -117,42 +118,42 @@ Items mapOperator(const ItemNode& node) {
   if (length == 0) {
     for (const auto& output : node.subgraph("body").output()) {
       const int number = output.type().tensor_type().elem_type();
-      dtypes.push_back(isDType(number) ? static_cast<DType>(number) : node.item(0).form.dtype);
+      dtypes.push_back(isDType(number) ? static_cast<DType>(number) : node.onnxValue(0).form.dtype);
     }
   } else {
     // A region that is thrown away tells the dtypes.
     graph.buildRegion([&](Region&) {
-      for (const Item& output : apply(0)) dtypes.push_back(output.form.dtype);
+      for (const OnnxValue& output : apply(0)) dtypes.push_back(output.form.dtype);
     });
   }
   return generate(node, length, dtypes, apply);
 }
 
 /// The tensors at each position of the first axis, with the shape `each`.
-Item unstacked(Value x, const Shape& each) {
-  const Shape sizes = join(Shape(Item::kColumns - each.size(), 1), each);
-  const Value row = fromSizes(x.graph(), replaced(sizes, Item::kRankColumn, std::ssize(each)));
-  const Shape shape = {x.size(0), Item::kColumns};
-  Item sequence;
+OnnxValue unstacked(Value x, const Shape& each) {
+  const Shape sizes = join(Shape(OnnxValue::kColumns - each.size(), 1), each);
+  const Value row = fromSizes(x.graph(), replaced(sizes, OnnxValue::kRankColumn, std::ssize(each)));
+  const Shape shape = {x.size(0), OnnxValue::kColumns};
+  OnnxValue sequence;
   sequence.form = {.dtype = x.dtype(), .ranks = only(std::ssize(each)), .isSequence = true};
   sequence.data = reshape(x, {x.count()});
-  sequence.table = where(equal(iota(x.graph(), shape, 1), Item::kStartColumn),
+  sequence.table = where(equal(iota(x.graph(), shape, 1), OnnxValue::kStartColumn),
                          iota(x.graph(), shape, 0) * fromSize(x.graph(), elementCount(each)), row);
   return sequence;
 }
 
-Items splitToSequence(const ItemNode& node) {
+OnnxValues splitToSequence(const ValueNode& node) {
   const Value x = node.tensorInput(0);
   const int axis = node.axis(node.integer("axis"), x.rank());
   const Dim total = x.size(axis);
   auto parts = [&](Dim count, const std::function<Value(Dim)>& part) {
-    return generate(node, count, {x.dtype()}, [&](Dim position) { return Items{part(position)}; });
+    return generate(node, count, {x.dtype()}, [&](Dim position) { return OnnxValues{part(position)}; });
   };
   if (!node.hasItem(1)) {
     auto part = [&](Dim position) {
       return node.flag("keepdims") ? slice(x, axis, position, 1) : pick(x, axis, position);
     };
-    return total.isConstant() ? parts(total, part) : Items{unstacked(moveAxis(x, axis, 0), part(0).shape())};
+    return total.isConstant() ? parts(total, part) : OnnxValues{unstacked(moveAxis(x, axis, 0), part(0).shape())};
   }
 
   const Value split = node.tensorInput(1);
@@ -177,17 +178,17 @@ Items splitToSequence(const ItemNode& node) {
 }
 
 /// Looks up, for each position on the axis of the result, which tensor it falls into.
-Value concatPacked(const ItemNode& node, const Item& sequence) {
+Value concatPacked(const ValueNode& node, const OnnxValue& sequence) {
   Graph& graph = node.graph();
   const Value table = sequence.table;
   const Shape first = node.elements(pick(table, 0, 0));
-  const int rank = node.decideAmong(first[Item::kRankColumn], sequence.form.ranks);
+  const int rank = node.decideAmong(first[OnnxValue::kRankColumn], sequence.form.ranks);
   const bool stacks = node.flag("new_axis");
   const int axis = node.axis(node.integer("axis"), rank + (stacks ? 1 : 0));
-  const int column = Item::kColumns - rank + axis;
+  const int column = OnnxValue::kColumns - rank + axis;
 
   const Value columns = iota(graph, table.shape(), 1);
-  const Value isFree = equal(columns, Item::kStartColumn) | equal(columns, stacks ? Item::kColumns : column);
+  const Value isFree = equal(columns, OnnxValue::kStartColumn) | equal(columns, stacks ? OnnxValue::kColumns : column);
   const Value differs = ~(isFree | equal(table, pick(table, 0, 0)));
   node.require(isEqual(node.elements(sum(cast(differs, DType::I64), {0, 1}, false))[0], 0),
                "the tensors of its sequence differ in shape");
@@ -199,37 +200,39 @@ Value concatPacked(const ItemNode& node, const Item& sequence) {
   const Value owner = stacks ? along : sum(cast(ends <= unsqueeze(along, {1}), DType::I64), {1}, false);
   auto ofOwner = [&](Value values) { return unsqueeze(take(values, owner, 0), {1}); };
 
-  const Shape each = node.asShape(slice(first, Item::kColumns - rank));
+  const Shape each = node.asShape(slice(first, OnnxValue::kColumns - rank));
   const Shape before = slice(each, 0, axis);
   const Shape after = slice(each, stacks ? axis : axis + 1);
   const Shape shape = {elementCount(before), total, elementCount(after)};
   const Value row = iota(graph, shape, 0) * ofOwner(lengths) + iota(graph, shape, 1) - ofOwner(ends - lengths);
   const Value offset =
-      ofOwner(pick(table, 1, Item::kStartColumn)) + row * fromSize(graph, shape[2]) + iota(graph, shape, 2);
+      ofOwner(pick(table, 1, OnnxValue::kStartColumn)) + row * fromSize(graph, shape[2]) + iota(graph, shape, 2);
   return reshape(gather(sequence.data, shape, {0}, {0}, {offset}), join(join(before, Shape{total}), after));
 }
 
-Items concatFromSequence(const ItemNode& node) {
-  const Item& sequence = sequenceInput(node, 0);
+OnnxValues concatFromSequence(const ValueNode& node) {
+  const OnnxValue& sequence = sequenceInput(node, 0);
   node.require(sequence.form.ranks == 0 ? 0 : isLess(0, lengthOf(sequence)), "its sequence is empty");
   if (sequence.table) return {concatPacked(node, sequence)};
   std::vector<Value> parts;
-  for (const Item& tensor : sequence.list) {
+  for (const OnnxValue& tensor : sequence.list) {
     const Value part = node.tensorOf(tensor);
     parts.push_back(node.flag("new_axis") ? unsqueeze(part, {node.axis(node.integer("axis"), part.rank() + 1)}) : part);
   }
   return {concat(parts, node.axis(node.integer("axis"), parts[0].rank()))};
 }
 
-Items construct(const ItemNode& node) { return {listOf(node.graph(), node.item(0).form.dtype, node.items())}; }
-Items empty(const ItemNode& node) {
+OnnxValues construct(const ValueNode& node) {
+  return {listOf(node.graph(), node.onnxValue(0).form.dtype, node.onnxValues())};
+}
+OnnxValues empty(const ValueNode& node) {
   return {listOf(node.graph(), node.has("dtype") ? node.dtype("dtype") : DType::F32, {})};
 }
-Items length(const ItemNode& node) { return {fromSize(node.graph(), lengthOf(sequenceInput(node, 0)))}; }
+OnnxValues length(const ValueNode& node) { return {fromSize(node.graph(), lengthOf(sequenceInput(node, 0)))}; }
 
 }  // namespace
 
-std::vector<ItemOperator> sequenceOperators() {
+std::vector<ValueOperator> sequenceOperators() {
   return {
       {"ConcatFromSequence", concatFromSequence},
       {"SequenceAt", at},

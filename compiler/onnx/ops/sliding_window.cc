@@ -18,7 +18,7 @@ AutoPad autoPadOf(const Node& node) {
 
 bool keepsSize(AutoPad mode) { return mode == AutoPad::SameUpper || mode == AutoPad::SameLower; }
 
-/// Without sizes and stops.
+/// Without sizes and output positions.
 Slides readSlides(const Node& node, const Shape& taps, size_t rank) {
   if (taps.size() != rank) node.fail({"its window {} does not fit an input with {} spatial axes", taps, rank});
   const std::vector<int64_t> strides = numbersPerAxis(node, "strides", rank, 1);
@@ -68,30 +68,30 @@ Slides slidesOver(const Node& node, const Shape& sizes, const Shape& taps, Overh
     Slide& slide = slides[axis];
     slide.size = simplify(sizes[axis]);
     if (keepsSize(mode)) {
-      slide.stops = ceilDiv(slide.size, slide.stride);
-      sharePadding(slide, max((slide.stops - 1) * slide.stride + slide.span() - slide.size, 0), mode);
+      slide.outputs = ceilDiv(slide.size, slide.stride);
+      sharePadding(slide, max((slide.outputs - 1) * slide.stride + slide.span() - slide.size, 0), mode);
       continue;
     }
     const Dim room = slide.size + slide.before + slide.after - slide.span();
     // A last window that would start after the image is dropped.
-    const Dim stops = node.flag("ceil_mode")
-                          ? min(ceilDiv(room, slide.stride) + 1, ceilDiv(slide.size + slide.before, slide.stride))
-                          : floorDiv(room, slide.stride) + 1;
-    const bool mayOverhang = overhang == Overhang::OneStop && slide.stride > 1 && !node.flag("ceil_mode");
-    const Dim isValid = mayOverhang ? isLess(-2 * Dim(slide.stride), room) : isAtMost(0, stops);
+    const Dim outputs = node.flag("ceil_mode")
+                            ? min(ceilDiv(room, slide.stride) + 1, ceilDiv(slide.size + slide.before, slide.stride))
+                            : floorDiv(room, slide.stride) + 1;
+    const bool mayOverhang = overhang == Overhang::OneOutput && slide.stride > 1 && !node.flag("ceil_mode");
+    const Dim isValid = mayOverhang ? isLess(-2 * Dim(slide.stride), room) : isAtMost(0, outputs);
     node.require(isValid, {"its window spans {} on axis {}, where its padded input has only {}", slide.span(), axis + 2,
                            slide.size + slide.before + slide.after});
-    slide.stops = max(simplify(stops), 0);
+    slide.outputs = max(simplify(outputs), 0);
     if (mayOverhang && !provablyAtMost(slide.size - room, 1)) {
-      slide.stops = max(slide.stops, simplify(both(isLess(-slide.stride, room), isLess(0, slide.size))));
+      slide.outputs = max(slide.outputs, simplify(both(isLess(-slide.stride, room), isLess(0, slide.size))));
     }
   }
   return slides;
 }
 
-Slides slidesTaking(const Node& node, const Shape& stops, const Shape& taps) {
+Slides slidesTaking(const Node& node, const Shape& outputs, const Shape& taps) {
   const AutoPad mode = autoPadOf(node);
-  const size_t rank = stops.size();
+  const size_t rank = outputs.size();
   Slides slides = readSlides(node, taps, rank);
   const std::vector<int64_t> extra = numbersPerAxis(node, "output_padding", rank, 0);
   std::vector<int64_t> given = node.integers("output_shape");
@@ -99,11 +99,11 @@ Slides slidesTaking(const Node& node, const Shape& stops, const Shape& taps) {
   if (!given.empty() && given.size() != rank) node.fail({"its output_shape must hold {} numbers", rank});
   for (size_t axis = 0; axis < rank; ++axis) {
     Slide& slide = slides[axis];
-    slide.stops = simplify(stops[axis]);
-    const Dim whole = (slide.stops - 1) * slide.stride + slide.span() + extra[axis];
+    slide.outputs = simplify(outputs[axis]);
+    const Dim whole = (slide.outputs - 1) * slide.stride + slide.span() + extra[axis];
     Dim size = whole - slide.before - slide.after;
     if (!given.empty() || keepsSize(mode)) {
-      size = given.empty() ? slide.stops * slide.stride : given[axis];
+      size = given.empty() ? slide.outputs * slide.stride : given[axis];
       sharePadding(slide, max(whole - size, 0), mode);
     }
     slide.size = node.asSize(size, "a size of its output");
@@ -112,7 +112,7 @@ Slides slidesTaking(const Node& node, const Shape& stops, const Shape& taps) {
 }
 
 Value windowsOf(Value image, const Slides& slides, double fill) {
-  const Shape shape = join(join(slice(image.shape(), 0, 2), each(slides, &Slide::stops)), each(slides, &Slide::taps));
+  const Shape shape = join(join(slice(image.shape(), 0, 2), each(slides, &Slide::outputs)), each(slides, &Slide::taps));
   auto source = [&](const Index& at) {
     Index index = slice(at, 0, 2);
     for (size_t axis = 0; axis < slides.size(); ++axis) {
@@ -129,21 +129,21 @@ Value overlapAdd(Value windows, const Slides& slides) {
   for (const Slide& slide : slides) shape.push_back(ceilDiv(slide.taps, slide.dilation == 1 ? slide.stride : 1));
   auto source = [&](const Index& at) {
     Index taps;
-    Index stops;
+    Index outputs;
     for (size_t axis = 0; axis < slides.size(); ++axis) {
       const Slide& slide = slides[axis];
       const Dim place = at[2 + axis] + slide.before;
       const Dim attempt = at[2 + slides.size() + axis];
       if (slide.dilation == 1) {
         taps.push_back(floorMod(place, slide.stride) + attempt * slide.stride);
-        stops.push_back(floorDiv(place, slide.stride) - attempt);
+        outputs.push_back(floorDiv(place, slide.stride) - attempt);
       } else {
         const Dim start = place - attempt * slide.dilation;
         taps.push_back(attempt);
-        stops.push_back(select(isEqual(floorMod(start, slide.stride), 0), floorDiv(start, slide.stride), -1));
+        outputs.push_back(select(isEqual(floorMod(start, slide.stride), 0), floorDiv(start, slide.stride), -1));
       }
     }
-    return join(join(slice(at, 0, 2), taps), stops);
+    return join(join(slice(at, 0, 2), taps), outputs);
   };
   const Value parts = pad(windows, shape, source, scalar(windows.graph(), windows.dtype(), 0));
   return reduceTrailing(windows.dtype() == DType::Bool ? ScalarOp::Max : ScalarOp::Add, parts,

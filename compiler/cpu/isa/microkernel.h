@@ -1,0 +1,75 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "compiler/codegen/conversions.h"
+#include "compiler/cpu/isa/processor.h"
+
+namespace vmx::compiler {
+
+struct OperandTypes {
+  DType left = DType::F32;
+  DType right = DType::F32;
+  DType sum = DType::F32;
+  friend bool operator==(const OperandTypes&, const OperandTypes&) = default;
+};
+
+/// For two operands of one dtype. Bytes stand for unsigned ones on the left and signed ones on the right.
+inline OperandTypes operandTypesFor(DType dtype) {
+  return dtype == DType::U8 ? OperandTypes{DType::U8, DType::I8, DType::I32} : OperandTypes{dtype, dtype, dtype};
+}
+
+/// The sums that one call of a microkernel makes. A panel of the right operand has `columns` columns.
+struct TileShape {
+  int rows = 0;
+  int64_t columns = 0;
+  friend bool operator==(const TileShape&, const TileShape&) = default;
+};
+
+/// One way to multiply operands of some types. Its step multiplies an element of each row of the left operand by
+/// vectors from a row of the panel. The loops around that step are the same for all microkernels.
+struct Microkernel {
+  std::string_view name;
+  OperandTypes types;
+  /// The same in all rows for these types, since one plan and one copy of the weights serve all processors.
+  TileShape tile;
+  /// The elements along the depth that lie side by side and go into one step. Above 1 they make a word of 32 bits, and
+  /// depths and strides count such words.
+  int depthGroup = 1;
+  Features needs = 0;
+  /// Turns a vector as it lies in the panel into what `step` takes. Null if that is the same.
+  Val (*widen)(Val right) = nullptr;
+  Val (*step)(Val left, Val right, Val sums) = nullptr;
+  /// Whether the step needs so many registers that a third of the accumulators must go.
+  bool needsTemporaries = false;
+  /// If not empty, the step saturates unless neighbouring left bytes add up to at most 256. These two microkernels then
+  /// take the even and the odd bytes; see matmul/byte_passes.h.
+  std::span<const Microkernel> halves;
+
+  Kind leftKind() const { return depthGroup > 1 ? Kind::I32 : memoryKindOf(types.left); }
+  Kind rightKind() const { return depthGroup > 1 ? Kind::I32 : memoryKindOf(types.right); }
+  Kind sumKind() const { return registerKindOf(types.sum); }
+  int64_t panelRowBytes() const { return tile.columns * bytesOf(rightKind()); }
+
+  int lanesOn(const Processor& processor) const { return processor.lanes * 4 / bytesOf(sumKind()); }
+  int accumulatorsOn(const Processor& processor) const {
+    return processor.accumulators * (needsTemporaries ? 2 : 3) / 3;
+  }
+  /// Whether a tile has more sums than the registers, and so goes over its panel in several register blocks.
+  bool splitsTileOn(const Processor& processor) const {
+    return processor.accumulators * lanesOn(processor) < tile.rows * tile.columns;
+  }
+};
+
+/// An instruction set's table of microkernels. Among the rows for the same types, the best comes first.
+struct Isa {
+  std::span<const Microkernel> microkernels;
+
+  /// The rows for these types, and then the generic one if there is that.
+  std::vector<const Microkernel*> rowsFor(const OperandTypes& types) const;
+  /// The one that every processor runs. Plans take their tile and packing from it.
+  const Microkernel& baselineFor(const OperandTypes& types) const { return *rowsFor(types).back(); }
+};
+
+}  // namespace vmx::compiler

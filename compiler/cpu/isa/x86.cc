@@ -1,0 +1,138 @@
+#include "compiler/cpu/isa/x86.h"
+
+#include <llvm/IR/IntrinsicsX86.h>
+
+#include <array>
+
+#include "compiler/codegen/code_state.h"
+#include "compiler/cpu/isa/microkernel.h"
+#include "format/error.h"
+
+namespace vmx::compiler::x86 {
+namespace {
+
+constexpr Features kF16c = 1;
+constexpr Features kAvxVnni = 2;
+constexpr Features kAvx512 = 4;
+constexpr Features kAvx512Vnni = 8;
+
+/// An instruction for vectors of 128, 256 and 512 bits.
+using Widths = std::array<llvm::Intrinsic::ID, 3>;
+
+constexpr Widths kPmaddwd = {llvm::Intrinsic::x86_sse2_pmadd_wd, llvm::Intrinsic::x86_avx2_pmadd_wd,
+                             llvm::Intrinsic::x86_avx512_pmaddw_d_512};
+constexpr Widths kPmaddubsw = {llvm::Intrinsic::x86_ssse3_pmadd_ub_sw_128, llvm::Intrinsic::x86_avx2_pmadd_ub_sw,
+                               llvm::Intrinsic::x86_avx512_pmaddubs_w_512};
+constexpr Widths kVpdpbusd = {llvm::Intrinsic::x86_avx512_vpdpbusd_128, llvm::Intrinsic::x86_avx512_vpdpbusd_256,
+                              llvm::Intrinsic::x86_avx512_vpdpbusd_512};
+
+/// It takes its operands' bits as the vectors that it needs.
+Val instruction(const Widths& widths, const std::vector<Val>& operands) {
+  Code& code = operands[0].code();
+  llvm::IRBuilder<>& builder = code.state().builder;
+  const llvm::Intrinsic::ID id = widths.at(operands[0].lanes() * bytesOf(operands[0].kind()) / 32);
+  const llvm::FunctionType* type = llvm::Intrinsic::getType(builder.getContext(), id);
+  std::vector<llvm::Value*> values;
+  for (const Val operand : operands) {
+    values.push_back(builder.CreateBitCast(operand.raw(), type->getParamType(values.size())));
+  }
+  return {code, builder.CreateIntrinsic(type->getReturnType(), id, values)};
+}
+
+Val asShorts(Val words) {
+  Code::State& state = words.code().state();
+  return {words.code(), state.builder.CreateBitCast(words.raw(), state.typeOf(Kind::I16, words.lanes() * 2))};
+}
+
+Val evenSigned(Val words) { return (asShorts(words) << 8) >> 8; }
+Val oddSigned(Val words) { return asShorts(words) >> 8; }
+
+/// LLVM would regroup the additions of several steps, for which 16 registers have no room. Its fence takes only floats.
+Val addInOrder(Val sums, Val terms) {
+  const Val total = sums + terms;
+  if (total.lanes() == kWidestVector) return total;
+  llvm::Value* bits = bitcast(total, Kind::F32).raw();
+  return bitcast({total.code(), total.code().state().builder.CreateArithmeticFence(bits, bits->getType())}, Kind::I32);
+}
+
+Val floatStep(Val left, Val right, Val sums) { return fma(left, right, sums); }
+Val decodeHalf(Val bits) { return decode(bits, DType::F16); }
+Val decodeBrainFloat(Val bits) { return decode(bits, DType::BF16); }
+
+Val vnniStep(Val left, Val right, Val sums) {
+  llvm::Function* function = sums.code().state().builder.GetInsertBlock()->getParent();
+  function->addFnAttr("target-features", sums.lanes() == kWidestVector ? "+avx512vnni" : "+avxvnni");
+  return instruction(kVpdpbusd, {sums, left, right});
+}
+
+/// Pairs of products are added in 16 bits, where they saturate.
+Val pairStep(Val left, Val right, Val sums) {
+  const Val pairs = instruction(kPmaddubsw, {left, right});
+  return addInOrder(sums, instruction(kPmaddwd, {pairs, splat(Val(1).like(pairs), pairs.lanes())}));
+}
+
+Val wideningStep(Val left, Val right, Val sums) {
+  const Val ofEvenBytes = instruction(kPmaddwd, {asShorts(left) & 0xFF, evenSigned(right)});
+  return sums + (ofEvenBytes + instruction(kPmaddwd, {shiftRightUnsigned(asShorts(left), 8), oddSigned(right)}));
+}
+
+// In these two, a left word holds two of its bytes as int16.
+Val evenStep(Val left, Val right, Val sums) {
+  return addInOrder(sums, instruction(kPmaddwd, {left, evenSigned(right)}));
+}
+Val oddStep(Val left, Val right, Val sums) { return addInOrder(sums, instruction(kPmaddwd, {left, oddSigned(right)})); }
+
+constexpr TileShape kTile = {6, 64};
+constexpr OperandTypes kHalves = {DType::F32, DType::F16, DType::F32};
+constexpr OperandTypes kBrainFloats = {DType::F32, DType::BF16, DType::F32};
+constexpr OperandTypes kBytes = {DType::U8, DType::I8, DType::I32};
+constexpr OperandTypes kNibbles = {DType::U4, DType::I8, DType::I32};
+
+// clang-format off
+constexpr std::array<Microkernel, 2> kByteHalves = {{
+    {"u8s8_even",       kBytes,       kTile, 4, 0,           nullptr,          evenStep},
+    {"u8s8_odd",        kBytes,       kTile, 4, 0,           nullptr,          oddStep},
+}};
+
+constexpr auto kMicrokernels = std::to_array<Microkernel>({
+    // name             types         tile  group  needs     widen             step          temporaries, halves
+    {"f32f16_f16c",     kHalves,      kTile, 1, kF16c,       widenHalf,        floatStep},
+    {"f32f16",          kHalves,      kTile, 1, 0,           decodeHalf,       floatStep},
+    {"f32bf16",         kBrainFloats, kTile, 1, 0,           decodeBrainFloat, floatStep},
+    {"u8s8_avx512vnni", kBytes,       kTile, 4, kAvx512Vnni, nullptr,          vnniStep},
+    {"u8s8_avx512",     kBytes,       kTile, 4, kAvx512,     nullptr,          wideningStep, true},
+    {"u8s8_avxvnni",    kBytes,       kTile, 4, kAvxVnni,    nullptr,          vnniStep},
+    {"u8s8_pairs",      kBytes,       kTile, 4, 0,           nullptr,          pairStep,     false, kByteHalves},
+    {"u8s8",            kBytes,       kTile, 4, 0,           nullptr,          wideningStep, true},
+    {"u4s8_avx512vnni", kNibbles,     kTile, 4, kAvx512Vnni, nullptr,          vnniStep},
+    {"u4s8_avxvnni",    kNibbles,     kTile, 4, kAvxVnni,    nullptr,          vnniStep},
+    {"u4s8",            kNibbles,     kTile, 4, 0,           nullptr,          pairStep},
+});
+// clang-format on
+
+constexpr Isa kIsa = {kMicrokernels};
+
+}  // namespace
+
+Processor processorOfLevel(int level) {
+  switch (level) {
+    case 2: return {.name = "x86-64-v2", .isa = &kIsa, .lanes = 4, .accumulators = 12};
+    case 3:
+      return {.name = "x86-64-v3",
+              .isa = &kIsa,
+              .features = kF16c,
+              .optionalFeatures = kAvxVnni,
+              .lanes = 8,
+              .accumulators = 12};
+    case 4:
+      return {.name = "x86-64-v4",
+              .isa = &kIsa,
+              .features = kF16c | kAvx512,
+              .optionalFeatures = kAvx512Vnni,
+              .lanes = 16,
+              .accumulators = 24};
+    default: throw UserError(ErrorKind::Unsupported, "this CPU is older than x86-64-v2, the oldest target");
+  }
+}
+
+}  // namespace vmx::compiler::x86

@@ -1,0 +1,56 @@
+#include "compiler/cpu/link/machine_code.h"
+
+#include <llvm/IR/Module.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+
+#include <mutex>
+
+#include "compiler/codegen/llvm_passes.h"
+#include "format/error.h"
+
+namespace vmx::compiler {
+namespace {
+
+constexpr const char* kTriple = "x86_64-unknown-linux-gnu";
+
+/// The schedules have chosen the vectors and the unrolling, so only cleaning up is left.
+constexpr const char* kPipeline =
+    "function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,loop-mssa(loop-rotate,licm),early-cse,"
+    "instcombine<no-verify-fixpoint>,simplifycfg)";
+
+std::unique_ptr<llvm::TargetMachine> machineFor(const Processor& processor) {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+  });
+  std::string error;
+  const llvm::Target* x86 = llvm::TargetRegistry::lookupTarget(kTriple, error);
+  if (x86 == nullptr) throw InternalError("{}", error);
+  return std::unique_ptr<llvm::TargetMachine>(x86->createTargetMachine(
+      kTriple, processor.name, "", llvm::TargetOptions(), llvm::Reloc::PIC_, llvm::CodeModel::Small));
+}
+
+}  // namespace
+
+std::vector<char> compileToObject(Code& code, const Processor& processor, const std::filesystem::path& dump) {
+  const Code::Finished finished = code.finish();
+  llvm::Module& module = *finished.module;
+  const std::unique_ptr<llvm::TargetMachine> machine = machineFor(processor);
+  module.setTargetTriple(kTriple);
+  module.setDataLayout(machine->createDataLayout());
+  for (llvm::Function& function : module) {
+    if (function.isDeclaration()) continue;
+    function.addFnAttr("no-builtins");
+    function.addFnAttr("prefer-vector-width", "512");
+    function.addFnAttr("min-legal-vector-width", "512");
+  }
+
+  return compileModule(module, *machine, kPipeline, Emitted::Object, dump);
+}
+
+}  // namespace vmx::compiler

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <vector>
+
+#include "compiler/codegen/code.h"
+#include "compiler/cpu/isa/processor.h"
+
+namespace vmx::compiler {
+
+/// Optimises a module and compiles it to a relocatable ELF object. With `dump`, the optimised IR is written there.
+/// Different modules may be compiled at once.
+std::vector<char> compileToObject(Code& code, const Processor& processor, const std::filesystem::path& dump = {});
+
+}  // namespace vmx::compiler

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "compiler/cpu/evaluator.h"
+#include "compiler/cpu/isa/microkernel.h"
+#include "compiler/cpu/shares.h"
+
+namespace vmx::compiler {
+
+/// Fills a panel of `width` columns with `element`, for the rows and columns of two spans, which must have their ends.
+void packPanel(Evaluator& e, Expr element, const Evaluator::Span& rows, const Evaluator::Span& columns, Val panel,
+               int64_t width);
+
+/// Passes rows of sums, as wide as the microkernel's panels, through the matmul's epilogue.
+void storeSums(Evaluator& e, const MatMulSpec& matmul, const Microkernel& microkernel, Val sums, const Share& rows,
+               Val panel);
+
+/// Starts to fetch the panels of the call's work items, if the matmul has at most `fewRows`, and gives their end.
+Val streamPanels(Evaluator& e, const MatMulSpec& matmul, Dim panelBytes, int64_t fewRows);
+
+/// What the tiles of a matmul multiply. Weights that are quantised by blocks become float32 first.
+OperandTypes operandTypesOf(const MatMulSpec& matmul);
+
+}  // namespace vmx::compiler

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+
+#include "compiler/cpu/evaluator.h"
+#include "compiler/cpu/isa/microkernel.h"
+
+namespace vmx::compiler {
+
+/// Writes `body` for the best microkernel that the processor runs. If that takes an optional feature, it also writes it
+/// for the next best, and the kernel chooses. One with halves is passed over unless the caller `canSplitBytes`.
+void withMicrokernel(Evaluator& e, const OperandTypes& types, bool canSplitBytes,
+                     const std::function<void(const Microkernel&)>& body);
+
+/// The sums that a microkernel keeps in registers: some rows by some vectors. They start at 0.
+class RegisterBlock {
+ public:
+  RegisterBlock(Code& code, const Microkernel& microkernel, int lanes, int rows, int vectors);
+
+  /// The vectors of a panel from the element `offset` on, as a step takes them.
+  std::vector<Val> loadRight(Val panel, Val offset) const;
+  /// Adds their products with the left element of each row, whose address `leftOf` gives.
+  void step(const std::vector<Val>& right, const std::function<Val(int row)>& leftOf) const;
+  /// Writes the sums to rows that are `stride` elements apart, or with `accumulates` adds them to what is there.
+  void store(Val first, Val stride, Val accumulates) const;
+
+ private:
+  Code& code_;
+  const Microkernel& microkernel_;
+  int lanes_;
+  int rows_;
+  int vectors_;
+  std::vector<Variable> sums_;
+};
+
+}  // namespace vmx::compiler

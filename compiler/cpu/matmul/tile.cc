@@ -1,0 +1,147 @@
+#include "compiler/cpu/matmul/tile.h"
+
+#include <bit>
+
+#include "compiler/cpu/matmul/byte_passes.h"
+#include "compiler/cpu/matmul/register_block.h"
+#include "compiler/cpu/prefetch.h"
+#include "compiler/cpu/shared_function.h"
+#include "compiler/cpu/shares.h"
+
+namespace vmx::compiler {
+namespace {
+
+/// The function that multiplies tiles with one microkernel.
+class TileFunction {
+ public:
+  TileFunction(Code& code, const Processor& processor, const Microkernel& microkernel, const Tile& tile)
+      : code_(code),
+        processor_(processor),
+        microkernel_(microkernel),
+        tile_(tile),
+        lanes_(microkernel.lanesOn(processor)) {}
+
+  void emit(int rows) {
+    const int panelVectors = static_cast<int>(microkernel_.tile.columns / lanes_);
+    const int vectors =
+        std::min<int>(panelVectors, std::bit_floor<unsigned>(microkernel_.accumulatorsOn(processor_) / rows));
+    const int registerBlocks = panelVectors / vectors;
+    // A tile that may be alone fetches all the cache lines in a row of the next panel, and one of two tiles half of
+    // them.
+    const bool mayBeAlone = streams() || microkernel_.splitsTileOn(processor_);
+    const int lines = mayBeAlone ? static_cast<int>(microkernel_.panelRowBytes() / kCacheLineBytes) : 2;
+    const Val bytesOfBlock = divideUnsigned(tile_.fetchStep, registerBlocks);
+    Fetches fetches = {.first = tile_.fetch, .count = std::max(lines / registerBlocks, 1)};
+    fetches.step = divideUnsigned(bytesOfBlock, fetches.count);
+
+    if (registerBlocks == 1 && !microkernel_.splitsTileOn(processor_)) {
+      code_.choose(ceilDiv(tile_.columns, lanes_), 1, vectors, [&](int used) {
+        emitRegisterBlock(rows, used, code_.integer(0), used == vectors ? fetches : Fetches());
+      });
+      return;
+    }
+    const int width = vectors * lanes_;
+    code_.loop(0, tile_.columns, width, [&](Val column) {
+      fetches.first = advance(tile_.fetch, divideUnsigned(column, width) * tile_.depth * bytesOfBlock, Kind::I8);
+      emitRegisterBlock(rows, vectors, column, fetches);
+    });
+  }
+
+ private:
+  /// Each step makes `count` fetches, `step` bytes apart.
+  struct Fetches {
+    Val first;
+    int count = 0;
+    Val step;
+
+    Val address(Val k, int number) const { return advance(first, (k * count + number) * step, Kind::I8); }
+  };
+
+  bool streams() const { return tile_.streamEnd.exists(); }
+
+  void emitRegisterBlock(int rows, int vectors, Val column, const Fetches& fetches) {
+    std::vector<Val> leftRows;
+    for (int row = 0; row < rows; ++row) {
+      leftRows.push_back(advance(tile_.left, tile_.leftStride * row, microkernel_.leftKind()));
+    }
+    const Val panel = advance(tile_.panel, column, microkernel_.rightKind());
+    auto emitChain = [&](Val begin, Val end, Val accumulates) {
+      const RegisterBlock sums(code_, microkernel_, lanes_, rows, vectors);
+      forSteps(rows, begin, end, fetches, [&](Val k, const Code::Body& fetch) {
+        const std::vector<Val> right = sums.loadRight(panel, k * microkernel_.tile.columns);
+        fetch();
+        sums.step(right, [&](int row) { return advance(leftRows[row], k, microkernel_.leftKind()); });
+      });
+      sums.store(advance(tile_.sums, column, microkernel_.sumKind()), tile_.sumStride, accumulates);
+    };
+    if (!isFloat(microkernel_.sumKind())) return emitChain(code_.integer(0), tile_.depth, tile_.accumulates);
+    code_.loop(0, max(tile_.depth, 1), tile_.chainLength, [&](Val begin) {
+      emitChain(begin, min(begin + tile_.chainLength, tile_.depth), tile_.accumulates | begin);
+    });
+  }
+
+  void forSteps(int rows, Val begin, Val end, const Fetches& fetches,
+                const std::function<void(Val k, const Code::Body& fetch)>& step) {
+    constexpr int kSteps = tuning::kStepsPerFetch;
+    // From four tiles on, one cache line can serve several steps, and nearly all tiles have this many rows.
+    if (microkernel_.splitsTileOn(processor_) && !streams() && rows >= microkernel_.tile.rows - 1) {
+      const Val unrolledEnd = select(fetches.step * (kSteps * fetches.count) <= kCacheLineBytes, end & -kSteps, begin);
+      code_.loop(begin, unrolledEnd, kSteps, [&](Val k) {
+        prefetch(fetches.address(k, 0), true);
+        for (int i = 0; i < kSteps; ++i) step(k + i, [] {});
+      });
+      begin = unrolledEnd;
+    }
+    code_.loop(begin, end, 1, [&](Val k) {
+      step(k, [&] {
+        if (streams() && fetches.count > 0)
+          return fetchLinesAhead(fetches.address(k, 0), fetches.count, tile_.streamEnd);
+        for (int i = 0; i < fetches.count; ++i) prefetch(fetches.address(k, i), true);
+      });
+    });
+  }
+
+  Code& code_;
+  const Processor& processor_;
+  const Microkernel& microkernel_;
+  const Tile& tile_;
+  int lanes_;
+};
+
+void callMicrokernel(Evaluator& e, Tile tile, const Microkernel& microkernel) {
+  if (!tile.fetch.exists()) tile.fetch = tile.panel;
+  tile.halves = {};
+  const std::string name = fmt::format("tile_{}{}", microkernel.name, tile.streamEnd.exists() ? "_streaming" : "");
+  callShared(e.code(), name, std::tuple(tile), [&](const Tile& given) {
+    e.code().choose(given.rows, 1, microkernel.tile.rows,
+                    [&](int rows) { TileFunction(e.code(), e.processor(), microkernel, given).emit(rows); });
+  });
+}
+
+void multiplyInPasses(Evaluator& e, const Tile& tile, const Microkernel& microkernel) {
+  auto forRuns = [&](const auto& body) {
+    e.code().loop(tile.rows,
+                  [&](Val row) { body({row, 0, advance(tile.left, row * tile.leftStride, Kind::I32), tile.depth}); });
+  };
+  auto multiplyHalf = [&](int pass, Val left) {
+    Tile half = tile;
+    half.left = left;
+    half.leftStride = tile.depth * 2;
+    half.accumulates = tile.accumulates | pass;
+    half.fetchStep = divideUnsigned(tile.fetchStep, 2);
+    half.fetch = advance(tile.fetch, tile.depth * half.fetchStep * pass, Kind::I8);
+    callMicrokernel(e, half, microkernel.halves[pass]);
+  };
+  emitBytePasses(e.code(), e.processor().lanes,
+                 {forRuns, tile.depth, tile.halves, [&] { callMicrokernel(e, tile, microkernel); }, multiplyHalf});
+}
+
+}  // namespace
+
+void multiplyTile(Evaluator& e, const Tile& tile, const OperandTypes& types) {
+  withMicrokernel(e, types, tile.halves.exists() && !tile.streamEnd.exists(), [&](const Microkernel& microkernel) {
+    microkernel.halves.empty() ? callMicrokernel(e, tile, microkernel) : multiplyInPasses(e, tile, microkernel);
+  });
+}
+
+}  // namespace vmx::compiler

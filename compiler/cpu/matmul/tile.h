@@ -1,0 +1,40 @@
+#pragma once
+
+#include "compiler/cpu/evaluator.h"
+#include "compiler/cpu/isa/microkernel.h"
+#include "compiler/cpu/tuning.h"
+
+namespace vmx::compiler {
+
+/// sums[rows, columns] (+)= left[rows, depth] * panel[depth, columns], for at most a microkernel's tile. Strides are in
+/// elements. It may write as many columns of the sums as the panel has.
+struct Tile {
+  Val left;
+  Val leftStride;
+  Val panel;
+  Val depth;
+  Val sums;
+  Val sumStride;
+  Val rows;
+  Val columns;
+  Val accumulates = 0;
+  Val chainLength = tuning::kChainLength;
+  /// While it works it fetches `depth * fetchStep` bytes from `fetch` on into the second-level cache.
+  Val fetch;
+  Val fetchStep = 0;
+  /// With this, those bytes are instead a stream that ends here, and it fetches ahead of them. The step is then a whole
+  /// row of the panel or half of one.
+  Val streamEnd;
+  /// For bytes, room for twice `left`.
+  Val halves;
+
+  std::vector<Val*> values() {
+    return {&left,    &leftStride,  &panel,       &depth, &sums,      &sumStride, &rows,
+            &columns, &accumulates, &chainLength, &fetch, &fetchStep, &streamEnd, &halves};
+  }
+};
+
+/// Calls the best microkernel for these types, which all kernels of a module share.
+void multiplyTile(Evaluator& e, const Tile& tile, const OperandTypes& types);
+
+}  // namespace vmx::compiler

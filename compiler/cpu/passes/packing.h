@@ -1,0 +1,18 @@
+#pragma once
+
+#include "compiler/ir/graph.h"
+
+namespace vmx::compiler {
+
+/// With `fill`, or else 0, where the shape is larger.
+Value paddedTo(Value x, const Shape& shape, Value fill = {});
+/// Whether an integer tensor is known to hold one number.
+bool isEverywhere(Value integers, int64_t number);
+
+// These lay out a matrix [k, n] as op::PackedMatMul takes it.
+Value panelsOf(Value matrix, int64_t width);
+/// For uint8 codes of 4 or 8 bits.
+Value wordPanelsOf(Value codes, int bits, int64_t width);
+inline constexpr int kBytesInWord = 4;
+
+}  // namespace vmx::compiler

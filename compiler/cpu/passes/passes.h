@@ -1,0 +1,18 @@
+#pragma once
+
+#include "compiler/cpu/isa/microkernel.h"
+#include "compiler/cpu/target.h"
+#include "compiler/target/selection.h"
+
+namespace vmx::compiler {
+
+/// The matmul or convolution in the form that its fastest kernel takes. New weights are only described; constant
+/// folding computes them.
+Value selectCpuKernel(Selection& selection, const Isa& isa, const CpuOptions& options);
+
+/// A table of embeddings that is also the weights of a matmul is read from that one's panels.
+void shareTables(Graph& graph);
+/// The weights of matmuls and the tables of gathers get 16 bits, if they lose nothing by it or were asked to.
+void narrowWeights(Graph& graph, WeightFormat format);
+
+}  // namespace vmx::compiler

@@ -1,0 +1,154 @@
+// Tries the kernels from the fastest down: quantised blocks, exact bytes, packed weights, and operands that are packed
+// in each run. A depthwise convolution becomes a reduction over windows, for which the nest has a schedule.
+
+#include <bit>
+#include <limits>
+
+#include "compiler/cpu/conv/stages.h"
+#include "compiler/cpu/passes/integer_kernels.h"
+#include "compiler/cpu/passes/packing.h"
+#include "compiler/cpu/passes/passes.h"
+#include "compiler/ir/arithmetic.h"
+#include "compiler/ir/constants.h"
+#include "compiler/ir/quantized.h"
+#include "compiler/ir/views.h"
+#include "compiler/passes/projection.h"
+
+namespace vmx::compiler {
+namespace {
+
+/// Weights [k, n] that are quantised in blocks along k. The last block may be padded.
+struct BlockWeights {
+  int bits = 0;
+  int64_t block = 0;
+  Value codes;   // uint8 [blocks * block, n]
+  Value scales;  // [blocks, n]
+  Value zeros;   // uint8 [blocks, n], or missing for the middle of the codes' range
+};
+
+/// With 8 bits the codes lie evenly around 0. With 4 they span just a block's own range, which holds 0.
+BlockWeights inBlocks(Value weights, int bits) {
+  constexpr int64_t kBlock = 32;
+  const Dim blocks = ceilDiv(weights.size(0), kBlock);
+  auto source = [](const Index& at) { return Index{at[0] * kBlock + at[1], at[2]}; };
+  const Value x = pad(weights, {blocks, kBlock, weights.size(1)}, source, scalar(weights.graph(), DType::F32, 0));
+  const Value low = min(reduce(ScalarOp::Min, x, {1}, true), 0);
+  const Value high = max(reduce(ScalarOp::Max, x, {1}, true), 0);
+  const int top = (1 << bits) - 1;
+  // The margin keeps a scale from being rounded down.
+  const Value scales = cast((bits == 8 ? max(high, -low) / 127 : (high - low) / top) * (1 + 0x1p-8), DType::BF16);
+  const Value steps = max(cast(scales, DType::F32), std::numeric_limits<float>::min());
+  const Value zeros = bits == 8 ? fullLike(low, 128) : map(ScalarOp::Round, {-low / steps});
+  const Value codes = cast(min(max(map(ScalarOp::Round, {x / steps}) + zeros, 0), top), DType::U8);
+  return {bits, kBlock, reshape(codes, {blocks * kBlock, weights.size(1)}), pick(scales, 1, 0),
+          bits == 8 ? Value() : cast(pick(zeros, 1, 0), DType::U8)};
+}
+
+/// The first row of each block, if the matrix is known to repeat it over the block.
+Value firstRowsOf(Value matrix, int64_t block) {
+  ShapeScope& scope = matrix.graph().scope();
+  const Dim blocks = ceilDiv(matrix.size(0), block);
+  if ((varyingAxes(matrix) & indexBit(0)) != 0) {
+    const auto* view = matrix.madeBy<op::Reindex>();
+    const Index split = {scope.index(0, blocks) * block + scope.index(2, block), scope.index(1, matrix.size(1))};
+    if (view == nullptr || (indicesOf(substituteIndices(view->index, split)) & indexBit(2)) != 0) return {};
+  }
+  return reindex(matrix, {blocks, matrix.size(1)}, [&](const Index& at) { return Index{at[0] * block, at[1]}; });
+}
+
+/// The model's own blocks, if the kernel for blocks takes them.
+std::optional<BlockWeights> blockWeightsOf(Selection& selection) {
+  const std::optional<Encoding> given = encodingOf(selection.right());
+  if (!given || given->block == 0) return std::nullopt;
+  const DType dtype = given->codes.dtype();
+  BlockWeights weights = {bitsOf(dtype), given->block};
+  constexpr int64_t kShortestBlock = 16;
+  constexpr int64_t kLongestBlock = 256;
+  if ((weights.bits != 4 && weights.bits != 8) || !std::has_single_bit(static_cast<uint64_t>(weights.block)) ||
+      weights.block < kShortestBlock || weights.block > kLongestBlock) {
+    selection.passOver("the kernel for blocks needs 4 or 8 bits, in blocks of 16, 32, 64, 128 or 256");
+    return std::nullopt;
+  }
+  const int middle = 1 << (weights.bits - 1);
+  auto asUnsigned = [&](Value codes) {
+    return cast(isSigned(dtype) ? cast(codes, DType::I32) + middle : codes, DType::U8);
+  };
+  const Value zero = given->zero ? given->zero : full(selection.result().graph(), given->codes.type(), 0);
+  const Value zeros = firstRowsOf(zero, weights.block);
+  weights.scales = firstRowsOf(given->scale, weights.block);
+  if (!zeros || !weights.scales) {
+    selection.passOver("the kernel for blocks needs them to run along the depth");
+    return std::nullopt;
+  }
+  if (!isEverywhere(zeros, isSigned(dtype) ? 0 : middle)) weights.zeros = asUnsigned(zeros);
+  const Shape& shape = given->codes.shape();
+  weights.codes = paddedTo(asUnsigned(given->codes), {roundUp(shape[0], weights.block), shape[1]});
+  return weights;
+}
+
+Value blockMatMul(const Selection& selection, const BlockWeights& weights, bool roundsLeft, int64_t width) {
+  const Value left = selection.left();
+  std::vector<Value> operands = {paddedTo(left, {left.size(0), weights.codes.size(0)}),
+                                 wordPanelsOf(weights.codes, weights.bits, width), panelsOf(weights.scales, width)};
+  if (weights.zeros) operands.push_back(panelsOf(weights.zeros, width));
+  return selection.addSums(op::PackedMatMul{weights.bits, weights.block, roundsLeft}, operands,
+                           selection.result().type());
+}
+
+Value selectMatMul(Selection& selection, const Isa& isa, WeightFormat format) {
+  const Type& type = selection.result().type();
+  const Value weights = selection.right();
+  const int64_t width = isa.baselineFor(operandTypesFor(type.dtype)).tile.columns;
+  const bool hasFloatWeights = isProjection(selection.op()) && type.dtype == DType::F32;
+  if (const std::optional<BlockWeights> blocks = hasFloatWeights ? blockWeightsOf(selection) : std::nullopt) {
+    return blockMatMul(selection, *blocks, selection.op().as<op::MatMul>()->mayRoundLeft, width);
+  }
+  if (const Value exact = selectIntegerMatMul(selection, isa.baselineFor(operandTypesFor(DType::U8)).tile.columns)) {
+    return exact;
+  }
+  if (hasFloatWeights && (format == WeightFormat::Int8 || format == WeightFormat::Int4)) {
+    return blockMatMul(selection, inBlocks(weights, format == WeightFormat::Int8 ? 8 : 4), true, width);
+  }
+  if (!isProjection(selection.op())) {
+    if (weights.op().isStatic)
+      selection.passOver("a batch of weights is packed in each run, and only one matrix beforehand");
+    return selection.addSums(op::MatMul{}, selection.op().operands, type);
+  }
+  // narrowWeights would find the same dtype, but only once all the weights had been widened in memory.
+  const Value panels = cast(panelsOf(weights, width), hasFloatWeights ? sourceTypeOf(weights) : type.dtype);
+  return selection.addSums(op::PackedMatMul{}, {selection.left(), panels}, type);
+}
+
+/// Training leaves such numbers in the dead channels of convolutions, and they slow some CPUs a hundredfold.
+Value withoutSubnormals(Value weights) {
+  if (weights.dtype() != DType::F32 || !weights.op().isStatic) return weights;
+  return where(abs(weights) < std::numeric_limits<float>::min(), 0, weights);
+}
+
+Value selectConv(Selection& selection, const Isa& isa, bool allowsWinograd) {
+  if (selection.isThin()) {
+    if (isEncoded(selection.left()) && isEncoded(selection.right())) {
+      selection.passOver("the integer kernel needs at least 4 features in a group");
+    }
+    return selection.asReduction();
+  }
+  if (const Value exact = selectIntegerConv(selection, isa.baselineFor(operandTypesFor(DType::U8)).tile.columns)) {
+    return exact;
+  }
+  const DType dtype = selection.result().dtype();
+  const op::Window& window = selection.op().as<op::Conv>()->window;
+  // Winograd's transformed weights and sums take four times the room, so narrower panels keep them in the cache.
+  const bool isNarrow = allowsWinograd && dtype == DType::F32 && suitsWinograd(window);
+  const int64_t width = isa.baselineFor(operandTypesFor(dtype)).tile.columns / (isNarrow ? 2 : 1);
+  const Value weights = channelsLast(withoutSubnormals(selection.right()));
+  return channelsFirst(selection.addPackedConv(channelsLast(selection.left()), weights, window, width));
+}
+
+}  // namespace
+
+Value selectCpuKernel(Selection& selection, const Isa& isa, const CpuOptions& options) {
+  return selection.op().is<op::Conv>() ? selectConv(selection, isa, options.winograd)
+                                       : selectMatMul(selection, isa, options.weights);
+}
+
+}  // namespace vmx::compiler

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "compiler/cpu/isa/microkernel.h"
+#include "compiler/kernel/stage.h"
+
+namespace vmx::compiler {
+
+/// What a schedule's plan may use besides its spec.
+struct StageContext : PlanContext {
+  const Isa& isa;
+  bool winograd = true;
+
+  // Of the CPU that runs the plan.
+  Dim threads() const { return scope.machineSize(MachineSize::Threads); }
+  Dim lanes() const { return scope.machineSize(MachineSize::Lanes); }
+  Dim cacheBytes() const { return scope.machineSize(MachineSize::CacheBytes); }
+  /// For Stage::sizes: what withMicrokernel asks the VM, or 0 if it does not.
+  Dim sizeForMicrokernel(const OperandTypes& types) const {
+    return isa.baselineFor(types).depthGroup > 1 ? scope.machineSize(MachineSize::DotWidth) : 0;
+  }
+};
+
+/// One axis of a launch that may be cut into any number of blocks without changing a result.
+struct CuttableAxis {
+  Dim fewestBlocks;
+  Dim mostBlocks;
+  /// The work items for each block.
+  Dim itemsInBlock;
+};
+
+/// The number of blocks that keeps the threads evenly busy. Finer blocks reuse less, so they must pay.
+Dim blocksFor(const CuttableAxis& axis, Dim threads);
+
+/// The work items for `units` of work, where each item first repeats some work of another.
+Dim longItemsFor(Dim units, Dim threads);
+
+}  // namespace vmx::compiler

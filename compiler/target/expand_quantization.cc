@@ -1,0 +1,66 @@
+#include <unordered_set>
+
+#include "compiler/ir/arithmetic.h"
+#include "compiler/ir/constants.h"
+#include "compiler/ir/quantized.h"
+#include "compiler/ir/rewrite.h"
+#include "compiler/ir/views.h"
+#include "compiler/target/selection.h"
+
+namespace vmx::compiler {
+namespace {
+
+Value decoded(const Encoding& encoding) {
+  const DType dtype = encoding.scale ? DType::F32 : DType::I32;
+  Value numbers = cast(encoding.codes, dtype);
+  if (encoding.zero) numbers = numbers - cast(encoding.zero, dtype);
+  return encoding.scale ? numbers * cast(encoding.scale, dtype) : numbers;
+}
+
+/// Adding 1.5 * 2^23 rounds a small float32 to even, and leaves the integer in the low bits.
+Value roundedToBytes(Value scaled, Value zero) {
+  constexpr double kShift = 0x1.8p23;
+  const Interval range = rangeOf(zero.dtype());
+  const Value offset = cast(zero, DType::I32);
+  const Value low = cast(range.min - offset, DType::F32);
+  const Value clamped = min(where(scaled > low, scaled, low), cast(range.max - offset, DType::F32));
+  return cast(bitcast(clamped + kShift, DType::I32) + offset, zero.dtype());
+}
+
+bool isRepeatedConstant(Value value) { return (value.op().is<op::Reindex>() ? value.operand(0) : value).op().isStatic; }
+
+/// x * factor, with a constant scalar factor moved into the scales and biases of the sum that x is.
+Value rescaled(Value x, Value factor, int depth = 0) {
+  constexpr int kDeepestSum = 4;
+  const Op& op = x.op();
+  if (isRepeatedConstant(x) || factor.rank() > 0 || !factor.op().isStatic || depth == kDeepestSum) return x * factor;
+  auto operand = [&](int number) { return rescaled(x.operand(number), factor, depth + 1); };
+  if (op.is<op::Reindex>()) return x.graph().add(op.attributes, {operand(0)}, x.type());
+  const auto* step = op.as<op::Map>();
+  if (step != nullptr && step->op == ScalarOp::Add) return operand(0) + operand(1);
+  const bool isScaled = step != nullptr && step->op == ScalarOp::Mul && isRepeatedConstant(x.operand(1));
+  return isScaled ? x.operand(0) * operand(1) : x * factor;
+}
+
+}  // namespace
+
+void expandQuantization(Graph& graph) {
+  if (!holdsAny<op::Quantize, op::Dequantize>(graph)) return;
+  std::unordered_set<Value> afterIntegerKernel;  // old values that follow from its sums element by element
+  Rewriter::run(graph, [&](const Op& old, Value rebuilt, const Rewriter&) {
+    const bool passesOn = old.is<op::Map, op::Reindex, op::Reshape, op::Quantize, op::Dequantize>() &&
+                          std::ranges::any_of(old.operands, [&](Value x) { return afterIntegerKernel.contains(x); });
+    if (passesOn || (old.is<op::PackedMatMul, op::PackedConv>() && rebuilt.dtype() == DType::I32)) {
+      afterIntegerKernel.insert(old.result());
+    }
+    if (old.is<op::Dequantize>()) return decoded(*encodingOf(rebuilt));
+    if (!old.is<op::Quantize>()) return Value();
+    // There a division would take longer than the sums. Other runtimes merge the scales there too.
+    const Value x = rebuilt.operand(0);
+    const Value scale = repeatedPart(rebuilt.operand(1));
+    const bool merges = passesOn && scale && scale.op().isStatic;
+    return roundedToBytes(merges ? rescaled(x, 1 / scale) : x / rebuilt.operand(1), rebuilt.operand(2));
+  });
+}
+
+}  // namespace vmx::compiler

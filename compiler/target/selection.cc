@@ -1,0 +1,113 @@
+#include "compiler/target/selection.h"
+
+#include "compiler/ir/arithmetic.h"
+#include "compiler/ir/constants.h"
+#include "compiler/ir/rewrite.h"
+#include "compiler/ir/views.h"
+#include "compiler/shape/proof.h"
+
+namespace vmx::compiler {
+namespace {
+
+/// A panel's width is a multiple of this, which is a whole number of any target's vectors.
+constexpr int64_t kNarrowestPanel = 16;
+constexpr int64_t kFewestFeaturesForPanel = 4;
+
+/// The fewest panels, each as narrow as that allows: 96 features are two of 48.
+Dim panelWidthFor(Dim features, int64_t widest) {
+  if (!features.isConstant() || features == 0) return widest;
+  return roundUp(ceilDiv(features, ceilDiv(features, widest)), kNarrowestPanel);
+}
+
+/// Of a matrix [groups * features, depth].
+Value groupPanelsOf(Value matrix, int64_t groups, int64_t widest) {
+  const Dim features = floorDiv(matrix.size(0), groups);
+  const Dim width = panelWidthFor(features, widest);
+  return pad(
+      reshape(matrix, {groups, features, matrix.size(1)}), {groups, ceilDiv(features, width), matrix.size(1), width},
+      [&](const Index& at) { return Index{at[0], at[1] * width + at[3], at[2]}; },
+      scalar(matrix.graph(), matrix.dtype(), 0));
+}
+
+/// [batch, features, outputs..., channels, taps...]
+Value termsOf(const op::Conv& conv, Value image, Value weights, const Shape& result) {
+  const int rank = image.rank();
+  const Dim groupFeatures = floorDiv(weights.size(0), conv.groups);
+  const Shape shape = join(result, slice(weights.shape(), 1));
+  auto source = [&](const Index& at) {
+    Index index = {at[0], floorDiv(at[1], groupFeatures) * weights.size(1) + at[rank]};
+    for (int axis = 0; axis < rank - 2; ++axis) {
+      index.push_back(at[2 + axis] * conv.window.strides[axis] + at[rank + 1 + axis] * conv.window.dilations[axis] -
+                      conv.window.before[axis]);
+    }
+    return index;
+  };
+  return pad(image, shape, source, scalar(image.graph(), image.dtype(), 0)) *
+         reindex(weights, shape, [&](const Index& at) { return join(Index{at[1]}, slice(at, rank)); });
+}
+
+}  // namespace
+
+Value Selection::addSums(const Attributes& attributes, std::vector<Value> operands, Type type) const {
+  Graph& graph = result_.graph();
+  std::vector<const Origin*> origins = graph.origins();
+  if (!origins.empty()) {
+    Origin origin = *origins.front();
+    origin.operation = nameOf(op().attributes);
+    origin.reasons = reasons_;
+    if (op().is<op::Conv>() && origin.composite.empty()) origin.composite = "conv";
+    origins.front() = graph.variantOf(std::move(origin));
+  }
+  const Value sums = graph.add(attributes, std::move(operands), std::move(type));
+  if (sameAttributes(sums.op().attributes, attributes)) graph.relabel(sums, std::move(origins));
+  return sums;
+}
+
+Value Selection::asReduction() const {
+  const int rank = result_.rank();
+  const auto* conv = op().as<op::Conv>();
+  const Value terms = conv != nullptr ? termsOf(*conv, left(), right(), result_.shape())
+                                      : unsqueeze(left(), {rank - 1}) * unsqueeze(swapLastAxes(right()), {rank - 2});
+  return addSums(op::Reduce{ScalarOp::Add}, {terms}, result_.type());
+}
+
+bool Selection::isThin() const {
+  const int64_t groups = op().as<op::Conv>()->groups;
+  return groups > 1 && provablyLess(floorDiv(right().size(0), groups), kFewestFeaturesForPanel);
+}
+
+Value Selection::addPackedConv(Value image, Value weights, const op::Window& window, int64_t widestPanel) const {
+  const Value matrix = reshape(weights, {weights.size(0), elementCount(slice(weights.shape(), 1))});
+  Value panels = groupPanelsOf(matrix, op().as<op::Conv>()->groups, widestPanel);
+  const bool isBytes = image.dtype() == DType::U8;
+  if (isBytes) {
+    panels = reindex(panels, join(replaced(panels.shape(), 2, floorDiv(panels.size(2), 4)), Shape{4}),
+                     [](const Index& at) { return Index{at[0], at[1], at[2] * 4 + at[4], at[3]}; });
+  }
+  const Shape shape = join(join(Shape{image.size(0)}, slice(result_.shape(), 2)), Shape{weights.size(0)});
+  return addSums(op::PackedConv{window}, {image, panels}, {isBytes ? DType::I32 : accumulatorOf(image.dtype()), shape});
+}
+
+void selectKernels(Graph& graph, const std::function<Value(Selection&)>& select) {
+  if (holdsAny<op::MatMul, op::Conv>(graph)) {
+    Rewriter::run(graph, [&](const Op& old, Value rebuilt, const Rewriter&) {
+      if (!old.is<op::MatMul, op::Conv>()) return Value();
+      Selection selection(rebuilt);
+      return select(selection);
+    });
+  }
+  expandQuantization(graph);
+}
+
+void layOutAndFold(const PassRunner& run) {
+  // A formula along the channels is one along rows once they come last.
+  run("carry-layouts", [](Graph& graph) {
+    if (carryLayouts(graph)) findComposites(graph);
+  });
+  run("fold-constants", [](Graph& graph) { foldConstants(graph, kMaxElements); });
+}
+
+Value channelsLast(Value x) { return moveAxis(x, 1, x.rank() - 1); }
+Value channelsFirst(Value x) { return moveAxis(x, x.rank() - 1, 1); }
+
+}  // namespace vmx::compiler
