@@ -92,10 +92,11 @@ void prepareInputs(Context& context, const Flags& flags, Report& report) {
   }
 }
 
-void dryRun(Context& context, Report& report) {
+void dryRun(Context& context, const Flags& flags, Report& report) {
   const Context::Plan plan = context.dryRun(viewsOf(report.inputs));
   for (const Tensor& output : plan.outputs) report.outputs.push_back(Array::copyOf(output.get()));
   report.arenaBytes = plan.arenaBytes;
+  if (flags.threads > 0 && flags.device == "cpu") report.scaling = Scaling::of(context);
 }
 
 void saveTrace(const Profile& profile, const Flags& flags) {
@@ -168,7 +169,7 @@ void runInTime(Context& context, const Flags& flags, Report& report) try {
     report.sweep = sweep(context, dims, readInputs(report.function, flags.inputs));
   } else {
     prepareInputs(context, flags, report);
-    flags.dryRun ? dryRun(context, report) : realRun(context, flags, report);
+    flags.dryRun ? dryRun(context, flags, report) : realRun(context, flags, report);
   }
 } catch (const Error& error) {
   if (error.code() != VMX_CANCELLED) throw;
@@ -235,7 +236,9 @@ int main(int argc, char** argv) {
   command.add("--seed", "N", flags.seed, "Start the stream of the random operators from this number");
   command.add("--plugin", "LIBRARY", flags.plugins, "A shared library of your own operators; may be repeated");
   command.add("--verify", flags.verify, "Check the weights against their checksum");
-  command.add("--dry-run", flags.dryRun, "Give output shapes and arena bytes without running a kernel");
+  command.add("--dry-run", flags.dryRun,
+              "Give output shapes and arena bytes without running a kernel;\nwith --threads, also a model of the most "
+              "that they can gain");
   command.add("--bench", flags.bench, "Time warm runs for about a second");
   command.add("--profile", flags.profile, "Show the time, GFLOP/s and GB/s of each kernel, and\nwrite a trace");
   command.add("--trace", "FILE", flags.trace, "Where --profile writes it (default: NAME.trace.json)");

@@ -111,10 +111,12 @@ void Context::attempt(std::span<const TensorView> inputs, std::span<Output> outp
 }
 
 int64_t Context::dryRun(std::span<const TensorView> inputs, std::span<Output> outputs) {
+  machine_.scaling.clear();
   begin(inputs, outputs);
   try {
     return interpretDry(machine_, inputs, outputs);
   } catch (...) {
+    machine_.scaling.clear();
     clear(outputs);
     throw;
   }

@@ -32,6 +32,8 @@ class Context {
   /// Gives the outputs their shapes, and returns the bytes of arena that a run would need. It runs no kernel, and
   /// inputs need no data unless sizes depend on their values.
   int64_t dryRun(std::span<const TensorView> inputs, std::span<Output> outputs);
+  /// How the latest dry run's launches divide among the threads. It is empty after a failure, and on CUDA.
+  const ScalingModel& scaling() const { return machine_.scaling; }
 
   /// Fails as a run with that many inputs would.
   void checkInputCount(size_t count) const;

@@ -355,10 +355,14 @@ class Interpreter {
       });
       return;
     }
-    if (kIsDry || work <= 0) return;
+    if (work <= 0) return;
+    const int64_t nanoseconds = estimateNanoseconds(flops, bytes);
+    if (RunMode == Mode::Dry && !machine_.cuda) {
+      machine_.scaling.add(site, number, work, nanoseconds, machine_.pool.threads());
+    }
+    if (kIsDry) return;
 
     const Launch call{.kernel = kernel, .arguments = arguments, .work = work};
-    const int64_t nanoseconds = estimateNanoseconds(flops, bytes);
     if (machine_.monitor.needsAttention(nanoseconds)) [[unlikely]] {
       machine_.monitor.attend();
       const Monitor::Clock::time_point start = Monitor::Clock::now();
@@ -376,7 +380,7 @@ class Interpreter {
       call.scratch = machine_.workspace.reserve(machine_.scratchRegion(), multiply(call.scratchStride, pool.threads()));
     }
     Fault fault;
-    if (nanoseconds < 2 * ThreadPool::kMinShareNanoseconds || call.work == 1 || pool.threads() == 1) {
+    if (ThreadPool::threadsFor(call.work, nanoseconds, pool.threads()) == 1) {
       fault.number = call.kernel(call.arguments, 0, call.work, call.scratch, fault.values.data());
     } else {
       fault = pool.run(call, nanoseconds);

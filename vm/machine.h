@@ -10,6 +10,7 @@
 #include "vm/cpu/thread_pool.h"
 #include "vm/monitor.h"
 #include "vm/program.h"
+#include "vm/scaling.h"
 #include "vm/tensor.h"
 #include "vm/workspace.h"
 
@@ -44,6 +45,7 @@ struct Machine {
   Workspace workspace;
   ThreadPool pool;
   Monitor monitor;
+  ScalingModel scaling;                  // of the latest dry run
   std::unique_ptr<cuda::Executor> cuda;  // null on the CPU
 };
 

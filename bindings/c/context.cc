@@ -84,3 +84,13 @@ vmx_status* vmx_context_profile(vmx_context* context, const vmx_profile_entry* c
     *count = snapshot.size();
   });
 }
+
+vmx_status* vmx_context_scaling(vmx_context* context, const vmx_scaling_entry* const** entries, size_t* count) {
+  return withContext(context, [&] {
+    resultIn(entries, "entries");
+    *required(count, "count") = 0;
+    const std::span<const vmx_scaling_entry* const> snapshot = context->scaling.emplace(context->vm).entries();
+    *entries = snapshot.data();
+    *count = snapshot.size();
+  });
+}

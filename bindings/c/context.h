@@ -9,6 +9,7 @@
 
 #include "bindings/c/description.h"
 #include "bindings/c/profile.h"
+#include "bindings/c/scaling.h"
 #include "bindings/c/status.h"
 #include "format/disassembler.h"
 #include "format/error.h"
@@ -31,6 +32,7 @@ struct vmx_context {
   Results latest;
   Results pending;  // of the run in progress, whose inputs may point into `latest`
   std::optional<vmx::capi::ProfileSnapshot> profile;
+  std::optional<vmx::capi::ScalingSnapshot> scaling;
   std::atomic<bool> isInUse = false;
 };
 

@@ -334,6 +334,26 @@ VMX_API vmx_status* vmx_context_set_profiling(vmx_context* context, bool on);
 /// Lends the entries of the places that have run, in the program's order, until the next call of this function.
 VMX_API vmx_status* vmx_context_profile(vmx_context* context, const vmx_profile_entry* const** entries, size_t* count);
 
+// Scaling: a model, not a measurement, of how a run divides among the context's threads, which may outnumber the cores.
+// A launch takes as long as its largest share of items. Barriers, work that items repeat and memory bandwidth are not
+// counted. The sum of `serial_seconds` over the sum of `parallel_seconds` is a ceiling on the speed-up.
+
+/// The launches of one kernel at one place in the program.
+typedef struct vmx_scaling_entry {
+  const char* kernel;
+  size_t node_count;
+  const char* const* nodes;  ///< The ONNX nodes that were fused into it.
+  int64_t calls;
+  int64_t items;            ///< The work items of the call that loses most against a perfect split,
+  int64_t threads;          ///< and the threads that it gets.
+  double serial_seconds;    ///< Of all calls on one thread, from the compiler's estimates of flops and bytes.
+  double parallel_seconds;  ///< The same on the context's threads.
+} vmx_scaling_entry;
+
+/// Lends the entries of the latest vmx_dry_run until the next call of this function. There are none for a dry run that
+/// stopped early, or for a CUDA program.
+VMX_API vmx_status* vmx_context_scaling(vmx_context* context, const vmx_scaling_entry* const** entries, size_t* count);
+
 #ifdef __cplusplus
 }
 #endif

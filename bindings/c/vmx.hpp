@@ -326,6 +326,13 @@ class Context {
     return {entries, entries + count};
   }
 
+  std::vector<const vmx_scaling_entry*> scaling() {
+    const vmx_scaling_entry* const* entries = nullptr;
+    size_t count = 0;
+    check(vmx_context_scaling(get(), &entries, &count));
+    return {entries, entries + count};
+  }
+
  private:
   static std::vector<DLTensor> describe(const std::vector<View>& views) {
     std::vector<DLTensor> tensors;

@@ -126,6 +126,21 @@ def test_dry_run_needs_no_memory(subtract):
     found = report(subtract, "--dry-run", "--dim", f"n={2**40}")
     assert found["outputs"] == [{"name": "z", "dtype": "float32", "shape": [2**40, 3]}]
     assert found["arena_bytes"] == 0
+    assert "scaling" not in found
+
+
+def test_dry_run_models_the_speed_up_of_threads(lookup):
+    flags = ("--dry-run", "--threads", 64, "--dim", "batch=1")
+    assert report(lookup, *flags, "--dim", f"seq={2**30}")["scaling"]["ceiling"] == pytest.approx(64, rel=0.01)
+
+    too_small_to_share = (*flags, "--dim", "seq=100")
+    scaling = report(lookup, *too_small_to_share)["scaling"]
+    (site,) = scaling["sites"]
+    assert (scaling["ceiling"], site["nodes"], site["calls"], site["threads"]) == (1, ["lookup"], 1, 1)
+    assert (site["share"], site["lost"]) == pytest.approx((1, 63 / 64))
+    text = run_tool("vm-run", lookup.path, *too_small_to_share)
+    assert "speed-up on 64 threads: at most 1.0x\n(a model, not a measurement" in text
+    assert f"{site['kernel']}  lookup" in text
 
 
 def test_expect(subtract):

@@ -81,6 +81,7 @@ void printAsText(const Report& report) {
     printLine("{}: {}{}", report.function.outputs[i]->name, report.outputs[i].describe(), preview(report.outputs[i]));
   }
   if (report.arenaBytes) printLine("arena: {} bytes ({})", *report.arenaBytes, describeBytes(*report.arenaBytes));
+  if (report.scaling) printScaling(*report.scaling);
   for (const Comparison& comparison : report.comparisons) {
     if (comparison.matches) printLine("output '{}' {}", comparison.output, comparison.verdict);
   }
@@ -117,6 +118,7 @@ void printAsJson(const Report& report) {
                               {"largest_error", comparison.largestError},
                               {"verdict", comparison.verdict}});
   }
+  if (report.scaling) json["scaling"] = describeScaling(*report.scaling);
   if (report.timing) json["bench"] = describeTiming(*report.timing);
   if (report.profile) describeProfile(*report.profile, json);
   printJson(json);

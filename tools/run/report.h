@@ -7,6 +7,7 @@
 #include "tools/run/array.h"
 #include "tools/run/comparison.h"
 #include "tools/run/profile.h"
+#include "tools/run/scaling.h"
 #include "tools/run/sweep.h"
 #include "tools/run/timing.h"
 
@@ -22,6 +23,7 @@ struct Report {
   std::vector<Array> inputs;
   std::vector<size_t> generated;
   std::vector<Array> outputs;
+  std::optional<Scaling> scaling;    // of a dry run with --threads
   std::optional<size_t> arenaBytes;  // of a dry run, which has none of the following
   double firstRunSeconds = 0;
   size_t memoryBytes = 0;

@@ -119,7 +119,7 @@ class ThreadPool::Team {
     const int64_t grain = (launch.work >> 31) + 1;
     const int64_t units = (launch.work - 1) / grain + 1;
     const int64_t worthwhile = std::max<int64_t>(nanoseconds / kMinShareNanoseconds, 1);
-    const int64_t threads = std::min({static_cast<int64_t>(workers_.size()) + 1, units, worthwhile});
+    const int64_t threads = threadsFor(units, nanoseconds, std::ssize(workers_) + 1);
     const int64_t minChunk = std::max({int64_t{1}, units / worthwhile, units / threads / 64});
 
     job_ = {launch, grain, static_cast<size_t>(threads)};

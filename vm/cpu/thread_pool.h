@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -29,6 +30,11 @@ class ThreadPool {
  public:
   /// The least work, in estimated nanoseconds, that is worth handing to a thread.
   static constexpr int64_t kMinShareNanoseconds = 2000;
+
+  /// How many of `threads` a launch gets: each needs an item, and a share that is worth handing over.
+  static constexpr int64_t threadsFor(int64_t items, int64_t nanoseconds, int64_t threads) {
+    return nanoseconds < 2 * kMinShareNanoseconds ? 1 : std::min({threads, items, nanoseconds / kMinShareNanoseconds});
+  }
 
   /// `threads` counts the caller.
   explicit ThreadPool(int threads);
