@@ -6,11 +6,15 @@
 #include <chrono>
 #include <filesystem>
 #include <fstream>
+#include <map>
 #include <random>
+#include <set>
 #include <sstream>
 #include <thread>
+#include <utility>
 
 #include "tests/support/program_builder.h"
+#include "vm/cpu/share.h"
 
 namespace vmx::test {
 namespace {
@@ -42,22 +46,68 @@ int32_t meet(const int64_t* arguments, int64_t, int64_t, void*, int64_t*) {
   return 0;
 }
 
-/// Counts the workers of this process that the kernel does not show as sleeping.
-int awakeWorkers() {
-  int awake = 0;
-  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
-    const std::string status = (std::ostringstream() << std::ifstream(task.path() / "stat").rdbuf()).str();
-    awake += static_cast<int>(status.find("(vmx-worker) R") != std::string::npos);
+/// Holds every worker in a call until all items have been handed out. Each has emptied its share by then, but for one.
+struct Stall {
+  static constexpr int64_t kThreads = 16;
+  static constexpr int64_t kShare = 64;
+  static constexpr int64_t kLateWorker = 12;
+
+  static int32_t kernel(const int64_t* arguments, int64_t begin, int64_t end, void*, int64_t*) {
+    Stall& stall = *bufferAt<Stall>(arguments, 0);
+    stall.handedOut += end - begin;
+    if (std::this_thread::get_id() == stall.caller) {
+      while (stall.held < kThreads - 1) std::this_thread::yield();
+      if (begin >= kShare) stall.stolen += end - begin;
+    } else if (end % kShare == 0 || begin / kShare == kLateWorker) {
+      for (++stall.held; stall.handedOut < kThreads * kShare;) std::this_thread::yield();
+    }
+    return 0;
   }
-  return awake;
+
+  std::thread::id caller = std::this_thread::get_id();
+  std::atomic<int64_t> handedOut = 0;
+  std::atomic<int64_t> held = 0;
+  int64_t stolen = 0;  // by the caller
+};
+
+/// Returns when that many threads have each taken an item.
+void gather(ThreadPool& pool, int64_t threads) {
+  std::atomic<int64_t> arrived = 0;
+  const std::array arguments = {addressOf(&arrived), threads};
+  pool.run({meet, arguments.data(), threads}, kLongNanoseconds);
+  EXPECT_EQ(arrived, threads);
+  pool.rest();
+}
+
+/// For each worker of this process that is asleep, how often it has gone to sleep.
+std::map<std::string, int64_t> sleepsOfWorkers() {
+  std::map<std::string, int64_t> sleeps;
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+    const std::string status = (std::ostringstream() << std::ifstream(task.path() / "status").rdbuf()).str();
+    if (status.find("vmx-worker") == std::string::npos || status.find("(sleeping)") == std::string::npos) continue;
+    constexpr std::string_view kField = "\nvoluntary_ctxt_switches:";
+    sleeps[task.path().filename()] = std::stoll(status.substr(status.find(kField) + kField.size()));
+  }
+  return sleeps;
+}
+
+/// The same once all `workers` sleep, and two looks agree.
+std::map<std::string, int64_t> awaitSleep(size_t workers) {
+  std::map<std::string, int64_t> sleeps;
+  for (int tries = 0; tries < 10'000; ++tries) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    const auto earlier = std::exchange(sleeps, sleepsOfWorkers());
+    if (sleeps.size() == workers && sleeps == earlier) break;
+  }
+  return sleeps;
 }
 
 TEST(ThreadPool, PerformsEachItemOnce) {
   std::mt19937 random(1);
-  for (const int threads : {1, 2, 5}) {
+  for (const int threads : {1, 2, 5, 16, 64}) {
     ThreadPool pool(threads);
     std::vector<std::byte> scratch(64 * threads);
-    for (int round = 0; round < 3000; ++round) {
+    for (int round = 0; round < (threads <= 5 ? 3000 : 300); ++round) {
       std::vector<int> counts(1 + random() % (round % 2 == 0 ? 8 : 700));
       const int64_t argument = addressOf(counts.data());
       const Launch launch{increment, &argument, std::ssize(counts), scratch.data(), 64};
@@ -79,19 +129,41 @@ TEST(ThreadPool, CoversAnyAmountOfWorkInFewChunks) {
   }
 }
 
-TEST(ThreadPool, WorkersSleepWhenIdleAndWakeForWork) {
-  ThreadPool pool(4);
-  for (int round = 0; round < 3; ++round) {
-    std::atomic<int64_t> arrived = 0;
-    const std::array<int64_t, 2> arguments = {addressOf(&arrived), 4};
-    pool.run({meet, arguments.data(), 4}, kLongNanoseconds);
-    EXPECT_EQ(arrived, 4);
-    pool.rest();
-    for (int tries = 0; tries < 10'000 && awakeWorkers() > 0; ++tries) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    }
-    EXPECT_EQ(awakeWorkers(), 0);
+TEST(ThreadPool, WakesOnlyTheWorkersThatALaunchUses) {
+  constexpr int kThreads = 24;  // three levels of workers
+  ThreadPool pool(kThreads);
+  gather(pool, kThreads);
+  for (const int threads : {3, kThreads, 1, 7}) {
+    const auto before = awaitSleep(kThreads - 1);
+    ASSERT_EQ(before.size(), kThreads - 1);
+    gather(pool, threads);
+    const auto hasWoken = [&](const auto& worker) { return worker.second != before.at(worker.first); };
+    EXPECT_EQ(std::ranges::count_if(awaitSleep(kThreads - 1), hasWoken), threads - 1);
   }
+}
+
+TEST(ThreadPool, TheCallerTakesWhatNoWorkerReaches) {
+  ThreadPool pool(Stall::kThreads);
+  Stall stall;
+  const int64_t argument = addressOf(&stall);
+  pool.run({Stall::kernel, &argument, Stall::kThreads * Stall::kShare}, kLongNanoseconds);
+  EXPECT_EQ(stall.handedOut, Stall::kThreads * Stall::kShare);
+  EXPECT_EQ(stall.stolen, Stall::kShare / 4);
+}
+
+TEST(ThreadPool, AThiefLooksOnlyAsFarAsItFindsWork) {
+  const auto looksWith = [](const std::set<size_t>& unfinished, size_t threads) {
+    std::vector<size_t> looks;
+    const int64_t found = stealFromNeighbours(threads - 2, threads, [&](size_t victim) {
+      looks.push_back(victim);
+      return unfinished.count(victim);
+    });
+    EXPECT_EQ(found, unfinished.size());
+    return looks;
+  };
+  EXPECT_THAT(looksWith({}, 2), testing::ElementsAre(1));
+  EXPECT_THAT(looksWith({}, 64), testing::ElementsAre(63, 0, 1, 2));
+  EXPECT_THAT(looksWith({1}, 64), testing::ElementsAre(63, 0, 1, 2, 3, 4, 5));
 }
 
 }  // namespace

@@ -1,6 +1,9 @@
-// Each thread owns a contiguous share of a launch's items and takes it from the front, three quarters of what is left
-// at a time. A thread whose share is empty steals from the back of the others. The caller waits for the items and not
-// for the workers, so a worker that is asleep or has lost its core delays nobody unless it holds a chunk.
+// Each thread owns a contiguous share of a launch's items. When that is empty it steals from its next few neighbours.
+// The caller alone goes on to look at every share, so no item depends on a worker: one that is asleep or has lost its
+// core delays nobody unless it holds a chunk.
+//
+// Each worker sleeps on a word of its own, and is woken only if its share has items. The threads form a tree with the
+// caller at its root, and each wakes its children before it starts on its own share.
 //
 // A share is one atomic word. A thread reads the launch only while it holds items that it has not reported as done, and
 // the caller cannot start another launch until then; that is the whole protocol.
@@ -16,7 +19,6 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <climits>
 #include <mutex>
 #include <system_error>
 #include <thread>
@@ -25,6 +27,7 @@
 #include <vector>
 
 #include "format/blocked_signals.h"
+#include "vm/cpu/share.h"
 #include "vm/fork_guard.h"
 #include "vm/log.h"
 
@@ -36,35 +39,8 @@ using namespace std::chrono_literals;
 constexpr auto kSpinInRun = 2ms;
 constexpr auto kSpinAfterRun = 200us;
 constexpr auto kSpinBeforeYielding = 20us;
-constexpr size_t kCacheLine = 64;
-
-/// Units of work, each of `grain` items, so that both ends fit one word.
-struct alignas(8) Range {
-  uint32_t begin = 0;
-  uint32_t end = 0;
-
-  uint32_t size() const { return end - begin; }
-};
-
-struct alignas(2 * kCacheLine) Share {
-  std::atomic<Range> left;
-  std::atomic<uint32_t> minChunk = 1;
-
-  bool isEmpty() const { return left.load().size() == 0; }
-
-  Range claim(bool isOwner) {
-    Range range = left.load(std::memory_order_relaxed);
-    while (range.size() != 0) {
-      uint32_t spared = range.size() / (isOwner ? 4 : 2);
-      if (spared < minChunk.load(std::memory_order_relaxed)) spared = 0;
-      const uint32_t cut = isOwner ? range.end - spared : range.begin + spared;
-      const Range front{range.begin, cut};
-      const Range back{cut, range.end};
-      if (left.compare_exchange_weak(range, isOwner ? back : front)) return isOwner ? front : back;
-    }
-    return {};
-  }
-};
+/// The children of a thread. Each sleeping one costs it a system call, and each level of the tree a wake-up's latency.
+constexpr size_t kWakeFanOut = 4;
 
 /// Spins until `isDone()`, or until `hasWaitedEnough(time)`. A long wait offers the core to other threads.
 bool spinUntil(const auto& isDone, const auto& hasWaitedEnough) {
@@ -93,13 +69,13 @@ void futex(std::atomic<uint32_t>& word, int operation, uint32_t value) {
 
 class ThreadPool::Team {
  public:
-  explicit Team(int threads) : shares_(threads) {}
+  explicit Team(int threads) : shares_(threads), sleepers_(threads) {}
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
 
   ~Team() {
     isStopping_ = true;
-    wakeAll();
+    for (size_t worker = 1; worker < shares_.size(); ++worker) wake(worker);
     for (std::thread& worker : workers_) worker.join();
   }
 
@@ -124,17 +100,15 @@ class ThreadPool::Team {
 
     job_ = {launch, grain, static_cast<size_t>(threads)};
     unfinished_.store(units, std::memory_order_relaxed);
+    // From the last, so that a thread which sees its share also sees those of its children.
     for (int64_t thread = threads - 1; thread >= 0; --thread) {
-      const Range range{static_cast<uint32_t>(units * thread / threads),
-                        static_cast<uint32_t>(units * (thread + 1) / threads)};
+      const UnitRange range{static_cast<uint32_t>(units * thread / threads),
+                            static_cast<uint32_t>(units * (thread + 1) / threads)};
       shares_[thread].minChunk.store(static_cast<uint32_t>(minChunk), std::memory_order_relaxed);
       shares_[thread].left.store(range, std::memory_order_release);
     }
-    // Pairs with the increment in sleep(): either the worker sees its share, or this sees the worker.
-    if (sleepers_.fetch_add(0) != 0) wakeAll();
-
     work(0);
-    spinUntil([&] { return unfinished_.load(std::memory_order_acquire) == 0; }, [](auto) { return false; });
+    finish();
     return fault_.number == 0 ? Fault{} : std::exchange(fault_, {});
   }
 
@@ -143,6 +117,11 @@ class ThreadPool::Team {
     Launch launch;
     int64_t grain = 1;
     size_t threads = 0;
+  };
+
+  /// On a line of its own, which stays in every cache for as long as the worker spins.
+  struct alignas(kCacheLine) Sleeper {
+    std::atomic<uint32_t> isAsleep = 0;
   };
 
   void serve(size_t self) {
@@ -155,35 +134,58 @@ class ThreadPool::Team {
       if (spinUntil(isCalled, isIdle)) {
         work(self);
       } else {
-        sleep(isCalled);
+        sleep(self, isCalled);
+        wakeChildren(self);  // even if its own share has been stolen meanwhile
       }
     }
   }
 
-  void sleep(const auto& isCalled) {
-    const uint32_t seen = wakeups_.load();
-    ++sleepers_;
-    if (!isCalled()) futex(wakeups_, FUTEX_WAIT_PRIVATE, seen);
+  void sleep(size_t self, const auto& isCalled) {
+    sleepers_[self].isAsleep = 1;
+    if (!isCalled()) futex(sleepers_[self].isAsleep, FUTEX_WAIT_PRIVATE, 1);
+    sleepers_[self].isAsleep = 0;
   }
 
-  // The count is cleared here and not by the sleepers, so that launches do not pay for a system call each while the
-  // workers are still getting up.
-  void wakeAll() {
-    sleepers_ = 0;
-    ++wakeups_;
-    futex(wakeups_, FUTEX_WAKE_PRIVATE, INT_MAX);
+  // The waker clears the word, so that launches do not pay for a system call each while the worker is still getting up.
+  void wake(size_t worker) {
+    if (sleepers_[worker].isAsleep.exchange(0) != 0) futex(sleepers_[worker].isAsleep, FUTEX_WAKE_PRIVATE, 1);
+  }
+
+  void wakeIfNeeded(size_t worker) {
+    if (sleepers_[worker].isAsleep.load() != 0 && !shares_[worker].isEmpty()) wake(worker);
+  }
+
+  void wakeChildren(size_t self) {
+    const size_t first = self * kWakeFanOut + 1;
+    if (first >= shares_.size()) return;
+    // Pairs with the store in sleep(): either the child sees its share, or this sees that it sleeps.
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    for (size_t child = first; child < std::min(first + kWakeFanOut, shares_.size()); ++child) wakeIfNeeded(child);
   }
 
   void work(size_t self) {
+    wakeChildren(self);
     int64_t done = drain(self, self);
     if (done == 0 && self != 0) return;
-    for (size_t step = 1; step < job_.threads; ++step) done += drain((self + step) % job_.threads, self);
+    done += stealFromNeighbours(self, job_.threads, [&](size_t victim) {
+      if (self != 0) wakeIfNeeded(victim);  // its parent may have lost its core
+      return drain(victim, self);
+    });
     unfinished_.fetch_sub(done, std::memory_order_release);
+  }
+
+  /// The caller's wait. It first takes what is left in the shares that work() may not have reached.
+  void finish() {
+    const auto isDone = [&] { return unfinished_.load(std::memory_order_acquire) == 0; };
+    for (size_t owner = kMaxEmptyShares + 1; owner < job_.threads && !isDone(); ++owner) {
+      if (const int64_t done = drain(owner, 0)) unfinished_.fetch_sub(done, std::memory_order_release);
+    }
+    spinUntil(isDone, [](auto) { return false; });
   }
 
   int64_t drain(size_t owner, size_t self) {
     int64_t done = 0;
-    for (Range chunk; (chunk = shares_[owner].claim(owner == self)).size() != 0; done += chunk.size()) {
+    for (UnitRange chunk; (chunk = shares_[owner].claim(owner == self)).size() != 0; done += chunk.size()) {
       const Launch& launch = job_.launch;
       const int64_t begin = chunk.begin * job_.grain;
       const auto end = static_cast<int64_t>(std::min<uint64_t>(uint64_t{chunk.end} * job_.grain, launch.work));
@@ -205,12 +207,11 @@ class ThreadPool::Team {
   // Grouped by who writes them, and when.
   alignas(kCacheLine) Job job_;
   alignas(kCacheLine) std::atomic<int64_t> unfinished_ = 0;
-  alignas(kCacheLine) std::atomic<uint32_t> sleepers_ = 0;
-  std::atomic<uint32_t> wakeups_ = 0;
   alignas(kCacheLine) std::atomic<bool> isBusy_ = false;
   std::atomic<bool> isStopping_ = false;
   int generation_ = forkGeneration();
   std::vector<Share> shares_;
+  std::vector<Sleeper> sleepers_;
   std::vector<std::thread> workers_;
   std::mutex faultMutex_;
   Fault fault_;
