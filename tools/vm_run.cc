@@ -229,7 +229,8 @@ int main(int argc, char** argv) {
   command.add("--atol", "X", flags.tolerance.absolute, "The absolute tolerance of --expect (default: 1e-5)");
   command.add("--device", "DEVICE", flags.device, "cpu (the default), cuda or cuda:N");
   command.addPrecision(flags.precision);
-  command.add("--threads", "N", flags.threads, "Threads to run on (default: every core the process may use)");
+  command.add("--threads", "N", flags.threads,
+              "Threads to run on (default: one for each physical core\nthat the process may use)");
   command.add("--timeout", "SECONDS", flags.timeout, "Fail if still running this long after loading");
   command.add("--memory-limit", "SIZE", flags.memoryLimit,
               "Fail if a run needs more working memory and outputs;\nin MiB, or with a unit as in 8G");

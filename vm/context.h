@@ -38,7 +38,7 @@ class Context {
   /// Fails as a run with that many inputs would.
   void checkInputCount(size_t count) const;
 
-  /// With 0, as at the start, as many as the process may run at once.
+  /// With 0, as at the start, one for each physical core that the process may use.
   void setThreads(int threads);
   int threads() const { return machine_.pool.threads(); }
   /// Bounds the arena, the scratch, the copies of strided inputs and the outputs that one run allocates; 0 for no

@@ -245,7 +245,7 @@ typedef bool (*vmx_poll_callback)(void* user);
 VMX_API vmx_status* vmx_context_create(const vmx_program* program, const char* function, vmx_context** context);
 VMX_API void vmx_context_free(vmx_context* context);
 VMX_API const vmx_function_info* vmx_context_function(const vmx_context* context);
-/// With 0, as at the start, as many as the process's affinity and cgroup allow.
+/// With 0, as at the start, one for each physical core that the process's affinity and cgroup allow.
 VMX_API vmx_status* vmx_context_set_threads(vmx_context* context, int threads);
 VMX_API int vmx_context_threads(const vmx_context* context);
 /// Bounds the context's working memory plus the outputs that one run allocates; 0 for no bound.

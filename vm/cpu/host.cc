@@ -11,8 +11,10 @@
 #include <fstream>
 #include <limits>
 #include <string>
+#include <vector>
 
 #include "format/error.h"
+#include "vm/cpu/topology.h"
 #include "vm/lazy.h"
 
 namespace vmx {
@@ -59,6 +61,17 @@ int64_t cgroupQuota() {
   return cores;
 }
 
+std::vector<int> allowedCpus() {
+  std::array<cpu_set_t, 8> mask = {};  // room for the 8192 CPUs that Linux allows
+  sched_getaffinity(0, sizeof mask, mask.data());
+  const int count = CPU_COUNT_S(sizeof mask, mask.data());
+  std::vector<int> cpus;
+  for (int cpu = 0; std::ssize(cpus) < count; ++cpu) {
+    if (CPU_ISSET_S(cpu, sizeof mask, mask.data())) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
 }  // namespace
 
 int cpuLevelOf(std::string_view target) {
@@ -91,9 +104,9 @@ int64_t coreCacheBytes() {
 
 int availableThreads() {
   static constinit Lazy<int64_t> quota;
-  std::array<cpu_set_t, 8> mask = {};  // room for the 8192 CPUs that Linux allows
-  sched_getaffinity(0, sizeof mask, mask.data());
-  return static_cast<int>(std::clamp<int64_t>(CPU_COUNT_S(sizeof mask, mask.data()), 1, quota.get(cgroupQuota)));
+  static constinit Lazy<CpuTopology> topology;
+  const int cores = topology.get([] { return CpuTopology("/sys/devices/system/cpu"); }).countCores(allowedCpus());
+  return static_cast<int>(std::clamp<int64_t>(cores, 1, quota.get(cgroupQuota)));
 }
 
 }  // namespace vmx

@@ -17,7 +17,8 @@ bool hostHasVnni(std::string_view target);
 /// The size of one core's second-level cache, or a common one if the system does not tell.
 int64_t coreCacheBytes();
 
-/// How many threads can run at once under the process's affinity mask and cgroup quota.
+/// One for each physical core in the affinity mask, within the cgroup's quota. A core's hardware threads share its
+/// vector units and caches, which one kernel already fills.
 int availableThreads();
 
 }  // namespace vmx

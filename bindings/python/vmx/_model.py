@@ -191,9 +191,9 @@ def load(
 ) -> Model:
     """Maps a .vmx file, or compiles an ONNX model; either may be a path or bytes. `device` is cpu, cuda or cuda:N.
 
-    `threads` (0: every core) and `memory_limit` (bytes, or a size such as "2G"; 0: none) hold for each run. `seed`
-    starts the stream of the random operators, and `verify` checks a .vmx's weights. The last four are those of
-    `compile`, for an ONNX model.
+    `threads` (0: one for each physical core) and `memory_limit` (bytes, or a size such as "2G"; 0: none) hold for each
+    run. `seed` starts the stream of the random operators, and `verify` checks a .vmx's weights. The last four are those
+    of `compile`, for an ONNX model.
     """
     if isinstance(memory_limit, str):
         memory_limit = parse_bytes("memory_limit", memory_limit)
