@@ -1,5 +1,5 @@
-// The cpuinfo library knows this too, but parses all of /proc/cpuinfo for it, which adds a third to the time of loading
-// a model even with two CPUs. Without /proc it prints an error and reports a CPU that has no features.
+// The cpuinfo library knows this too, but parses all of /proc/cpuinfo for it, which takes half as long as loading a
+// model even with two CPUs. Without /proc it prints an error and reports a CPU that has no features.
 
 #include "vm/cpu/topology.h"
 
