@@ -51,7 +51,7 @@ if(TARGET vmx_compiler)
     LINKER:--wrap=__cxa_guard_acquire,--wrap=__cxa_guard_release,--wrap=__cxa_guard_abort)
   set_target_properties(vmx_compiler_library PROPERTIES OUTPUT_NAME vmx-compiler)
   target_compile_definitions(vmx_compiler_library PRIVATE VMX_VERSION="${PROJECT_VERSION}")
-  target_link_libraries(vmx_compiler_library PRIVATE vmx_compiler vmx_format)
+  target_link_libraries(vmx_compiler_library PRIVATE vmx_compiler vmx_vm)
   vmx_export_only_the_api(vmx_compiler_library)
 endif()
 

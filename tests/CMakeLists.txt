@@ -19,8 +19,8 @@ target_link_libraries(vmx_test_support PUBLIC vmx_format)
 vmx_add_tests(format_tests SOURCES format/bytecode_test.cc format/file_test.cc format/text_test.cc
               LIBRARIES vmx_test_support)
 
-vmx_add_tests(vm_tests SOURCES vm/context_test.cc vm/fork_test.cc vm/interpreter_test.cc vm/output_memory_test.cc
-              vm/scaling_test.cc vm/thread_pool_test.cc vm/topology_test.cc
+vmx_add_tests(vm_tests SOURCES vm/context_test.cc vm/fork_test.cc vm/interpreter_test.cc vm/log_test.cc
+              vm/output_memory_test.cc vm/scaling_test.cc vm/thread_pool_test.cc vm/topology_test.cc
               LIBRARIES vmx_test_support vmx_vm)
 if(VMX_SANITIZE MATCHES thread)
   target_compile_definitions(vm_tests PRIVATE VMX_THREAD_SANITIZER)
@@ -28,6 +28,8 @@ endif()
 
 vmx_add_tests(api_tests SOURCES bindings/c_api_test.cc bindings/operator_test.cc LIBRARIES vmx_test_support vmx)
 add_dependencies(api_tests keep)
+
+vmx_add_tests(remark_tests SOURCES bindings/remarks_test.cc LIBRARIES vmx_static)
 
 # ThreadSanitizer defines operator new itself.
 if(NOT VMX_SANITIZE MATCHES thread)

@@ -11,6 +11,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "format/environment.h"
 #include "format/error.h"
 #include "format/file.h"
 
@@ -23,7 +24,7 @@ Command::Command(const std::string& name, const std::string& description, const 
   app_->get_formatter()->column_width(28);
 }
 
-Command::~Command() = default;
+Command::~Command() { vmx_status_free(vmx_set_log_callback(VMX_LOG_WARNING, nullptr, nullptr)); }
 
 void Command::addModel(std::string& path, const std::string& help) {
   app_->add_option("MODEL", path, help)->required()->option_text(" ");
@@ -63,6 +64,16 @@ template void Command::add(const std::string&, const std::string&, int&, const s
 template void Command::add(const std::string&, const std::string&, double&, const std::string&);
 template void Command::add(const std::string&, const std::string&, std::vector<std::string>&, const std::string&);
 
+void Command::showWarnings() {
+  if (!wordInEnvironment("VMX_LOG").empty()) return;
+  const auto show = [](void* app, vmx_log_level, const char* message) {
+    const char* eraseProgress = isatty(STDERR_FILENO) != 0 ? "\r\x1b[K" : "";
+    std::fprintf(stderr, "%s%s: warning: %s\n", eraseProgress, static_cast<CLI::App*>(app)->get_name().c_str(),
+                 message);
+  };
+  check(vmx_set_log_callback(VMX_LOG_WARNING, show, app_.get()));
+}
+
 int Command::main(int argc, char** argv, const std::function<int()>& body) {
   const auto fail = [&](int status, std::string_view message) {
     std::fflush(stdout);
@@ -73,6 +84,7 @@ int Command::main(int argc, char** argv, const std::function<int()>& body) {
   std::signal(SIGXFSZ, SIG_IGN);
   try {
     app_->parse(argc, argv);
+    showWarnings();
     const int status = body();
     return std::fflush(stdout) == 0 ? status : fail(1, "cannot write to standard output: " + systemError());
   } catch (const CLI::Success& request) {

@@ -53,6 +53,9 @@ class Command {
   int main(int argc, char** argv, const std::function<int()>& body);
 
  private:
+  /// Sends the library's warnings to standard error, unless VMX_LOG says what to log.
+  void showWarnings();
+
   std::unique_ptr<CLI::App> app_;
 };
 

@@ -15,6 +15,7 @@ struct Flags {
   std::vector<std::string> plugins;
   std::vector<std::string> composites;
   std::string dumpIr;
+  bool explain = false;
 };
 
 Options optionsFrom(const Flags& flags) {
@@ -49,6 +50,11 @@ Models modelsIn(const std::vector<std::string>& words) {
   return models;
 }
 
+void printRemarks(const std::vector<Remark>& remarks) {
+  if (remarks.empty()) printLine("no heavy operations");
+  for (const Remark& remark : remarks) fmt::print("{}\n", remark.text());
+}
+
 int compileModel(const Flags& flags) {
   const Models models = modelsIn(flags.models);
   std::filesystem::path output = flags.output;
@@ -59,14 +65,17 @@ int compileModel(const Flags& flags) {
     throw UsageError("'{}' would be both the model and the output; name another output with -o", path.string());
   }
 
+  std::vector<Remark> remarks;
   try {
     Options options = optionsFrom(flags);
+    if (flags.explain) options.collectRemarks(remarks);
     const ProgressLine progress(options);
     compileFunctions(models, output, options);
   } catch (const Error& error) {
     if (error.code() == VMX_INVALID_ARGUMENT) throw UsageError("{}", error.what());
     throw;
   }
+  if (flags.explain) printRemarks(remarks);
   return 0;
 }
 
@@ -93,6 +102,8 @@ int main(int argc, char** argv) {
   command.add("--plugin", "LIBRARY", flags.plugins, "A shared library of your own operators; may be repeated");
   command.add("--composite", "FILE", flags.composites,
               "ONNX text functions, each a pattern to merge into a\ncomposite of that name; may be repeated");
+  command.add("--explain", flags.explain,
+              "List each heavy operation with its nodes, its kernel and\nwhy a faster one did not apply");
   command.add("--dump-ir", "DIR", flags.dumpIr, "Write the graph after each pass, the kernel specs and\nthe LLVM IR");
   return command.main(argc, argv, [&] { return compileModel(flags); });
 }

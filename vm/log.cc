@@ -70,17 +70,27 @@ class Log {
 
 constinit Lazy<Log> theLog;
 
-}  // namespace
-
-void setLogHandler(LogLevel level, LogHandler handler) { theLog.get().setHandler(level, std::move(handler)); }
-
-bool isLogged(LogLevel level) { return theLog.get().wants(level); }
+bool ownLogWants(LogLevel level) { return theLog.get().wants(level); }
 
 // A line that cannot be written, for want of memory, must not fail the work that it tells of.
-void logText(LogLevel level, const std::string& text) try {
+void writeToOwnLog(LogLevel level, const std::string& text) try {
   theLog.get().write(level, printable(text));
 } catch (const std::exception&) {
   return;
 }
+
+constinit LogGate logInUse = {ownLogWants, writeToOwnLog};
+
+}  // namespace
+
+void setLogHandler(LogLevel level, LogHandler handler) { theLog.get().setHandler(level, std::move(handler)); }
+
+bool isLogged(LogLevel level) { return logInUse.isLogged(level); }
+
+void logText(LogLevel level, const std::string& text) { logInUse.logText(level, text); }
+
+LogGate logGate() { return {ownLogWants, writeToOwnLog}; }
+
+void forwardLogTo(LogGate other) { logInUse = other; }
 
 }  // namespace vmx

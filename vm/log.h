@@ -19,6 +19,16 @@ void setLogHandler(LogLevel level, LogHandler handler);
 bool isLogged(LogLevel level);
 void logText(LogLevel level, const std::string& text);
 
+/// The entrance to a library's log. The compiler's library has a copy of this code, but must use the runtime's log.
+struct LogGate {
+  bool (*isLogged)(LogLevel level);
+  void (*logText)(LogLevel level, const std::string& text);
+};
+
+LogGate logGate();
+/// Makes isLogged and logText ask `other` from now on. No thread may be logging meanwhile.
+void forwardLogTo(LogGate other);
+
 template <typename... Args>
 void log(LogLevel level, fmt::format_string<Args...> format, Args&&... args) {
   if (isLogged(level)) logText(level, fmt::format(format, std::forward<Args>(args)...));

@@ -33,7 +33,7 @@ const CompilerEntry& openCompiler() {
                     "file that vm-compile has made",
                     dlerror());
   }
-  const CompilerEntry& entry = *reinterpret_cast<CompilerEntryFunction>(symbol)(forkGate());
+  const CompilerEntry& entry = *reinterpret_cast<CompilerEntryFunction>(symbol)(forkGate(), logGate());
   if (std::string_view(entry.version) != VMX_VERSION) {
     throw UserError(ErrorKind::Unsupported, "{} is of release {}, but the runtime is of {}", kLibraryName,
                     entry.version, VMX_VERSION);
@@ -43,7 +43,9 @@ const CompilerEntry& openCompiler() {
 
 void compile(const std::vector<ModelSource>& models, const char* output, const vmx_options* options) {
   required(output, "output_path");
-  compiler().compileToFile(models, optionsOf(options).forCompiling(), output);
+  RemarkReporter remarks(optionsOf(options).onRemark);
+  compiler().compileToFile(models, optionsOf(options).forCompiling(remarks), output);
+  remarks.finish();
 }
 
 }  // namespace

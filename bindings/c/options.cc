@@ -11,13 +11,14 @@
 using vmx::capi::guarded;
 using vmx::capi::required;
 
-vmx::CompileOptions vmx_options::forCompiling() const {
+vmx::CompileOptions vmx_options::forCompiling(vmx::capi::RemarkReporter& remarks) const {
   vmx::CompileOptions options = compile;
   if (options.targets.empty()) options.targets = vmx::CompileOptions().targets;
   options.externals = {
       .has = [this](std::string_view domain, std::string_view name) { return operators.has(domain, name); },
       .inferTypes = [this](vmx::fb::ExternalT& use) { operators.inferTypes(use); },
   };
+  options.remark = [&remarks](const vmx::Remark& remark) { remarks.report(remark); };
   return options;
 }
 
@@ -136,4 +137,8 @@ vmx_status* vmx_options_set_progress(vmx_options* options, vmx_progress_callback
       }
     };
   });
+}
+
+vmx_status* vmx_options_set_remarks(vmx_options* options, vmx_remark_callback callback, void* user) {
+  return guarded([&] { required(options, "options")->onRemark = {callback, user}; });
 }

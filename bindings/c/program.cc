@@ -19,9 +19,12 @@ vmx_program* load(auto&& source, const vmx_options* options) {
 vmx_program* compileAndLoad(const ModelSource& model, const vmx_options* options) {
   const std::optional<int> cudaDevice = optionsOf(options).cudaDevice;
   if (cudaDevice) cuda::Device::open(*cudaDevice);  // so that its absence is told before the compile
-  CompileOptions settings = optionsOf(options).forCompiling();
+  RemarkReporter remarks(optionsOf(options).onRemark);
+  CompileOptions settings = optionsOf(options).forCompiling(remarks);
   settings.targets = {cudaDevice ? "cuda" : "native"};
-  return load(compiler().compileInProcess(model, settings), options);
+  ResidentProgram compiled = compiler().compileInProcess(model, settings);
+  remarks.finish();
+  return load(std::move(compiled), options);
 }
 
 // A damaged .vmx is reported as that, and not as a bad ONNX model.

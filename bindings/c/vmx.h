@@ -170,6 +170,28 @@ VMX_API vmx_status* vmx_options_add_composites(vmx_options* options, const char*
 VMX_API vmx_status* vmx_options_set_dump_ir(vmx_options* options, const char* folder);
 VMX_API vmx_status* vmx_options_set_progress(vmx_options* options, vmx_progress_callback callback, void* user);
 
+/// The kernel that the compiler chose for one heavy operation. Names are the model's own bytes.
+typedef struct vmx_remark {
+  const char* function;
+  const char* device;  ///< "cpu" or "cuda"
+  size_t node_count;
+  const char* const* nodes;  ///< Those of the ONNX model, the heavy one first.
+  const char* operation;     ///< Such as "matmul", "conv" or "attention".
+  const char* kernel;
+  size_t reason_count;
+  const char* const* reasons;  ///< Why each faster kernel did not apply.
+  bool is_fallback;            ///< The kernel is a general one, which may be many times slower. The log warns of that.
+} vmx_remark;
+
+/// Told of each heavy operation of each function and device, in the order in which they run. `remark` is valid until it
+/// returns.
+typedef void (*vmx_remark_callback)(void* user, const vmx_remark* remark);
+
+VMX_API vmx_status* vmx_options_set_remarks(vmx_options* options, vmx_remark_callback callback, void* user);
+/// Writes a remark as vm-compile --explain prints it, in lines that are safe to print. Like snprintf, it writes at most
+/// `size` bytes, ends them with a null and returns the length of the whole text.
+VMX_API size_t vmx_remark_text(const vmx_remark* remark, char* buffer, size_t size);
+
 // Compiling. It opens libvmx-compiler.so, beside this library or else on the search path.
 
 /// Compiles an ONNX model, binary or text, into a .vmx file that appears whole or not at all.

@@ -42,6 +42,13 @@ struct Free {
 template <typename Handle>
 using Owned = std::unique_ptr<Handle, Free>;
 
+inline std::vector<const char*> pointersTo(const std::vector<std::string>& strings) {
+  std::vector<const char*> pointers;
+  pointers.reserve(strings.size());
+  for (const std::string& string : strings) pointers.push_back(string.c_str());
+  return pointers;
+}
+
 }  // namespace detail
 
 /// Frees a status, and throws if it is a failure.
@@ -163,6 +170,33 @@ class Operator {
   }
 };
 
+/// A vmx_remark that owns its strings.
+struct Remark {
+  std::string function;
+  std::string device;
+  std::vector<std::string> nodes;
+  std::string operation;
+  std::string kernel;
+  std::vector<std::string> reasons;
+  bool isFallback = false;
+
+  static Remark copyOf(const vmx_remark& remark) {
+    return {remark.function,   remark.device, {remark.nodes, remark.nodes + remark.node_count},
+            remark.operation,  remark.kernel, {remark.reasons, remark.reasons + remark.reason_count},
+            remark.is_fallback};
+  }
+
+  std::string text() const {
+    const std::vector<const char*> names = detail::pointersTo(nodes);
+    const std::vector<const char*> whys = detail::pointersTo(reasons);
+    const vmx_remark plain = {function.c_str(), device.c_str(), names.size(), names.data(), operation.c_str(),
+                              kernel.c_str(),   whys.size(),    whys.data(),  isFallback};
+    std::string result(vmx_remark_text(&plain, nullptr, 0), '\0');
+    vmx_remark_text(&plain, result.data(), result.size() + 1);
+    return result;
+  }
+};
+
 class Options {
  public:
   Options() {
@@ -192,6 +226,16 @@ class Options {
   }
   Options& setProgress(vmx_progress_callback callback, void* user) {
     return after(vmx_options_set_progress(get(), callback, user));
+  }
+  Options& setRemarks(vmx_remark_callback callback, void* user) {
+    return after(vmx_options_set_remarks(get(), callback, user));
+  }
+  /// Later compiles, one at a time, append to `remarks`, which must outlive them.
+  Options& collectRemarks(std::vector<Remark>& remarks) {
+    const auto append = [](void* list, const vmx_remark* remark) {
+      static_cast<std::vector<Remark>*>(list)->push_back(Remark::copyOf(*remark));
+    };
+    return setRemarks(append, &remarks);
   }
 
   Options& addOperator(const std::string& domain, const std::string& name, std::unique_ptr<Operator> implementation) {

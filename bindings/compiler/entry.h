@@ -2,6 +2,7 @@
 
 #include "compiler/compile.h"
 #include "vm/fork_guard.h"
+#include "vm/log.h"
 
 namespace vmx {
 
@@ -13,7 +14,7 @@ struct CompilerEntry {
   decltype(&vmx::compileInProcess) compileInProcess;
 };
 
-using CompilerEntryFunction = const CompilerEntry* (*)(ForkGate gate);
+using CompilerEntryFunction = const CompilerEntry* (*)(ForkGate gate, LogGate log);
 
 inline constexpr const char* kCompilerEntrySymbol = "vmx_compiler_entry";
 

@@ -15,6 +15,7 @@
 #include "bindings/python/native/errors.h"
 #include "bindings/python/native/gil.h"
 #include "bindings/python/native/operator.h"
+#include "bindings/python/native/remarks.h"
 
 namespace vmx::python {
 namespace {
@@ -156,6 +157,9 @@ void bindOptions(nb::module_& module) {
       .def("add_plugin", &Options::addPlugin, kSelf)
       .def("add_target", &Options::addTarget, kSelf)
       .def("add_composites", &Options::addComposites, kSelf)
+      .def(
+          "collect_remarks", [](Options& self, Remarks& remarks) { self.collectRemarks(remarks.list); },
+          nb::keep_alive<1, 2>())
       .def("set_weights", &Options::setWeights, kSelf)
       .def("set_device", &Options::setDevice, kSelf)
       .def("set_precision", &Options::setPrecision, kSelf)
@@ -221,6 +225,7 @@ NB_MODULE(_native, module) {  // NOLINT
   importNumpy();
   registerErrors();
   bindDeviceTensor(module);
+  bindRemarks(module);
   bindOptions(module);
   bindProgram(module);
   bindRunner(module);

@@ -18,10 +18,11 @@ from vmx._errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
-from vmx._model import Model, RunOptions, compile, load
+from vmx._model import Model, RunOptions, compile, explain, load
 from vmx._native import DeviceTensor
 from vmx._native import version as __version__
 from vmx._operators import Node, Operator, TensorType
+from vmx._remarks import Remark
 from vmx._session import InferenceSession, NodeArg, get_available_providers, get_device
 from vmx._session_options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, SessionOptions
 from vmx._types import ModelMetadata, Plan, TensorInfo
@@ -46,6 +47,7 @@ __all__ = [
     "OperatorError",
     "OutOfMemoryError",
     "Plan",
+    "Remark",
     "RunOptions",
     "SessionOptions",
     "TensorInfo",
@@ -53,6 +55,7 @@ __all__ = [
     "UnsupportedError",
     "__version__",
     "compile",
+    "explain",
     "get_available_providers",
     "get_device",
     "load",

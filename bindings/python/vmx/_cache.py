@@ -10,7 +10,7 @@ import mmap
 import os
 from pathlib import Path
 
-from vmx import _native
+from vmx import _native, _remarks
 from vmx._errors import Error, FileError
 from vmx._options import Options
 from vmx._sizes import parse_bytes
@@ -28,7 +28,8 @@ def load(model: Path | bytes, options: Options) -> _native.Program:
         with contextlib.suppress(OSError, FileError):
             if program := _load_cached(model, options, limit):
                 return program
-    return _native.load(model, native)
+    with _remarks.collecting(native):
+        return _native.load(model, native)
 
 
 def _load_cached(model: Path | bytes, options: Options, limit: int) -> _native.Program | None:
@@ -47,7 +48,9 @@ def _load_cached(model: Path | bytes, options: Options, limit: int) -> _native.P
     # The entry gets its name only if the model is still the one that was hashed.
     draft = folder / f"{os.urandom(32).hex()}.vmx"
     try:
-        _native.compile(model, draft, options.to_native().add_target(_target(options)))
+        native = options.to_native().add_target(_target(options))
+        with _remarks.collecting(native):
+            _native.compile(model, draft, native)
         program = _native.load(draft, _native.Options().set_device(options.device))
         if _key(model, options, limit) == key:
             draft.replace(entry)

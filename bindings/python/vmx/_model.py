@@ -3,7 +3,7 @@
 import operator
 import os
 from collections import deque
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -12,6 +12,7 @@ from vmx import _cache, _containers, _native
 from vmx._errors import InvalidArgumentError, reading, refuse
 from vmx._operators import Operator
 from vmx._options import Dims, Options, absolute_paths, as_path, own_dims, own_operators, path_or_bytes
+from vmx._remarks import Remark, collecting
 from vmx._sizes import parse_bytes
 from vmx._types import ModelMetadata, ModelSource, PathLike, Plan, TensorInfo
 
@@ -228,11 +229,12 @@ def compile(
     winograd: bool = True,
     composites: Sequence[PathLike] = (),
     dump_ir: PathLike | None = None,
+    explain: bool | Callable[[list[Remark]], object] = False,
 ) -> Path:
     """Compiles an ONNX model into the file `output`, and returns its path. The options are those of vm-compile.
 
     A mapping of names to paths gives a file of several functions. `dims` maps a dimension's name to its size, or to
-    its lowest and highest.
+    its lowest and highest. `explain` prints the kernel of each heavy operation, or is a function that gets that list.
     """
     native = Options(
         own_dims(dims),
@@ -253,13 +255,28 @@ def compile(
             native.set_dump_ir(as_path(dump_ir))
     with reading("output", output, "a path"):
         written = as_path(output)
-    if isinstance(model, Mapping):
-        with reading("the model", model, "a dict of names and paths"):
-            functions = [(_as_name(name), as_path(path)) for name, path in model.items()]
-        _native.compile_functions(functions, written, native)
-    else:
-        _native.compile(path_or_bytes(model), written, native)
+    with collecting(native) as remarks:
+        if isinstance(model, Mapping):
+            with reading("the model", model, "a dict of names and paths"):
+                functions = [(_as_name(name), as_path(path)) for name, path in model.items()]
+            _native.compile_functions(functions, written, native)
+        else:
+            _native.compile(path_or_bytes(model), written, native)
+    if callable(explain):
+        explain(remarks)
+    elif explain:
+        print("\n".join(map(str, remarks)) or "no heavy operations")
     return written
+
+
+def explain(model: ModelSource | Mapping[str, PathLike], **options: Any) -> list[Remark]:
+    """Says which kernel each heavy operation gets, and why no faster one. It takes the keywords of `compile`."""
+    import tempfile  # here, since it would add milliseconds to every import of vmx
+
+    remarks: list[Remark] = []
+    with tempfile.TemporaryDirectory() as folder:
+        compile(model, Path(folder, "model.vmx"), explain=remarks.extend, **options)
+    return remarks
 
 
 def _as_name(name: object) -> str:
