@@ -32,11 +32,13 @@ class Context {
   /// Gives the outputs their shapes, and returns the bytes of arena that a run would need. It runs no kernel, and
   /// inputs need no data unless sizes depend on their values.
   int64_t dryRun(std::span<const TensorView> inputs, std::span<Output> outputs);
+  /// How the latest dry run's launches divide among the threads. It is empty after a failure, and on CUDA.
+  const ScalingModel& scaling() const { return machine_.scaling; }
 
   /// Fails as a run with that many inputs would.
   void checkInputCount(size_t count) const;
 
-  /// With 0, as at the start, as many as the process may run at once.
+  /// With 0, as at the start, one for each physical core that the process may use.
   void setThreads(int threads);
   int threads() const { return machine_.pool.threads(); }
   /// Bounds the arena, the scratch, the copies of strided inputs and the outputs that one run allocates; 0 for no

@@ -170,6 +170,28 @@ VMX_API vmx_status* vmx_options_add_composites(vmx_options* options, const char*
 VMX_API vmx_status* vmx_options_set_dump_ir(vmx_options* options, const char* folder);
 VMX_API vmx_status* vmx_options_set_progress(vmx_options* options, vmx_progress_callback callback, void* user);
 
+/// The kernel that the compiler chose for one heavy operation. Names are the model's own bytes.
+typedef struct vmx_remark {
+  const char* function;
+  const char* device;  ///< "cpu" or "cuda"
+  size_t node_count;
+  const char* const* nodes;  ///< Those of the ONNX model, the heavy one first.
+  const char* operation;     ///< Such as "matmul", "conv" or "attention".
+  const char* kernel;
+  size_t reason_count;
+  const char* const* reasons;  ///< Why each faster kernel did not apply.
+  bool is_fallback;            ///< The kernel is a general one, which may be many times slower. The log warns of that.
+} vmx_remark;
+
+/// Told of each heavy operation of each function and device, in the order in which they run. `remark` is valid until it
+/// returns.
+typedef void (*vmx_remark_callback)(void* user, const vmx_remark* remark);
+
+VMX_API vmx_status* vmx_options_set_remarks(vmx_options* options, vmx_remark_callback callback, void* user);
+/// Writes a remark as vm-compile --explain prints it, in lines that are safe to print. Like snprintf, it writes at most
+/// `size` bytes, ends them with a null and returns the length of the whole text.
+VMX_API size_t vmx_remark_text(const vmx_remark* remark, char* buffer, size_t size);
+
 // Compiling. It opens libvmx-compiler.so, beside this library or else on the search path.
 
 /// Compiles an ONNX model, binary or text, into a .vmx file that appears whole or not at all.
@@ -245,7 +267,7 @@ typedef bool (*vmx_poll_callback)(void* user);
 VMX_API vmx_status* vmx_context_create(const vmx_program* program, const char* function, vmx_context** context);
 VMX_API void vmx_context_free(vmx_context* context);
 VMX_API const vmx_function_info* vmx_context_function(const vmx_context* context);
-/// With 0, as at the start, as many as the process's affinity and cgroup allow.
+/// With 0, as at the start, one for each physical core that the process's affinity and cgroup allow.
 VMX_API vmx_status* vmx_context_set_threads(vmx_context* context, int threads);
 VMX_API int vmx_context_threads(const vmx_context* context);
 /// Bounds the context's working memory plus the outputs that one run allocates; 0 for no bound.
@@ -333,6 +355,26 @@ typedef struct vmx_profile_entry {
 VMX_API vmx_status* vmx_context_set_profiling(vmx_context* context, bool on);
 /// Lends the entries of the places that have run, in the program's order, until the next call of this function.
 VMX_API vmx_status* vmx_context_profile(vmx_context* context, const vmx_profile_entry* const** entries, size_t* count);
+
+// Scaling: a model, not a measurement, of how a run divides among the context's threads, which may outnumber the cores.
+// A launch takes as long as its largest share of items. Barriers, work that items repeat and memory bandwidth are not
+// counted. The sum of `serial_seconds` over the sum of `parallel_seconds` is a ceiling on the speed-up.
+
+/// The launches of one kernel at one place in the program.
+typedef struct vmx_scaling_entry {
+  const char* kernel;
+  size_t node_count;
+  const char* const* nodes;  ///< The ONNX nodes that were fused into it.
+  int64_t calls;
+  int64_t items;            ///< The work items of the call that loses most against a perfect split,
+  int64_t threads;          ///< and the threads that it gets.
+  double serial_seconds;    ///< Of all calls on one thread, from the compiler's estimates of flops and bytes.
+  double parallel_seconds;  ///< The same on the context's threads.
+} vmx_scaling_entry;
+
+/// Lends the entries of the latest vmx_dry_run until the next call of this function. There are none for a dry run that
+/// stopped early, or for a CUDA program.
+VMX_API vmx_status* vmx_context_scaling(vmx_context* context, const vmx_scaling_entry* const** entries, size_t* count);
 
 #ifdef __cplusplus
 }
