@@ -39,9 +39,9 @@ if(NOT SKBUILD)
 endif()
 vmx_export_only_the_api(vmx)
 target_link_options(vmx PRIVATE LINKER:-z,nodelete)
-target_link_libraries(vmx PRIVATE spdlog::spdlog Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(vmx PRIVATE ${VMX_CPUINFO} spdlog::spdlog Threads::Threads ${CMAKE_DL_LIBS})
 # Plain names, so that a project in C alone can link the archive.
-set(system_libraries spdlog fmt stdc++ m pthread dl)
+set(system_libraries cpuinfo spdlog fmt stdc++ m pthread dl)
 set_target_properties(vmx_static PROPERTIES VMX_SYSTEM_LIBRARIES "${system_libraries}")
 target_link_libraries(vmx_static INTERFACE ${system_libraries})
 

@@ -110,7 +110,7 @@ class Compilation {
     dump(prefix + "kernels", [&] {
       std::string text;
       for (const Kernel& kernel : module.kernels(target)) {
-        text += fmt::format("{} {}\n{}", kernel.name, toString(kernel.integers), toString(kernel.spec));
+        text += fmt::format("{} {}\n{}", kernel.name, toString(symbolsOf(kernel.spec)), toString(kernel.spec));
       }
       return text;
     });

@@ -39,9 +39,9 @@ struct CudaFault {
   std::array<int64_t, kMaxFaultValues> values;
 };
 
-/// The integers of `gemm`, in order. For each of `batch` products, c = a * b + bias, where a is m x k, b is k x n and
+/// The integers of `gemm`, in order. For each of `batch` matmuls, c = a * b + bias, where a is m x k, b is k x n and
 /// bias has n elements of c's type. Matrices lie row by row, but b column by column if it is transposed.
-/// Pitches, from one such row or column to the next, and strides, from one product to the next, count elements.
+/// Pitches, from one such row or column to the next, and strides, from one matmul to the next, count elements.
 struct GemmShape {
   int64_t m, n, k, batch;
   int64_t pitchA, pitchB, pitchC;

@@ -31,7 +31,7 @@ install_build_packages() {
   install_packages \
     ccache clang-19 cmake g++ lld-19 ninja-build pkg-config python3-pip libxml2-dev libzstd-dev llvm-19-dev zlib1g-dev \
     flatbuffers-compiler libflatbuffers-dev libprotobuf-dev protobuf-compiler \
-    libcli11-dev libdlpack-dev libfmt-dev libspdlog-dev libxxhash-dev libzip-dev nlohmann-json3-dev "$@"
+    libcli11-dev libcpuinfo-dev libdlpack-dev libfmt-dev libspdlog-dev libxxhash-dev libzip-dev nlohmann-json3-dev "$@"
 }
 
 # Makes a build folder, unless it was last made in the same way. Further arguments go to CMake.

@@ -20,7 +20,7 @@ vmx_add_tests(format_tests SOURCES format/bytecode_test.cc format/file_test.cc f
               LIBRARIES vmx_test_support)
 
 vmx_add_tests(vm_tests SOURCES vm/context_test.cc vm/fork_test.cc vm/interpreter_test.cc vm/log_test.cc
-              vm/output_memory_test.cc vm/scaling_test.cc vm/thread_pool_test.cc vm/topology_test.cc
+              vm/output_memory_test.cc vm/scaling_test.cc vm/thread_pool_test.cc vm/host_test.cc
               LIBRARIES vmx_test_support vmx_vm)
 if(VMX_SANITIZE MATCHES thread)
   target_compile_definitions(vm_tests PRIVATE VMX_THREAD_SANITIZER)

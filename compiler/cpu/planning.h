@@ -14,6 +14,10 @@ struct StageContext : PlanContext {
   Dim threads() const { return scope.machineSize(MachineSize::Threads); }
   Dim lanes() const { return scope.machineSize(MachineSize::Lanes); }
   Dim cacheBytes() const { return scope.machineSize(MachineSize::CacheBytes); }
+  /// For Stage::name: what tells a kernel from the one for float32.
+  std::string nameFor(const OperandTypes& types) const {
+    return types == OperandTypes() ? "" : std::string(isa.baselineFor(types).name);
+  }
   /// For Stage::sizes: what withMicrokernel asks the VM, or 0 if it does not.
   Dim sizeForMicrokernel(const OperandTypes& types) const {
     return isa.baselineFor(types).depthGroup > 1 ? scope.machineSize(MachineSize::DotWidth) : 0;

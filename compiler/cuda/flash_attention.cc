@@ -1,6 +1,6 @@
 // A block takes 64 queries of a head, 16 for each warp, and goes through the keys in tiles. Queries, keys and values
 // are rounded on their way into shared memory. Scores never leave the registers: as the tensor cores give them, they
-// are already laid out as the left operand of the second product.
+// are already laid out as the left operand of the second matmul.
 
 #include "compiler/cuda/attention.h"
 #include "compiler/cuda/rewriting.h"

@@ -43,6 +43,18 @@ Dim broadcastPosition(Dim at, Dim size, Dim extent) {
   return at * isNot(isEqual(size, 1));
 }
 
+/// A small integer tensor is held as its elements, and so does not show that it was a broadcast.
+bool repeatsElementwise(Value value, std::optional<int> axis) {
+  const std::optional<std::vector<Dim>> elements = elementsOf(value);
+  if (!elements || elements->empty()) return false;
+  const Index corner(value.rank());
+  for (int64_t i = 0; i < std::ssize(*elements); ++i) {
+    const Index first = axis ? replaced(corner, *axis, unflatten(i, value.shape())[*axis]) : corner;
+    if ((*elements)[i] != (*elements)[flatten(first, value.shape()).constant()]) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 IndexSet varyingAxes(Value value) {
@@ -52,7 +64,7 @@ IndexSet varyingAxes(Value value) {
 }
 
 Value repeatedPart(Value value, std::optional<int> axis) {
-  if ((varyingAxes(value) & ~(axis ? indexBit(*axis) : 0)) != 0) return {};
+  if ((varyingAxes(value) & ~(axis ? indexBit(*axis) : 0)) != 0 && !repeatsElementwise(value, axis)) return {};
   const Index corner(value.rank());
   if (!axis) return reindex(value, {}, corner);
   return reindex(value, {value.size(*axis)}, [&](const Index& at) { return replaced(corner, *axis, at[0]); });

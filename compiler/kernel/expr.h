@@ -27,7 +27,7 @@ enum class ExprKind : uint8_t {
   Guard,     // the first operand where dims[0] holds, else the second; the first may be evaluated only there
   Assert,    // (value, ok, shown...), failing with fault number `slot`
   Reduce,    // combines its operand by `op` over loops of extents `dims`, at positions from kReduction on
-  Result,    // what the kernel's main computation gives at the current place, such as an element of a product
+  Result,    // what the kernel's main computation gives at the current place, such as an element of a matmul
   Remember,  // its operand, which it also keeps in the row buffer at column dims[0]
   Recall,    // the row buffer at column dims[0], as the Reduce that is its operand left it
 };

@@ -1,6 +1,7 @@
 #include "compiler/kernel/spec.h"
 
 #include <set>
+#include <sstream>
 
 #include "compiler/ir/ops.h"
 
@@ -77,15 +78,28 @@ std::vector<int> buffersReadInPlace(const KernelSpec& spec) {
 
 std::string toString(const KernelSpec& spec) {
   std::string text;
-  forEachField(spec, Overloaded{[&](const Shape& shape) { text += fmt::format("  {}\n", toString(shape)); },
-                                [&](Expr root) { text += root != nullptr ? "  expression\n" + toString(root) : ""; },
-                                [&](DType dtype) { text += fmt::format("  {}\n", nameOf(dtype)); },
-                                [&](ScalarOp op) { text += fmt::format("  {}\n", infoOf(op).name); },
-                                [&](const Store& store) {
-                                  text +=
-                                      fmt::format("  b{}[{}] =\n{}", store.buffer, store.offset, toString(store.value));
-                                },
-                                [&](const auto& field) { text += fmt::format("  {}\n", field); }});
+  if (const auto* pipeline = std::get_if<PipelineSpec>(&spec)) {
+    for (const PipelineSpec::Part& part : pipeline->parts) {
+      text += fmt::format(" {}\n{}", familyOf(specOf(part)), toString(specOf(part)));
+    }
+    return text;
+  }
+  const Overloaded describe = {[](const Shape& shape) { return fmt::format(" {}\n", toString(shape)); },
+                               [](Expr root) { return root != nullptr ? "\n" + toString(root) : " none\n"; },
+                               [](DType dtype) { return fmt::format(" {}\n", nameOf(dtype)); },
+                               [](ScalarOp op) { return fmt::format(" {}\n", infoOf(op).name); },
+                               [](const Store& store) {
+                                 return fmt::format(" b{}[{}] =\n{}", store.buffer, store.offset,
+                                                    toString(store.value));
+                               },
+                               [](const auto& field) { return fmt::format(" {}\n", field); }};
+  std::istringstream names(
+      std::string(std::visit([]<typename Family>(const Family&) { return Family::kFieldNames; }, spec)));
+  forEachField(spec, [&](const auto& field) {
+    std::string name;
+    std::getline(names >> std::ws, name, ',');
+    text += fmt::format("  {}:{}", name, describe(field));
+  });
   return text;
 }
 

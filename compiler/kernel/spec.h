@@ -8,8 +8,9 @@
 #include "compiler/kernel/expr.h"
 
 /// Names a family of kernels and lists its parts, from which comparison, printing and the search for symbols derive.
-#define VMX_KERNEL_FAMILY(name, ...)              \
-  static constexpr std::string_view kName = name; \
+#define VMX_KERNEL_FAMILY(name, ...)                            \
+  static constexpr std::string_view kName = name;               \
+  static constexpr std::string_view kFieldNames = #__VA_ARGS__; \
   auto fields() const { return std::tie(__VA_ARGS__); }
 
 // What a fused kernel computes, with nothing about how. Buffers are numbered, the results first.

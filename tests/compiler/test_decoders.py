@@ -37,7 +37,6 @@ def test_a_long_cache_is_attended_to_in_parts(hidden, level):
         "--target",
         level,
     )
-    assert any("joining" in name for name in compiled.dump["kernels"])
     cases = [
         (255, 0, 255),
         (256, 0, 256),
@@ -45,6 +44,8 @@ def test_a_long_cache_is_attended_to_in_parts(hidden, level):
         (700, 0, 3),
         (2049, 600, 1300),
         (2049, 0, 0),
+        (7636, 0, 0),
+        (7636, 0, 7636),
         (8193, 9, 8193),
     ]
     for keys, first, end in cases:
@@ -61,6 +62,7 @@ def test_a_long_cache_is_attended_to_in_parts(hidden, level):
             got, [weights / weights.sum(-1, keepdims=True) @ v], atol=1e-3 if hidden == -1e4 and not end else 1e-5
         )
         np.testing.assert_array_equal(got[0], compiled.run(feeds, "--threads", 1)[0])
+    assert "attention_joining" in compiled.kernels_run(feeds)
 
 
 def test_a_growing_length_needs_no_new_graph(decoder, driver):

@@ -54,13 +54,21 @@ def test_an_instance_norm_between_convolutions():
 
 
 @pytest.mark.usefixtures("every_level")
-@pytest.mark.parametrize("depth", [192 * 32, 192 * 32 + 1, 1_000_003])
+@pytest.mark.parametrize("depth", [384 * 32, 384 * 32 + 1, 1_000_003])
 def test_a_gram_matrix(depth):
     text = "main (float[m, n] x) => (float[] y) { t = Transpose(x) y = MatMul(x, t) }"
     assert_accurate(text, {"x": positive(7, depth)}, lambda x: x @ x.T)
 
 
-def test_a_deep_product_with_weights():
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 149, 1), (4, 175, 1), (1, 383, 16), (2, 1339, 70)])
+def test_a_matmul_of_equal_terms(rows, depth, columns):
+    """Their roundings all lean one way."""
+    text = "main (float[m, k] x, float[k, n] w) => (float[] y) { y = MatMul(x, w) }"
+    feeds = {"x": np.full((rows, depth), 1.3, "f"), "w": np.full((depth, columns), 0.77, "f")}
+    assert_accurate(text, feeds, np.matmul)
+
+
+def test_a_deep_matmul_with_weights():
     text = "main (float[m, 100000] x) => (float[] y) { y = MatMul(x, w) }"
     assert_accurate(text, {"x": positive(31, 100_000)}, np.matmul, {"w": positive(100_000, 70)})
 

@@ -4,7 +4,15 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from support import assert_matches_onnxruntime, assert_same, compile_model, floats, integers, model_from_text
+from support import (
+    assert_matches_onnxruntime,
+    assert_runs,
+    assert_same,
+    compile_model,
+    floats,
+    integers,
+    model_from_text,
+)
 
 pytestmark = pytest.mark.usefixtures("every_level")
 ROWS = (0, 1, 2, 3, 5, 13, 101, 200)
@@ -31,6 +39,7 @@ def test_weights_that_fit_16_bits_give_the_same_results(dtype):
     for rows in ROWS:
         feeds = {"x": floats(rows, 401)}
         assert_same(narrow.run(feeds), [whole.run(feeds)[0][:, :-1]], rtol=0, atol=0)
+    assert narrow.kernels_run(feeds) == {"matmul_f32f16" if dtype == np.float16 else "matmul_f32bf16"}
 
 
 @pytest.mark.parametrize("misfit", [2.0**-25 * 1.5, 65536 + 64, 1 + 2.0**-11])
@@ -63,6 +72,7 @@ def test_weights_are_rounded_when_asked(format, bits, error):
     (got,), want = compiled.run({"x": x}), (x @ weights).clip(0)
     assert np.linalg.norm(got - want) < error * np.linalg.norm(want)
     assert_same(compiled.run({"x": x[:1]}), [got[:1]])
+    assert_runs(compiled, ["matmul_f32f16" if format == "f16" else "matmul_rounding"], {"x": x})
 
 
 def in_blocks(bits, block, depth, columns, zeros, level):
@@ -88,7 +98,8 @@ BLOCKS = [(4, 32, 576, 130, None), (4, 16, 72, 64, "packed"), (8, 128, 800, 17, 
 
 @pytest.mark.parametrize("form", [*BLOCKS, (4, 256, 300, 20, "floats"), (2, 32, 96, 20, None)])
 def test_matmul_n_bits(form):
-    assert_matches_onnxruntime(in_blocks(*form, 0), *({"x": floats(1, rows, form[2])} for rows in ROWS[1:]))
+    all_feeds = [{"x": floats(1, rows, form[2])} for rows in ROWS[1:]]
+    assert_matches_onnxruntime(in_blocks(*form, 0), *all_feeds, kernels=["matmul_blocks"] * (form in BLOCKS))
 
 
 @pytest.mark.parametrize("form", BLOCKS)
@@ -101,6 +112,7 @@ def test_matmul_n_bits_that_rounds_its_input(form):
         x[:, 1:2] = 0
         x[:, 2:3, 5] = np.nan
         assert_same(rounding.run({"x": x / 128}), exact.run({"x": x / 128}))
+    assert_runs(rounding, ["matmul_rounding"], {"x": x})
 
 
 @pytest.mark.parametrize("left", NAMES)
@@ -115,6 +127,7 @@ def test_matmul_integer_is_exact(left, right, depth, columns, has_zeros):
         x = codes(left, rows, depth)
         want = (x.astype("i") - 5) @ (weights.astype("i") - zeros)
         assert_same(compiled.run({"x": x, "zero": left(5)}), [want])
+    assert_runs(compiled, ["matmul_u8s8"], {"x": x, "zero": left(5)})
 
 
 def bytes_near_saturation(*shape):
@@ -142,6 +155,7 @@ def test_matmul_integer_on_the_edge_of_saturation(depth):
     for rows in (1, 4, 29):
         for x in bytes_near_saturation(rows, depth):
             assert_same(compiled.run({"x": x}), [x.astype("i") @ weights.astype("i")])
+    assert_runs(compiled, ["matmul_u8s8"], {"x": x})
 
 
 @pytest.mark.parametrize("columns", [1, 64, 65])
@@ -152,7 +166,7 @@ def test_constant_zero_points_keep_the_integer_kernel(columns, is_per_column):
     compiled = compile_model(model_from_text(text, weights={"w": weights, "seven": np.uint8(7), "zero": zero}))
     x = codes(np.uint8, 9, 40)
     assert_same(compiled.run({"x": x}), [(x.astype("i") - 7) @ (weights.astype("i") - zero)])
-    assert "matmul" in compiled.kernels
+    assert_runs(compiled, ["matmul_u8s8"], {"x": x})
 
 
 def convolved(image, weights, stride, groups):
@@ -181,11 +195,11 @@ def test_conv_integer_is_exact(left, zero, right, weight_zero, shape, stride, gr
           x, weights, zero, weight_zero) }}"""
     constants = {"weights": weights, "zero": left(zero), "weight_zero": right(weight_zero)}
     compiled = compile_model(model_from_text(text, weights=constants))
-    assert ("conv" in compiled.kernels) == (shape[1] > 1)
     for batch, *size in [(1, 1, 1), (2, 7, 23)]:
         x = codes(left, batch, channels, *size)
         want = convolved(x.astype("i") - zero, weights.astype("i") - weight_zero, stride, groups)
         assert_same(compiled.run({"x": x}), [want])
+    assert_runs(compiled, ["conv_u8s8" if shape[1] > 1 else "nest"], {"x": x})
 
 
 @pytest.mark.parametrize("shape", [(70, 48, 3, 3), (20, 44, 3, 3), (16, 2112, 1, 1)])
@@ -196,6 +210,7 @@ def test_conv_integer_on_the_edge_of_saturation(shape):
     for pixels in bytes_near_saturation(1, 3, 7, shape[1]):
         x = pixels.transpose(0, 3, 1, 2).copy()
         assert_same(compiled.run({"x": x}), [convolved(x.astype("i"), weights.astype("i"), 1, 1)])
+    assert_runs(compiled, ["conv_u8s8"], {"x": x})
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int8])
@@ -212,6 +227,8 @@ def test_weights_too_large_for_the_cache(dtype):
         x = integers(0, 256 if dtype == np.int8 else 50, rows, depth)
         given, want = (np.uint8, np.int32) if dtype == np.int8 else (np.float32, np.float32)
         assert_same(compiled.run({"x": x.astype(given)}), [(x.astype("d") @ weights).astype(want)], rtol=0, atol=0)
+    kernel = {np.float32: "matmul", np.float16: "matmul_f32bf16", np.int8: "matmul_u8s8"}[dtype]
+    assert_runs(compiled, [kernel], {"x": x.astype(given)})
 
 
 @pytest.mark.parametrize(
@@ -231,7 +248,10 @@ def test_dequantised_operands_stay_bytes(step, inputs, shape):
         q = QuantizeLinear(x, scale, zero) a = DequantizeLinear(q, scale, zero)
         w = DequantizeLinear<axis=0>(codes, scales, zeros) b = {step}(a, w, bias)
         y = QuantizeLinear(b, scale, zero) }}"""
-    compiled = assert_matches_onnxruntime(model_from_text(text, weights=weights), {"x": floats(*inputs)})
+    kernels = ["conv_u8s8" if len(shape) > 2 else "matmul_u8s8"]
+    compiled = assert_matches_onnxruntime(
+        model_from_text(text, weights=weights), {"x": floats(*inputs)}, kernels=kernels
+    )
     assert compiled.dump["weights"]["bytes"] < 1.2 * weights["codes"].size
 
 

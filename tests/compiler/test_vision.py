@@ -18,13 +18,6 @@ def layer(channels, features, size, attributes):
     return model_from_text(text, weights=w)
 
 
-def kernels_of(compiled, tmp_path, *sizes):
-    flags = [word for name, size in zip("nhw", sizes, strict=True) for word in ("--dim", f"{name}={size}")]
-    return " ".join(
-        each["kernel"] for each in compiled.report(*flags, "--profile", "--trace", tmp_path / "t")["profile"]
-    )
-
-
 IMAGES = [(1, 1, 1), (1, 3, 2), (3, 7, 9), (1, 30, 41)]
 
 
@@ -42,9 +35,9 @@ IMAGES = [(1, 1, 1), (1, 3, 2), (3, 7, 9), (1, 30, 41)]
 @pytest.mark.parametrize("threads", [1, 3])
 def test_dense(channels, features, size, attributes, threads):
     all_feeds = [{"x": floats(n, channels, h, w)} for n, h, w in IMAGES]
-    assert_matches_onnxruntime(
-        layer(channels, features, size, attributes), *all_feeds, run_flags=("--threads", threads)
-    )
+    kernels = ["conv_winograd", "conv"] if channels in (44, 160) else ["conv"]
+    model = layer(channels, features, size, attributes)
+    assert_matches_onnxruntime(model, *all_feeds, run_flags=("--threads", threads), kernels=kernels)
 
 
 @pytest.mark.parametrize(("size", "stride"), [(3, 1), (3, 2), (5, 1)])
@@ -56,7 +49,9 @@ def test_depthwise_between_pointwise(size, stride):
           b, {w.new(72, 1, size, size, fan_in=size * size)})
         d = Clip(c, low, high) {w.conv("d", "y", 72, 20, 1)} }}"""
     all_feeds = [{"x": floats(n, 12, h, w)} for n, h, w in [*IMAGES, (2, 75, 130)]]
-    compiled = assert_matches_onnxruntime(model_from_text(text, weights=w), *all_feeds, run_flags=("--threads", 3))
+    compiled = assert_matches_onnxruntime(
+        model_from_text(text, weights=w), *all_feeds, run_flags=("--threads", 3), kernels=["pipeline"]
+    )
     assert any(launch["composites"] == ["conv"] * 3 for launch in compiled.launches)
 
 
@@ -75,18 +70,21 @@ def test_windows_of_any_reach_between_convolutions(window, flags):
         {w.conv("x", "a", 3, 16, 3, 2)} b = {window} {w.conv("b", "y", 16, 5, 1)} }}"""
     shapes = [(1, 3, 5, 4), (1, 3, 150, 33), (1 if flags else 5, 3, 9, 700)]
     assert_matches_onnxruntime(
-        model_from_text(text, weights=w), *({"x": floats(*shape)} for shape in shapes), flags=flags
+        model_from_text(text, weights=w),
+        *({"x": floats(*shape)} for shape in shapes),
+        flags=flags,
+        kernels=["pipeline"],
     )
 
 
-def test_winograd_is_chosen_by_size_and_its_error_is_bounded(tmp_path):
+def test_winograd_is_chosen_by_size_and_its_error_is_bounded():
     model, feeds = layer(128, 64, 3, "pads=[1, 1, 1, 1]"), {"x": floats(1, 128, 40, 40)}
     fast, direct = (
         compile_model(model, "--target", "native"),
         compile_model(model, "--target", "native", "--no-winograd"),
     )
-    assert "winograd" in kernels_of(fast, tmp_path, 1, 40, 40)
-    assert "winograd" not in kernels_of(fast, tmp_path, 1, 1, 1)
+    assert "conv_winograd" in fast.kernels_run(feeds)
+    assert "conv_winograd" not in fast.kernels_run({"x": floats(1, 128, 1, 1)})
     assert "winograd" not in " ".join(direct.dump["kernels"])
     ((want,),) = run_onnxruntime(fast.source, feeds)
     assert np.abs(fast.run(feeds)[0] - want).max() < 5e-6 * want.max()
@@ -108,7 +106,7 @@ def test_a_residual_network_never_changes_its_layout():
 
 
 def test_a_detector():
-    assert_matches_onnxruntime(detector(8, 5), {"images": floats(2, 3, 64, 96)}, atol=1e-3)
+    assert_matches_onnxruntime(detector(8, 5), {"images": floats(2, 3, 64, 96)}, atol=1e-3, kernels=["conv"])
 
 
 def test_the_parts_of_a_concat_are_written_in_place():

@@ -5,7 +5,7 @@ compiled = assert_matches_onnxruntime(model, {"x": floats(1, 4)}, {"x": floats(3
 assert len(compiled.launches) == 1
 """
 
-from support.compare import assert_gives, assert_matches_onnxruntime, assert_same, on_host, run_onnxruntime
+from support.compare import assert_gives, assert_matches_onnxruntime, assert_runs, assert_same, on_host, run_onnxruntime
 from support.compiled import DEVICES, CompiledModel, compile_model
 from support.models import floats, integers, model_from_text
 from support.tools import BIN, ROOT, Refusal, call, run_tool
@@ -18,6 +18,7 @@ __all__ = [
     "Refusal",
     "assert_gives",
     "assert_matches_onnxruntime",
+    "assert_runs",
     "assert_same",
     "call",
     "compile_model",

@@ -34,13 +34,26 @@ def assert_gives(compiled, feeds, want, run_flags=(), rtol=1e-4, atol=1e-5):
     record(compiled, feeds, want, run_flags, rtol, atol)
 
 
-def assert_matches_onnxruntime(model, *all_feeds, flags=(), run_flags=(), rtol=1e-4, atol=1e-5):
-    """Compiles `model` once, checks it on each of the feeds and returns the CompiledModel."""
+def assert_matches_onnxruntime(model, *all_feeds, flags=(), run_flags=(), rtol=1e-4, atol=1e-5, kernels=()):
+    """Compiles `model` once, checks it on each of the feeds and returns the CompiledModel.
+
+    Each of `kernels`, such as "conv_winograd", must run on some of the feeds.
+    """
     assert all_feeds, "give at least one set of inputs"
     compiled = compile_model(model, *flags)
     for feeds, want in zip(all_feeds, run_onnxruntime(compiled.source, *all_feeds), strict=True):
         assert_gives(compiled, feeds, want, run_flags, rtol, atol)
+    assert_runs(compiled, kernels, *all_feeds, run_flags=run_flags)
     return compiled
+
+
+def assert_runs(compiled, kernels, *all_feeds, run_flags=()):
+    """Each of the CPU's `kernels` is launched on some of the feeds. The last are tried first."""
+    missing = set(kernels) if compiled.device == "cpu" else set()
+    for feeds in reversed(all_feeds):
+        if missing:
+            missing -= compiled.kernels_run(feeds, *run_flags)
+    assert not missing, f"these kernels did not run: {missing}"
 
 
 def on_host(tensor):

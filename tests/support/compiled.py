@@ -18,6 +18,14 @@ DEVICES = {"cpu": ("--target", "native"), "cuda": ("--target", "cuda", "--precis
 DEVICE = os.environ.get("VMX_TEST_DEVICE", "cpu")
 
 
+def _input_flags(feeds, folder):
+    flags = []
+    for index, (name, array) in enumerate(feeds.items()):
+        np.save(folder / f"input_{index}.npy", np.asarray(array, order="C"))
+        flags += ["--input", f"{name}={folder}/input_{index}.npy"]
+    return flags
+
+
 class CompiledModel:
     """Owns a temporary folder that holds `path`, the .vmx file. `source` is the binary ONNX file."""
 
@@ -34,10 +42,7 @@ class CompiledModel:
         """Returns the outputs in order. `feeds` maps input names to arrays; `flags` go to vm-run."""
         with tempfile.TemporaryDirectory(dir=self._folder) as name:
             folder = Path(name)
-            inputs = []
-            for index, (input_name, array) in enumerate(feeds.items()):
-                np.save(folder / f"input_{index}.npy", np.asarray(array, order="C"))
-                inputs += ["--input", f"{input_name}={folder}/input_{index}.npy"]
+            inputs = _input_flags(feeds, folder)
             run_tool("vm-run", self.path, *inputs, "--device", self.device, "--output-dir", folder, *flags)
             count = len(list(folder.glob("output_*.npy")))
             return [np.load(folder / f"output_{index}.npy") for index in range(count)]
@@ -46,6 +51,16 @@ class CompiledModel:
         """What `vm-run --json` prints, on generated inputs."""
         device = () if "--device" in flags else ("--device", self.device)
         return json.loads(run_tool("vm-run", self.path, "--json", *device, *flags))
+
+    def report_on(self, feeds, *flags):
+        """The same on given inputs."""
+        with tempfile.TemporaryDirectory(dir=self._folder) as name:
+            return self.report(*_input_flags(feeds, Path(name)), *flags)
+
+    def kernels_run(self, feeds, *flags):
+        """The kernels that a run launches, without their numbers: "matmul", "conv_winograd"."""
+        report = self.report_on(feeds, "--profile", "--trace", self._folder / "trace.json", *flags)
+        return {row["kernel"].rpartition("_")[0] for row in report["profile"]}
 
     @functools.cached_property
     def dump(self):
@@ -56,11 +71,6 @@ class CompiledModel:
     def launches(self):
         """The first launch site of each fused group, with the ONNX "nodes" and the "composites" fused into it."""
         return [site for site in self.dump["sites"] if not site["continues"]]
-
-    @property
-    def kernels(self):
-        """The family of each kernel, such as "matmul" or "nest"."""
-        return [name.partition("_")[0] for name in self.dump["kernels"]]
 
     @property
     def composites(self):

@@ -1,7 +1,7 @@
 #include "vm/cpu/host.h"
 
+#include <cpuinfo.h>
 #include <sched.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -10,11 +10,11 @@
 #include <filesystem>
 #include <fstream>
 #include <limits>
+#include <set>
+#include <span>
 #include <string>
-#include <vector>
 
 #include "format/error.h"
-#include "vm/cpu/topology.h"
 #include "vm/lazy.h"
 
 namespace vmx {
@@ -24,6 +24,8 @@ namespace fs = std::filesystem;
 
 constexpr int64_t kNoQuota = std::numeric_limits<int>::max();
 
+// Features come from the compiler's own library: Debian's cpuinfo knows no AVX-VNNI, and no features at all without
+// /proc.
 int detectCpuLevel() {
   __builtin_cpu_init();
   if (__builtin_cpu_supports("x86-64-v4")) return 4;
@@ -61,15 +63,21 @@ int64_t cgroupQuota() {
   return cores;
 }
 
-std::vector<int> allowedCpus() {
+/// Empty if the system does not tell, as without /proc.
+std::span<const cpuinfo_processor> processors() {
+  static constinit Lazy<bool> isKnown;
+  if (!isKnown.get(cpuinfo_initialize)) return {};
+  return {cpuinfo_get_processors(), cpuinfo_get_processors_count()};
+}
+
+int allowedCores() {
   std::array<cpu_set_t, 8> mask = {};  // room for the 8192 CPUs that Linux allows
   sched_getaffinity(0, sizeof mask, mask.data());
-  const int count = CPU_COUNT_S(sizeof mask, mask.data());
-  std::vector<int> cpus;
-  for (int cpu = 0; std::ssize(cpus) < count; ++cpu) {
-    if (CPU_ISSET_S(cpu, sizeof mask, mask.data())) cpus.push_back(cpu);
+  std::set<const cpuinfo_core*> cores;
+  for (const cpuinfo_processor& processor : processors()) {
+    if (CPU_ISSET_S(processor.linux_id, sizeof mask, mask.data())) cores.insert(processor.core);
   }
-  return cpus;
+  return cores.empty() ? CPU_COUNT_S(sizeof mask, mask.data()) : static_cast<int>(cores.size());
 }
 
 }  // namespace
@@ -97,16 +105,13 @@ bool hostHasVnni(std::string_view target) {
 
 int64_t coreCacheBytes() {
   constexpr int64_t kCommonSize = int64_t{512} << 10;
-  static constinit Lazy<int64_t> level2;
-  const int64_t reported = level2.get([] { return sysconf(_SC_LEVEL2_CACHE_SIZE); });
-  return reported > 0 ? reported : kCommonSize;
+  const cpuinfo_cache* level2 = processors().empty() ? nullptr : processors()[0].cache.l2;
+  return level2 != nullptr ? level2->size : kCommonSize;
 }
 
 int availableThreads() {
   static constinit Lazy<int64_t> quota;
-  static constinit Lazy<CpuTopology> topology;
-  const int cores = topology.get([] { return CpuTopology("/sys/devices/system/cpu"); }).countCores(allowedCpus());
-  return static_cast<int>(std::clamp<int64_t>(cores, 1, quota.get(cgroupQuota)));
+  return static_cast<int>(std::clamp<int64_t>(allowedCores(), 1, quota.get(cgroupQuota)));
 }
 
 }  // namespace vmx

@@ -43,7 +43,7 @@ class Blas {
     blas::Heuristic choice = {};
   };
 
-  /// Null if there is no library, or it has no kernel for the product. It is valid until the next call.
+  /// Null if there is no library, or it has no kernel for the matmul. It is valid until the next call.
   const Plan* plan(const Gemm& gemm);
   /// The workspace has the bytes that the plan's choice asks for.
   void run(const Plan& plan, const Gemm& gemm, std::byte* workspace, StreamHandle stream);

@@ -122,8 +122,9 @@ class DecodingSchedule {
       if (heads_ > 1) firstHead_ = place[place.size() - 2] = place[place.size() - 2] * heads_;
       firstQuery_ = partResults_.numberOf(place);
       e_.at(0, place, [&] {
-        const Evaluator::Span keys = {a_.keyPosition(), a_.keys, part_ * partKeys,
-                                      min((part_ + 1) * partKeys, e_(a_.keys))};
+        // Parts are rounded up, so the last ones may be empty.
+        const Val first = part_ * partKeys;
+        const Evaluator::Span keys = {a_.keyPosition(), a_.keys, first, max(min(first + partKeys, e_(a_.keys)), first)};
         const Val memory = advance(e_.scratch(), e_(queryStride(a_) * heads_), Kind::F32);
         ScoreRows scores(e_, a_, keys, memory, heads_, [&](const auto& body) { forHeads(body); });
         computeProducts(scores);

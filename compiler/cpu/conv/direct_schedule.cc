@@ -369,7 +369,8 @@ Stage directStage(const ConvSpec& conv, const StageContext& context) {
 }
 
 Stage directStage(const ConvSpec& conv, Dim blocks, const StageContext& context) {
-  return {.plan = {.items = conv.groups * blocks * conv.panels(), .scratchBytes = ConvScratch(conv).end},
+  return {.name = context.nameFor(operandTypesFor(conv.operandType)),
+          .plan = {.items = conv.groups * blocks * conv.panels(), .scratchBytes = ConvScratch(conv).end},
           .code = CpuCode{[conv, blocks](Evaluator& e) { DirectSchedule(e, conv, blocks).emit(); }},
           .sizes = {blocks, context.sizeForMicrokernel(operandTypesFor(conv.operandType))}};
 }

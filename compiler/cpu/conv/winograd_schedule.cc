@@ -44,7 +44,7 @@ struct Blocking : PatchBlocks {
     blockPatches = select(keepsWeights, tuning::kPatchesInBlock,
                           clamp(fitting, 2 * tuning::kPatchesInBlock, 5 * tuning::kPatchesInBlock));
 
-    // In the time that the multipliers take for a vector, for each channel and vector of features. A product of few
+    // In the time that the multipliers take for a vector, for each channel and vector of features. A matmul of few
     // rows waits for its own sums, and storing a transformed vector takes the longer the more of a cache line it is.
     const Dim transforms = select(keepsWeights, 1, ceilDiv(patches, blockPatches));
     const Dim ofPatches = floorDiv(patches * points * 8, conv.features) + floorDiv(patches * points * 5, conv.channels);

@@ -184,7 +184,8 @@ class MatMulSchedule {
 
 Stage tiledStage(const MatMulSpec& matmul, const StageContext& context) {
   const MatMulPlan plan(matmul, context);
-  return {.plan = {elementCount(matmul.batch) * plan.rowBlocks * plan.panels, plan.scratchBytes()},
+  return {.name = matmul.panels.block != 0 ? "blocks" : context.nameFor(plan.types),
+          .plan = {elementCount(matmul.batch) * plan.rowBlocks * plan.panels, plan.scratchBytes()},
           .code = CpuCode{[matmul, plan](Evaluator& e) { MatMulSchedule(e, matmul, plan).emit(); }},
           .sizes = {plan.rowBlocks, context.sizeForMicrokernel(plan.types)}};
 }

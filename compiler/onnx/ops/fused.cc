@@ -1,4 +1,4 @@
-// The norms, activations and products into which ONNX Runtime's optimiser merges several nodes.
+// The norms, activations and matmuls into which ONNX Runtime's optimiser merges several nodes.
 
 #include "compiler/onnx/model/runtime_schemas.h"
 #include "compiler/onnx/operators.h"

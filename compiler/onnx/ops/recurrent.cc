@@ -1,4 +1,4 @@
-// RNN, GRU and LSTM. The inputs of all steps are projected in one product, and a loop does the rest.
+// RNN, GRU and LSTM. The inputs of all steps are projected in one matmul, and a loop does the rest.
 
 #include <algorithm>
 #include <cctype>
@@ -68,7 +68,7 @@ struct Cell {
   const Node& node;
   Dim hidden;
   Value weights;    // [hidden, gates * hidden]
-  Value bias;       // of the product by `weights`, if it could not be added to the inputs' projection
+  Value bias;       // of the matmul by `weights`, if it could not be added to the inputs' projection
   Value peepholes;  // may be empty
   std::span<const Activation> activations;
 
