@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <span>
+#include <string_view>
 #include <vector>
 
 namespace llvm {
@@ -13,9 +15,16 @@ namespace vmx::compiler {
 
 enum class Emitted : uint8_t { Object, Assembly };
 
-/// Verifies a module, runs the passes of `pipeline` on it and compiles it. With `dump`, the optimised IR is written
-/// there.
-std::vector<char> compileModule(llvm::Module& module, llvm::TargetMachine& machine, const char* pipeline, Emitted form,
+struct LlvmRecipe {
+  /// The passes over the IR, in the syntax of `opt -passes`.
+  const char* pipeline = nullptr;
+  Emitted form = Emitted::Object;
+  /// The optional passes of the back end to leave out, as `llc -debug-pass=Arguments` names them.
+  std::span<const std::string_view> skipped;
+};
+
+/// Verifies a module, optimises it and compiles it. With `dump`, the optimised IR is written there.
+std::vector<char> compileModule(llvm::Module& module, llvm::TargetMachine& machine, const LlvmRecipe& recipe,
                                 const std::filesystem::path& dump);
 
 }  // namespace vmx::compiler

@@ -92,7 +92,7 @@ std::vector<char> compileToPtx(Code& code, const std::filesystem::path& dump) {
   const std::unique_ptr<llvm::TargetMachine> machine = newMachine();
   finished.module->setTargetTriple(kTriple);
   finished.module->setDataLayout(machine->createDataLayout());
-  return compileModule(*finished.module, *machine, kPipeline, Emitted::Assembly, dump);
+  return compileModule(*finished.module, *machine, {kPipeline, Emitted::Assembly}, dump);
 }
 
 }  // namespace

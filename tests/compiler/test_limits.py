@@ -79,13 +79,11 @@ def test_graph_size(refusal):
 
 
 def test_expression_size(refusal):
-    """The product of k differences of two sizes has 2^k terms."""
-    inputs = ", ".join(f"float[a{k}] x{k}, float[b{k}] y{k}" for k in range(40))
-    body = " ".join(
-        f"c{k} = Shape (x{k}) d{k} = Shape (y{k}) s{k} = Sub (c{k}, d{k}) p{k + 1} = Mul (p{k}, s{k})"
-        for k in range(40)
-    )
-    text = f"main ({inputs}) => (float[] z) <int64[1] p0 = {{1}}> {{ {body} z = ConstantOfShape (p40) }}"
+    """A tensor whose k sizes are each the sum of two has a count of 2^k terms."""
+    inputs = ", ".join(f"float[a{k}] x{k}, float[b{k}] y{k}" for k in range(14))
+    body = " ".join(f"c{k} = Concat <axis=0> (x{k}, y{k}) s{k} = Shape (c{k})" for k in range(14))
+    sizes = ", ".join(f"s{k}" for k in range(14))
+    text = f"main ({inputs}) => (float[] z) {{ {body} shape = Concat <axis=0> ({sizes}) z = ConstantOfShape (shape) }}"
     assert "4096 terms" in refusal(text)
 
 

@@ -277,13 +277,16 @@ class DirectSchedule {
   void multiply(WindowTile tile, Val firstRun, const Share& rows, Val panel) {
     auto inForm = [&](bool masked) {
       auto ofColumns = [&](int64_t columns) {
-        const WindowTileForm form = {.types = microkernel_.types,
-                                     .rows = tileRows_,
-                                     .width = conv_.panelWidth,
-                                     .columns = columns,
-                                     .singleElements = hasSingleElements(conv_),
-                                     .steps = stepsOf(microkernel_, e_.processor(), depth_.runLength),
-                                     .masked = masked};
+        const WindowTileForm form = {
+            .types = microkernel_.types,
+            .rows = tileRows_,
+            .width = conv_.panelWidth,
+            .columns = columns,
+            .singleElements = hasSingleElements(conv_),
+            .steps = stepsOf(microkernel_, e_.processor(), depth_.runLength),
+            .isOneRun = depth_.runs == 1,
+            .isOneChain = !isFloat(kind_) || provablyAtMost(conv_.depth(), tuning::kChainLength),
+            .masked = masked};
         multiplyWindowTile(e_, tile, form, rows.count);
       };
       const Dim rest = conv_.features - (conv_.panels() - 1) * conv_.panelWidth;
@@ -294,7 +297,7 @@ class DirectSchedule {
     };
     tile.runMasks = fullMask(firstRun);
     // Long runs hide the cost of the masks, so one function serves all of them.
-    if (paddedAxes_.empty()) return inForm(!hasSingleElements(conv_));
+    if (paddedAxes_.empty()) return inForm(!hasSingleElements(conv_) && depth_.runs != 1);
     const Val touchesBorder = maskBorder(firstRun, tile.runs, rows.first);
     tile.runMasks = select(touchesBorder, borderMask(firstRun), tile.runMasks);
     if (!hasSingleElements(conv_)) return inForm(true);

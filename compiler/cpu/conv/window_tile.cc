@@ -31,14 +31,19 @@ class WindowBlockFunction {
     for (int row = 0; row < rows; ++row) windows_.push_back(advanceLeft(tile_.image, integerAt(tile_.rowOffsets, row)));
     auto emitChain = [&](const Range& runs, const Range& elements) {
       const RegisterBlock sums(code_, microkernel_, lanes_, rows, vectors);
-      code_.loop(runs.begin, runs.end, 1, [&](Val run) { addRun(sums, run, elements); });
+      if (form_.isOneRun) {
+        addRun(sums, 0, elements);
+      } else {
+        code_.loop(runs.begin, runs.end, 1, [&](Val run) { addRun(sums, run, elements); });
+      }
       sums.store(tile_.sums, form_.width, tile_.accumulates | runs.begin | elements.begin);
     };
-    if (!isFloat(microkernel_.sumKind())) return emitChain({0, tile_.runs}, {0, tile_.length});
-    forRanges(tile_.runs, tile_.chainRuns, [&](const Range& runs) {
+    if (form_.isOneChain) return emitChain({0, tile_.runs}, {0, tile_.length});
+    auto emitChains = [&](const Range& runs) {
       if (form_.singleElements) return emitChain(runs, {0, 1});
       forRanges(tile_.length, tile_.chainLength, [&](const Range& elements) { emitChain(runs, elements); });
-    });
+    };
+    form_.isOneRun ? emitChains({0, 1}) : forRanges(tile_.runs, tile_.chainRuns, emitChains);
   }
 
  private:
@@ -56,7 +61,7 @@ class WindowBlockFunction {
 
   void addRun(const RegisterBlock& sums, Val run, const Range& elements) {
     const Val offset = integerAt(tile_.runOffsets, run);
-    const Val mask = integerAt(tile_.runMasks, run);
+    const Val mask = form_.masked ? integerAt(tile_.runMasks, run) : Val();
     std::vector<Val> starts;
     for (size_t row = 0; row < windows_.size(); ++row) {
       const Val start = advanceLeft(windows_[row], offset);
@@ -110,15 +115,19 @@ class WindowBlockFunction {
 };
 
 std::string functionNameOf(const Microkernel& microkernel, const WindowTileForm& form, const std::string& size) {
-  return fmt::format("windows_{}_{}_of_{}_steps{}{}{}", microkernel.name, size, form.width, form.steps,
-                     form.masked ? "_masked" : "", form.singleElements ? "_single" : "");
+  return fmt::format("windows_{}_{}_of_{}_steps{}{}{}{}{}", microkernel.name, size, form.width, form.steps,
+                     form.masked ? "_masked" : "", form.singleElements ? "_single" : "", form.isOneRun ? "_run" : "",
+                     form.isOneChain ? "_chain" : "");
 }
 
 void multiplyRegisterBlocks(Evaluator& e, const Microkernel& microkernel, WindowTile tile, const WindowTileForm& form,
                             Val rows) {
   Code& code = e.code();
   tile.halves = {};
-  if (!isFloat(microkernel.sumKind())) tile.chainRuns = tile.chainLength = {};
+  // Short windows feel each argument.
+  if (form.isOneChain) tile.chainRuns = tile.chainLength = {};
+  if (form.isOneRun) tile.chainRuns = {};
+  if (!form.masked) tile.runMasks = tile.zeros = {};
   const int lanes = microkernel.lanesOn(e.processor());
   const int vectors = static_cast<int>((form.columns + lanes - 1) / lanes);
   const int blockVectors = microkernel.accumulatorsOn(e.processor()) / form.rows;

@@ -49,6 +49,8 @@ struct WindowTileForm {
   int64_t columns = 0;
   bool singleElements = false;  // `length` is 1
   int steps = 1;                // of one iteration of its loop; they divide `length` and `chainLength`
+  bool isOneRun = false;        // `runs` is 1
+  bool isOneChain = false;      // a chain takes all runs, whole
   bool masked = true;           // else `runMasks` is ignored
 };
 

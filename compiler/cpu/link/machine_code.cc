@@ -5,6 +5,7 @@
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 
+#include <array>
 #include <mutex>
 
 #include "compiler/codegen/llvm_passes.h"
@@ -19,6 +20,31 @@ constexpr const char* kTriple = "x86_64-unknown-linux-gnu";
 constexpr const char* kPipeline =
     "function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,loop-mssa(loop-rotate,licm),early-cse,"
     "instcombine<no-verify-fixpoint>,simplifycfg)";
+
+/// These take half of the back end's time, and gain nothing on code whose loops and vectors are already chosen.
+constexpr auto kSkippedPasses = std::to_array<std::string_view>({
+    "canon-freeze",
+    "loop-reduce",
+    "mergeicmps",
+    "expand-memcmp",
+    "consthoist",
+    "partially-inline-libcalls",
+    "x86-partial-reduction",
+    "x86-domain-reassignment",
+    "early-tailduplication",
+    "early-ifcvt",
+    "machine-combiner",
+    "x86-cmov-conversion",
+    "machine-sink",
+    "lrshrink",
+    "x86-avoid-SFB",
+    "machine-scheduler",
+    "postra-machine-sink",
+    "shrink-wrap",
+    "tailduplication",
+    "x86-execution-domain-fix",
+    "livedebugvalues",
+});
 
 std::unique_ptr<llvm::TargetMachine> machineFor(const Processor& processor) {
   static std::once_flag once;
@@ -50,7 +76,7 @@ std::vector<char> compileToObject(Code& code, const Processor& processor, const 
     function.addFnAttr("min-legal-vector-width", "512");
   }
 
-  return compileModule(module, *machine, kPipeline, Emitted::Object, dump);
+  return compileModule(module, *machine, {kPipeline, Emitted::Object, kSkippedPasses}, dump);
 }
 
 }  // namespace vmx::compiler
