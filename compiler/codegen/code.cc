@@ -61,6 +61,8 @@ llvm::Function* Code::define(const std::string& name, std::span<const Kind> para
   return function;
 }
 
+void Code::markInnerLoops() { state_->builder.GetInsertBlock()->getParent()->addFnAttr(kInnerLoopsAttribute); }
+
 llvm::Function* Code::find(const std::string& name) const { return state_->module->getFunction(name); }
 
 void Code::call(llvm::Function* function, std::span<const Val> arguments) {

@@ -162,6 +162,8 @@ class Code {
   /// For CUDA, an exported one is a kernel, which returns nothing.
   llvm::Function* define(const std::string& name, std::span<const Kind> parameters, bool exported,
                          const std::function<void(std::span<const Val>)>& body);
+  /// Says that each instruction in the current function's loops counts, so that it gets more of LLVM's time.
+  void markInnerLoops();
   /// Null if there is none yet.
   llvm::Function* find(const std::string& name) const;
   void call(llvm::Function* function, std::span<const Val> arguments);

@@ -7,6 +7,8 @@
 
 namespace vmx::compiler {
 
+inline constexpr const char* kInnerLoopsAttribute = "vmx-inner-loops";
+
 /// The LLVM side of Code, for the files that implement it.
 struct Code::State {
   std::unique_ptr<llvm::LLVMContext> context = std::make_unique<llvm::LLVMContext>();

@@ -10,13 +10,14 @@
 
 #include <algorithm>
 
+#include "compiler/codegen/code_state.h"
 #include "format/error.h"
 #include "format/file.h"
 
 namespace vmx::compiler {
 namespace {
 
-void optimize(llvm::Module& module, llvm::TargetMachine& machine, const char* pipeline) {
+void optimize(llvm::Module& module, llvm::TargetMachine& machine, const LlvmRecipe& recipe) {
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
   llvm::CGSCCAnalysisManager callGraph;
@@ -27,11 +28,20 @@ void optimize(llvm::Module& module, llvm::TargetMachine& machine, const char* pi
   builder.registerFunctionAnalyses(functions);
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, callGraph, modules);
+  auto parse = [&](auto& manager, const char* pipeline) {
+    if (llvm::Error error = builder.parsePassPipeline(manager, pipeline)) {
+      throw InternalError("{}", llvm::toString(std::move(error)));
+    }
+  };
   llvm::ModulePassManager passes;
-  if (llvm::Error error = builder.parsePassPipeline(passes, pipeline)) {
-    throw InternalError("{}", llvm::toString(std::move(error)));
-  }
+  parse(passes, recipe.pipeline);
   passes.run(module, modules);
+  if (recipe.innerLoopPipeline == nullptr) return;
+  llvm::FunctionPassManager innerLoopPasses;
+  parse(innerLoopPasses, recipe.innerLoopPipeline);
+  for (llvm::Function& function : module) {
+    if (function.hasFnAttribute(kInnerLoopsAttribute)) innerLoopPasses.run(function, functions);
+  }
 }
 
 class BackEndPasses : public llvm::legacy::PassManager {
@@ -57,7 +67,7 @@ std::vector<char> compileModule(llvm::Module& module, llvm::TargetMachine& machi
   std::string text;
   llvm::raw_string_ostream textStream(text);
   if (llvm::verifyModule(module, &textStream)) throw InternalError("a kernel is not valid LLVM IR: {}", text);
-  optimize(module, machine, recipe.pipeline);
+  optimize(module, machine, recipe);
   if (!dump.empty()) {
     module.print(textStream, nullptr);
     writeFile(dump, std::array{std::as_bytes(std::span(text))});

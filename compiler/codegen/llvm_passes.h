@@ -21,6 +21,8 @@ struct LlvmRecipe {
   Emitted form = Emitted::Object;
   /// The optional passes of the back end to leave out, as `llc -debug-pass=Arguments` names them.
   std::span<const std::string_view> skipped;
+  /// Further passes for the functions that Code::markInnerLoops has marked. May be null.
+  const char* innerLoopPipeline = nullptr;
 };
 
 /// Verifies a module, optimises it and compiles it. With `dump`, the optimised IR is written there.

@@ -34,6 +34,7 @@ void callShared(Code& code, const std::string& name, std::tuple<Arguments...> ar
   llvm::Function* function = code.find(name);
   if (function == nullptr) {
     function = code.define(name, kinds, false, [&](std::span<const Val> parameters) {
+      code.markInnerLoops();
       for (size_t k = 0; k < places.size(); ++k) *places[k] = parameters[k];
       std::apply(body, arguments);
     });

@@ -13,7 +13,7 @@ namespace tuning {
 /// The terms that a microkernel adds up from zero before it adds them to its sums in memory. Fewer round less, and each
 /// such addition costs as much as one more term.
 inline constexpr int64_t kChainLength = 128;
-/// The same where one operand is a vector. Memory bounds such a matmul, so the shorter chains are free.
+/// The same for dot products, which other libraries sum in several lanes and so more exactly.
 inline constexpr int64_t kVectorChainLength = 32;
 /// The rows of a panel that all tiles of a work item pass over before the next ones. They take 96 KB, which leaves a
 /// second-level cache room for the next block and the left operand.

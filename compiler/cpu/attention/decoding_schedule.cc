@@ -115,6 +115,7 @@ class DecodingSchedule {
         width_{.position = a_.widthPosition(), .extent = a_.width, .end = e(a_.width)} {}
 
   void emit() {
+    code_.markInnerLoops();
     const Val partKeys = e_(roundUp(ceilDiv(a_.keys, parts_), kItemsAhead));
     e_.forItems(join(itemsOf(a_, heads_), Shape{parts_}), [&](std::span<const Val> item) {
       std::vector<Val> place(item.begin(), item.end() - 1);

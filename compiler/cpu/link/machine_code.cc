@@ -21,7 +21,8 @@ constexpr const char* kPipeline =
     "function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,loop-mssa(loop-rotate,licm),early-cse,"
     "instcombine<no-verify-fixpoint>,simplifycfg)";
 
-/// These take half of the back end's time, and gain nothing on code whose loops and vectors are already chosen.
+/// These take a third of the back end's time, and gain nothing on code whose loops and vectors are already chosen.
+/// Strength reduction gains a few percent in microkernels, which get it beforehand.
 constexpr auto kSkippedPasses = std::to_array<std::string_view>({
     "canon-freeze",
     "loop-reduce",
@@ -33,12 +34,11 @@ constexpr auto kSkippedPasses = std::to_array<std::string_view>({
     "x86-domain-reassignment",
     "early-tailduplication",
     "early-ifcvt",
-    "machine-combiner",
+
     "x86-cmov-conversion",
-    "machine-sink",
-    "lrshrink",
+
     "x86-avoid-SFB",
-    "machine-scheduler",
+
     "postra-machine-sink",
     "shrink-wrap",
     "tailduplication",
@@ -76,7 +76,7 @@ std::vector<char> compileToObject(Code& code, const Processor& processor, const 
     function.addFnAttr("min-legal-vector-width", "512");
   }
 
-  return compileModule(module, *machine, {kPipeline, Emitted::Object, kSkippedPasses}, dump);
+  return compileModule(module, *machine, {kPipeline, Emitted::Object, kSkippedPasses, "loop(loop-reduce)"}, dump);
 }
 
 }  // namespace vmx::compiler

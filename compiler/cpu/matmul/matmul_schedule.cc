@@ -135,7 +135,7 @@ class MatMulSchedule {
   void multiply(const TileStep& step, const Share& rows) {
     const Val leftOffset = e_(matmul_.leftOffset) + rows.first * e_(matmul_.leftStride) + depth_.begin;
     const Val depth = depth_.end - depth_.begin;
-    const Dim hasVector = either(isEqual(matmul_.rows, 1), isEqual(matmul_.columns, 1));
+    const Dim hasVector = either(matmul_.right != nullptr ? isEqual(matmul_.rows, 1) : 0, isEqual(matmul_.columns, 1));
     const Tile tile = {.left = advance(e_.buffer(matmul_.leftBuffer), leftOffset, microkernel_.leftKind()),
                        .leftStride = e_(matmul_.leftStride),
                        .panel = weights_,
