@@ -1,0 +1,1 @@
+"""Looks for graphs that VMX runs more slowly than ONNX Runtime."""
