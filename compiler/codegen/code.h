@@ -157,6 +157,9 @@ class Code {
   Code& operator=(const Code&) = delete;
 
   Backend backend() const { return backend_; }
+  /// Whether the target has instructions between float16 and float32.
+  bool convertsHalves() const { return convertsHalves_ || backend_ == Backend::Cuda; }
+  void setConvertsHalves(bool converts) { convertsHalves_ = converts; }
 
   /// Defines a function that returns an int32, which is 0 unless the body leaves early. Definitions may nest.
   /// For CUDA, an exported one is a kernel, which returns nothing.
@@ -199,6 +202,7 @@ class Code {
 
  private:
   Backend backend_;
+  bool convertsHalves_ = false;
   std::unique_ptr<State> state_;
 };
 

@@ -20,7 +20,7 @@ Kind integerKind(int bytes) {
   return bytes == 1 ? Kind::I8 : bytes == 2 ? Kind::I16 : bytes == 4 ? Kind::I32 : Kind::I64;
 }
 
-bool hasInstructions(Val x, DType dtype) { return dtype == DType::F16 && x.code().backend() == Backend::Cuda; }
+bool hasInstructions(Val x, DType dtype) { return dtype == DType::F16 && x.code().convertsHalves(); }
 
 Val decodeFloat(Val bits, DType dtype) {
   if (hasInstructions(bits, dtype)) return widenHalf(convert(bits, Kind::I16));

@@ -48,6 +48,8 @@ class ExprEvaluator {
   void at(int position, Val value, const Body& body) { at(position, std::span(&value, 1), body); }
   /// For code inside a loop or a branch that binds no variable: what it computes is not used after it.
   void inBlock(const Body& body) { inFrame({.lanes = lanes()}, body); }
+  /// Runs `body` for the lanes in which `holds`, if there are any.
+  void where(Val holds, const Body& body);
   /// Runs `body` with `value` as the Result.
   void withResult(Val value, const Body& body);
 
@@ -108,6 +110,8 @@ class ExprEvaluator {
   virtual Val computeAssert(Expr expr) = 0;
   virtual Val computeLoad(Expr expr);
   virtual Val loadRun(const Run& run, Kind kind) { return load(run.first, kind, lanes().count, mask()); }
+  /// Gives a way to load lanes that do not follow one another, if the target has a better one than a gather.
+  virtual Val loadWithoutGather(Val /*base*/, Kind /*kind*/, Dim /*offset*/) { return {}; }
   virtual void storeRun(const Run& run, Val value) { compiler::store(run.first, value, mask()); }
 
  private:

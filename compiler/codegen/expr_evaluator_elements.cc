@@ -56,17 +56,19 @@ Val ExprEvaluator::computeGuard(Expr expr) {
   const Val holds = condition(expr->dims[0]);
   const Val otherwise = (*this)(expr->operands[1]);
   const Variable value(splat(otherwise, varies(expr->indices) ? lanes().count : 1));
-  if (holds.lanes() == 1) {
-    code_.when(holds, [&] { inBlock([&] { value.set((*this)(expr->operands[0])); }); });
-    return value.get();
-  }
+  where(holds, [&] {
+    const Val inside = (*this)(expr->operands[0]);
+    value.set(holds.lanes() == 1 ? inside : select(holds, inside, otherwise));
+  });
+  return value.get();
+}
+
+void ExprEvaluator::where(Val holds, const Body& body) {
+  if (holds.lanes() == 1) return code_.when(holds, [&] { inBlock(body); });
   // What all lanes share is computed without a mask, so at least one lane must want it.
   Lanes narrowed = lanes();
   narrowed.mask = mask().exists() ? mask() & holds : holds;
-  code_.when(~equal(laneBits(narrowed.mask), 0), [&] {
-    inFrame({.lanes = narrowed}, [&] { value.set(select(holds, (*this)(expr->operands[0]), otherwise)); });
-  });
-  return value.get();
+  code_.when(~equal(laneBits(narrowed.mask), 0), [&] { inFrame({.lanes = narrowed}, body); });
 }
 
 Val ExprEvaluator::failingLanes(Expr assertion) {
@@ -92,7 +94,10 @@ Val ExprEvaluator::partOfReduction(Expr expr, Val partBegin, Val partEnd) {
   int count = acrossLanes ? lanes().count : lanesFor(extents[last]);
   // Several vectors at a time keep the additions from waiting for one another.
   constexpr int kChains = 4;
-  if (!acrossLanes && widest_ > 1 && floorMod(extents[last], count * kChains) == 0) count *= kChains;
+  // The blocks of a long sum overlap by themselves, so only other reductions take the cost of a wide last step.
+  const bool isOneChain = expr->op != ScalarOp::Add && body->kind != ExprKind::Remember &&
+                          code_.backend() == Backend::Cpu && !provablyLess(extents[last], count * kChains * kChains);
+  if (!acrossLanes && widest_ > 1 && (isOneChain || floorMod(extents[last], count * kChains) == 0)) count *= kChains;
   auto combine = [&](Val a, Val b) { return combined(expr->op, expr->dtype, a, b); };
   const Val neutral = splat(neutralElement(code_, expr->op, expr->dtype), count);
 

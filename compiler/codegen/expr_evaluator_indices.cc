@@ -98,6 +98,9 @@ Val ExprEvaluator::loadAt(Val base, Kind kind, Dim offset) {
   if (!varies(offset.indices())) return load(advance(base, (*this)(offset), kind), kind);
   const int count = lanes().count;
   const std::optional<Strided> strided = stridedLanes(offset);
+  if (!strided || (strided->stride != 0 && strided->stride != 1)) {
+    if (const Val shuffled = loadWithoutGather(base, kind, offset); shuffled.exists()) return shuffled;
+  }
   if (!strided) return load(advance(base, (*this)(offset), kind), kind, count, mask());
 
   const Val first = advance(base, strided->first, kind);

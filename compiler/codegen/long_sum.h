@@ -12,7 +12,9 @@ inline constexpr int64_t kTermsInBlock = 32;
 /// A sum of floats whose error does not grow with its length, by Kahan's compensation.
 class LongSum {
  public:
-  explicit LongSum(Val zero) : total_(zero), lost_(zero) {}
+  explicit LongSum(Val zero) : LongSum(zero, zero) {}
+  /// Goes on from what get() and lost() gave.
+  LongSum(Val total, Val lost) : total_(total), lost_(lost) {}
 
   void add(Val term) const {
     const Val before = total_.get();
@@ -23,6 +25,7 @@ class LongSum {
     lost_.set(select(abs(after) < std::numeric_limits<double>::infinity(), corrected - (after - before), 0));
   }
   Val get() const { return total_.get(); }
+  Val lost() const { return lost_.get(); }
 
  private:
   Variable total_;

@@ -1,5 +1,7 @@
 #include "compiler/cpu/evaluator.h"
 
+#include "compiler/cpu/lane_pattern.h"
+
 namespace vmx::compiler {
 
 Evaluator::Evaluator(Code& code, const Processor& processor, const Kernel& kernel, std::span<const Val> parameters)
@@ -10,6 +12,7 @@ Evaluator::Evaluator(Code& code, const Processor& processor, const Kernel& kerne
       begin_(parameters[1]),
       end_(parameters[2]),
       faultValues_(parameters[4]) {
+  code.setConvertsHalves(processor.convertsHalves);
   int64_t next = 0;
   bindArguments(kernel, parameters[3], [&](Kind kind) { return load(advance(parameters[0], next++, kind), kind); });
 }
@@ -41,6 +44,17 @@ void Evaluator::forItems(const Shape& extents, const std::function<void(std::spa
       carry = convert(wraps, Kind::I64);
     }
   });
+}
+
+Val Evaluator::inFirstLane(Dim dim) {
+  Val value;
+  at(lanes().position, lanes().first, [&] { value = (*this)(dim); });
+  return value;
+}
+
+Val Evaluator::loadWithoutGather(Val base, Kind kind, Dim offset) {
+  const std::optional<LanePattern> pattern = lanePatternOf(offset, lanes().position, lanes().extent, lanes().count);
+  return pattern ? loadInPattern(advance(base, inFirstLane(offset), kind), kind, *pattern, mask()) : Val();
 }
 
 Val Evaluator::computeAssert(Expr expr) {

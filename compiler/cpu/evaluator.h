@@ -21,9 +21,12 @@ class Evaluator : public ExprEvaluator {
   Val endOfItems() const { return end_; }
   /// Loops over the call's work items, which are the points of `extents` in row-major order.
   void forItems(const Shape& extents, const std::function<void(std::span<const Val>)>& body);
+  /// `dim` in the first lane.
+  Val inFirstLane(Dim dim);
 
  private:
   Val computeAssert(Expr expr) override;
+  Val loadWithoutGather(Val base, Kind kind, Dim offset) override;
 
   const Processor& processor_;
   std::string kernelName_;

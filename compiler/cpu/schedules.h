@@ -12,15 +12,14 @@ std::vector<Stage> planCpuStages(const AttentionSpec& attention, const StageCont
 std::vector<Stage> planCpuStages(const PipelineSpec& pipeline, const StageContext& context);
 std::vector<Stage> planCpuStages(const ConvSpec& conv, const StageContext& context);
 std::vector<Stage> planCpuStages(const NestSpec& nest, const StageContext& context);
+std::vector<Stage> planCpuStages(const ScanSpec& scan, const StageContext& context);
 
 // A family with one stage has these two instead.
-LaunchPlan planLaunch(const ScanSpec& scan);
 LaunchPlan planLaunch(const ScatterSpec& scatter);
 LaunchPlan planLaunch(const SortSpec& sort);
 LaunchPlan planLaunch(const CompactSpec& compact);
 LaunchPlan planLaunch(const NmsSpec& nms);
 
-void emitSchedule(Evaluator& e, const ScanSpec& scan);
 void emitSchedule(Evaluator& e, const ScatterSpec& scatter);
 void emitSchedule(Evaluator& e, const SortSpec& sort);
 void emitSchedule(Evaluator& e, const CompactSpec& compact);

@@ -49,7 +49,8 @@ class CpuTarget : public Target {
     if (nest == nullptr) return {std::string(familyOf(spec))};
     if (asWindowNest(*nest)) return {"window"};
     return {"nest",
-            {"the window kernel needs float32 with the channels innermost, and one input channel for each feature"},
+            {"the window kernel needs float32, a window of a fixed size, and neighbouring results that read near one "
+             "another"},
             true};
   }
 

@@ -32,6 +32,9 @@ inline constexpr int64_t kMostCachedWeightBytes = 4 << 20;
 inline constexpr int kStepsPerFetch = 4;
 /// The rows of a work item that rounds its left operand to bytes. They are rounded once for all its thread's panels.
 inline constexpr int64_t kRoundedRowsInItem = 96;
+/// Up to this many rows or columns, and from this depth on, dot products are quicker than packing the other operand.
+inline constexpr int64_t kMostDots = 2;
+inline constexpr int64_t kShallowestDot = 32;
 /// The most output pixels in a direct convolution's work item, whose sums and tables must fit the cache.
 inline constexpr int64_t kPixelsInItem = 240;
 /// With fewer channels, a loop over those of one tap is too short, and each element of a window is addressed by itself.
@@ -72,7 +75,7 @@ inline constexpr int64_t kAttentionDepthBlock = 128;
 inline constexpr int64_t kFewestPackedQueries = 4;
 /// In decoding, the keys are cut into parts of about this many, up to kMostKeyParts, while there are fewer work items
 /// than kEnoughItems. Below kFewDecodingItems even a short cache is cut, since two threads would not share the heads
-/// evenly.
+/// evenly. From there on the parts are twice as long, since each has to start its stream anew.
 inline constexpr int64_t kKeysInPart = 512;
 inline constexpr int64_t kMostKeyParts = 16;
 inline constexpr int64_t kFewDecodingItems = 12;
@@ -87,6 +90,9 @@ inline constexpr int64_t kEnoughItems = 64;
 inline constexpr int64_t kElementsInItem = 2048;
 /// The results in a work item of a reduction whose lanes hold different results.
 inline constexpr int64_t kReducedResultsInItem = 64;
+/// A reduction down many columns reads this many rows side by side, and this many columns of each, which is a page.
+inline constexpr int64_t kStreamedRows = 16;
+inline constexpr int64_t kStreamedColumns = 1024;
 /// The fewest terms in a part of a reduction to few results: several microseconds, against a launch that joins them.
 inline constexpr int64_t kTermsInPart = 64 << 10;
 /// The vectors that go through a reduction together, so that its additions do not wait for one another.
@@ -99,6 +105,10 @@ inline constexpr int64_t kWindowTileOutputs = 8;
 inline constexpr int64_t kWindowTilesInItem = 32;
 /// A row of taps is unrolled, so a longer one would make too much code.
 inline constexpr int64_t kMostTapsInRow = 32;
+/// Up to this stride, loading all that lies between the lanes' elements is quicker than gathering them.
+inline constexpr int64_t kLongestShuffledStride = 4;
+/// The rows that a scan takes side by side. More read longer stretches of memory, and fewer feed more threads.
+inline constexpr int64_t kScannedRowsInItem = 512;
 /// A work item of a transpose is a square of this side, whose cache lines fit the first-level cache.
 inline constexpr int64_t kTransposedSide = 64;
 

@@ -55,6 +55,13 @@ class FunctionEmitter {
     return buffer;
   }
 
+  /// Makes the state of a loop as large as the concat that appends to it.
+  Buffer grow(uint32_t memory, Value concat) {
+    const Buffer state = bufferOf(concat.operand(0));
+    assembler_.emit(Opcode::Grow, {state, memory, sizeInBytes(concat)});
+    return state;
+  }
+
   /// In a loop's body, `carriedTo` has the regions of the VM that take the state for the next turn.
   RegionPlan emitRegion(const Region& region, const std::vector<uint32_t>& carriedTo = {}) {
     RegionPlan plan = planRegion(region, carriedTo.size(), fusion_, target_, module_.pool);
@@ -66,7 +73,8 @@ class FunctionEmitter {
         if (const auto output = plan.outputs.find(result); output != plan.outputs.end()) {
           buffers_[result] = emitOutput(*output->second);
         } else if (const auto carried = plan.carried.find(result); carried != plan.carried.end()) {
-          buffers_[result] = reserve(carriedTo[carried->second], result);
+          const uint32_t memory = carriedTo[carried->second];
+          buffers_[result] = fusion_.growsInPlace(result) ? grow(memory, result) : reserve(memory, result);
         } else if (const auto arena = nextArena(result); arena != plan.arenas.end()) {
           emitArena(*arena);
         }
@@ -162,10 +170,15 @@ class FunctionEmitter {
     const std::vector<Integer> bound = bindAll(loop.binds);
     assign(bound, loop.initial);
     std::vector<Stack> stacks;
+    std::vector<uint32_t> next(op.operands.size());
+    for (uint32_t& memory : next) memory = assembler_.newRegion();
     for (const Value result : op.results()) {
       const Buffer buffer = newBuffer(result);
       if (result.number() < std::ssize(op.operands)) {
-        point(buffer, bufferOf(op.operands[result.number()]));
+        const Value first = op.operands[result.number()];
+        const bool grows = fusion_.growsInPlace(fusion_.ownerOf(body.results[result.number()]));
+        point(buffer, grows ? reserve(next[result.number()], first) : bufferOf(first));
+        if (grows) emitCopy(first, buffer);
         continue;
       }
       stacks.push_back({body.results[result.number()], buffer, assembler_.newRegion(), assembler_.newInteger()});
@@ -183,7 +196,7 @@ class FunctionEmitter {
     assembler_.place(head);
     sizes_.inBlock([&] {
       assembler_.emit(Opcode::Unless, {sizes_(loop.condition), end});
-      emitTurn(op, stacks);
+      emitTurn(op, next, stacks);
       assign(bound, body.sizes);
       assembler_.emit(Opcode::Jump, {head});
     });
@@ -191,11 +204,9 @@ class FunctionEmitter {
   }
 
   /// Each part of the state has two regions of the VM, which change places after the turn has read one and filled the
-  /// other.
-  void emitTurn(const Op& op, const std::vector<Stack>& stacks) {
+  /// other. One that only grows stays in its first.
+  void emitTurn(const Op& op, const std::vector<uint32_t>& next, const std::vector<Stack>& stacks) {
     const Region& body = op.regions[0];
-    std::vector<uint32_t> next(op.operands.size());
-    for (uint32_t& memory : next) memory = assembler_.newRegion();
     const RegionPlan plan = emitRegion(body, next);
     for (const Stack& stack : stacks) emitAppend(stack);
 

@@ -30,7 +30,11 @@ Value requireFloat(Value x) {
 Value batchedMatMul(Value a, Value b) {
   const Shape shape = replaced(a.shape(), a.rank() - 1, b.size(-1));
   const DType wide = isFloat(a.dtype()) || bitsOf(a.dtype()) >= 32 ? accumulatorOf(a.dtype()) : DType::I32;
-  return cast(a.graph().add(op::MatMul{}, {cast(a, wide), cast(b, wide)}, {wide, shape}), a.dtype());
+  // ONNX Runtime turns this into a MatMulNBits of accuracy level 4.
+  const auto* encoded = b.madeBy<op::Dequantize>();
+  const bool mayRoundLeft = encoded != nullptr && encoded->block != 0 && bitsOf(b.operand(0).dtype()) == 4;
+  return cast(a.graph().add(op::MatMul{.mayRoundLeft = mayRoundLeft}, {cast(a, wide), cast(b, wide)}, {wide, shape}),
+              a.dtype());
 }
 
 /// Applies a composite to rows, in a dtype that it takes.
@@ -130,6 +134,10 @@ Value matmul(Value a, Value b) {
   }
   graph.require(isEqual(a.size(-1), b.size(-2)), failure);
   b = conform(b, replaced(b.shape(), b.rank() - 2, a.size(-1)), "the second operand");
+  if (b.rank() > 2 && elementCount(slice(b.shape(), 0, -2)) == 1 && a.rank() > 1) {
+    const Value product = matmul(a, reshape(b, slice(b.shape(), -2)));
+    return reshape(product, join(Shape(std::max(b.rank() - a.rank(), 0), 1), product.shape()));
+  }
   if (b.rank() == 2) {
     const Shape rows = slice(a.shape(), 0, -1);
     return reshape(batchedMatMul(reshape(a, {elementCount(rows), a.size(-1)}), b), join(rows, Shape{b.size(1)}));

@@ -194,6 +194,7 @@ struct Conv {
 /// [m, k] by weights that are
 /// - [n, k], if they have rank 2;
 /// - [panels, k, width], if they have rank 3;
+/// - with `bits` and int32 weights, words of four int8 rows each: [batch..., k / 4, n]. Only these take a batch;
 /// - with `bits`, codes in words of four bytes: uint8 [panels, k * bits / 32, width, 4]. Byte j of a word holds the
 ///   word's row j, and with 4 bits, row 4 + j above it.
 ///

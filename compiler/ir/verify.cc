@@ -106,7 +106,11 @@ class TypeRules {
     const Dim columns = result().size(-1);
     Shape right = {columns, depth};
     if (x_[1].rank() > 2) right = {ceilDiv(columns, x_[1].size(2)), depth, x_[1].size(2)};
-    if (matmul.bits != 0) right = {right[0], floorDiv(depth * matmul.bits, 32), right.at(2), 4};
+    if (matmul.bits != 0 && x_[1].dtype() == DType::I32) {
+      right = replaced(result().shape(), result().rank() - 2, floorDiv(depth, 4));
+    } else if (matmul.bits != 0) {
+      right = {right[0], floorDiv(depth * matmul.bits, 32), right.at(2), 4};
+    }
     return givesSums() && provablyEqual(x_[1].shape(), right) && keepsRows();
   }
   bool operator()(const op::PackedConv& conv) const {

@@ -21,6 +21,31 @@ Dim Fusion::offsetOf(Value value, const Index& index) const {
   return offsetOf(part->second.whole, substituteIndices(part->second.index, index));
 }
 
+void Fusion::findGrowingStates(const Op& loop) {
+  const Region& body = loop.regions[0];
+  for (size_t k = 0; k < loop.operands.size(); ++k) {
+    const Value next = ownerOf(body.results[k]);
+    const auto* concat = next.madeBy<op::Concat>();
+    if (concat == nullptr || &groups_.regionOf(next.op()) != &body ||
+        elementCount(slice(next.shape(), 0, concat->axis)) != 1) {
+      continue;
+    }
+    const Value state = next.operand(0);
+    const auto* parameter = state.madeBy<op::Parameter>();
+    if (parameter == nullptr || parameter->number != static_cast<int>(k) || &groups_.regionOf(state.op()) != &body)
+      continue;
+    // Growing may move the state, so nothing else may hold its address.
+    auto holdsState = [&](Value value) { return isStored(value) && ownerOf(value) == state; };
+    bool isHeld = std::ranges::count_if(body.results, [&](Value result) { return ownerOf(result) == next; }) > 1;
+    forEachOp(body, [&](const Op& op) {
+      if (!op.regions.empty()) forEachUse(op, [&](Value value) { isHeld = isHeld || holdsState(value); });
+    });
+    if (isHeld) continue;
+    growing_.insert(next);
+    operandsInPlace_.insert(next.op().operands.data());
+  }
+}
+
 void Fusion::placeParts(const Op& concat) {
   const Value whole = concat.result();
   // Its memory is needed from the first part on, so its size must be known by then.

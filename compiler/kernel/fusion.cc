@@ -7,6 +7,7 @@
 #include <bit>
 #include <ranges>
 
+#include "compiler/ir/arithmetic.h"
 #include "compiler/kernel/expr.h"
 #include "compiler/shape/proof.h"
 
@@ -38,6 +39,26 @@ bool repeatsElements(const Op& view) {
   return !provablyAtMost(elementCount(shape), view.operands[0].count());
 }
 
+IndexSet lastAxisOf(Value value) { return std::bit_floor(indicesOf(axesOf(value))); }
+
+/// The axes of an operand whose entry in `index` moves with one of `axes`.
+IndexSet axesMovingWith(const Index& index, IndexSet axes) {
+  IndexSet moving = 0;
+  for (size_t axis = 0; axis < index.size(); ++axis) {
+    if ((index[axis].indices() & axes) != 0) moving |= indexBit(static_cast<int>(axis));
+  }
+  return moving;
+}
+
+/// A division by a multiple of the lanes is the same in all of them.
+bool dividesInEachLane(Dim dim, IndexSet loops) {
+  constexpr int64_t kMostLanes = 16;
+  return std::ranges::any_of(divisionsOf(dim, loops), [](Dim division) {
+    const Dim divisor = division.operands()[1];
+    return !divisor.isConstant() || (divisor.constant() % kMostLanes != 0 && kMostLanes % divisor.constant() != 0);
+  });
+}
+
 }  // namespace
 
 Index sourceIndex(const Op& view, const Index& at) {
@@ -64,7 +85,8 @@ Fusion::Fusion(const Graph& graph) : groups_(graph) {
   });
   for (const Op* op : ops | std::views::reverse) decide(*op);
   for (const Op* op : ops | std::views::reverse) {
-    if (op->is<op::Concat>()) placeParts(*op);
+    if (op->is<op::Loop>()) findGrowingStates(*op);
+    if (op->is<op::Concat>() && !growsInPlace(op->result())) placeParts(*op);
   }
 }
 
@@ -100,7 +122,7 @@ void Fusion::decide(const Op& op) {
   }
   for (const Value& operand : op.operands) {
     if (op.is<op::Concat, op::Scatter, op::Sort, op::Compact>()) {
-      read(op, operand, {.reader = &operand});
+      read(op, operand, {.reader = &operand, .innermost = lastAxisOf(operand), .hasRigidLoops = !op.is<op::Concat>()});
     } else if (op.is<op::Nms>()) {
       read(op, operand, {.reader = &op});  // the edges of a box are read together
     } else {
@@ -115,24 +137,72 @@ void Fusion::decide(const Op& op) {
 void Fusion::decideView(const Op& op, const Demand& demand) {
   if (!demand.inMemory && demand.reader == nullptr) return;  // its readers address its operand themselves
   if (demand.inMemory) stored_.insert(op.result());
-  if (demand.inMemory && keepsLayout(op)) {
+  if (demand.inMemory ? keepsLayout(op) : op.is<op::Reshape>() && isCheaperStored(op, demand)) {
+    stored_.insert(op.result());
     aliases_.insert(op.result());
     return readInMemory(op.operands[0]);
   }
   const bool repeated = repeatsElements(op) || (demand.repeated && !demand.inMemory);
-  read(op, op.operands[0], {.reader = &op, .repeated = repeated, .depth = demand.inMemory ? 0 : demand.depth + 1});
+  const IndexSet innermost = demand.inMemory ? lastAxisOf(op.result()) : demand.innermost;
+  read(op, op.operands[0],
+       {.reader = &op,
+        .repeated = repeated,
+        .depth = demand.inMemory ? 0 : demand.depth + 1,
+        .innermost = axesMovingWith(sourceIndex(op, axesOf(op.result())), innermost),
+        .isPartial =
+            (demand.isPartial && !demand.inMemory) || !provablyAtMost(op.operands[0].count(), op.result().count())});
+}
+
+/// A reshape that merges axes has its readers divide to get them back. That costs more than a pass through memory,
+/// unless the divisions cancel, or a nest can split its loops to match.
+bool Fusion::isCheaperStored(const Op& reshape, const Demand& demand) const {
+  const Value from = reshape.operands[0];
+  const Value to = reshape.result();
+  if (demand.innermost == 0) return false;
+  if (!demand.hasRigidLoops && std::ranges::all_of(reshapeIndex(axesOf(from), from.shape(), to.shape()),
+                                                   [](Dim at) { return divisionsOf(at, at.indices()).empty(); })) {
+    return false;
+  }
+  DivisionSearch search = {
+      .loops = demand.innermost, .skipsBroadcasts = demand.isPartial, .budget = kDeepestExpression};
+  return divides(to, axesOf(to), search);
+}
+
+bool Fusion::divides(Value value, const Index& index, DivisionSearch& search) const {
+  const IndexSet loops = search.loops;
+  const Op& op = value.op();
+  if (--search.budget < 0 || (indicesOf(index) & loops) == 0) return false;
+  if (groups_.of(op) != nullptr || !(isView(op) || op.is<op::Map, op::Assert, op::Pad, op::Gather>())) {
+    return dividesInEachLane(flatten(index, value.shape()), loops);
+  }
+  if (search.skipsBroadcasts && op.is<op::Reindex>() && !provablyAtMost(value.count(), op.operands[0].count()))
+    return false;
+  if (isView(op)) return divides(op.operands[0], sourceIndex(op, index), search);
+  if (const auto* pad = op.as<op::Pad>()) {
+    return dividesInEachLane(substituteIndices(pad->inside, index), loops) ||
+           divides(op.operands[0], substituteIndices(pad->index, index), search);
+  }
+  return std::ranges::any_of(std::span(op.operands).subspan(op.is<op::Gather>() ? 1 : 0),
+                             [&](Value operand) { return divides(operand, index, search); });
 }
 
 void Fusion::decideElementwise(const Op& op, const Demand& demand) {
-  const bool isCheap = indexOnlyCost_.contains(op.result());
-  Demand how = {.reader = demand.reader, .repeated = demand.repeated, .depth = demand.depth + 1};
-  if (demand.inMemory || (!isCheap && (demand.repeated || demand.depth > kDeepestExpression))) {
+  // A window would take many times the room of its image.
+  const bool isWindow = op.is<op::Pad>() && op.result().rank() > op.operands[0].rank();
+  const bool isCheap = isWindow || indexOnlyCost_.contains(op.result());
+  Demand how = demand;
+  ++how.depth;
+  if (demand.inMemory || isMap(op.result(), ScalarOp::Copy) ||
+      (!isCheap && (demand.repeated || demand.depth > kDeepestExpression))) {
     stored_.insert(op.result());
-    how = {.reader = &op};
+    how = {.reader = &op, .innermost = lastAxisOf(op.result()), .hasRigidLoops = false};
   }
   std::span<const Value> operands = op.operands;
   if (op.is<op::Gather>()) readStrided(operands[0], tableIndex(op, axesOf(op.result())), kGathered, 0);
-  if (op.is<op::Pad>()) read(op, operands[0], {.reader = operands.data(), .repeated = true});
+  if (const auto* pad = op.as<op::Pad>()) {
+    read(op, operands[0],
+         {.reader = operands.data(), .repeated = true, .innermost = axesMovingWith(pad->index, how.innermost)});
+  }
   for (const Value operand : operands.subspan(op.is<op::Gather, op::Pad>() ? 1 : 0)) read(op, operand, how);
 }
 
@@ -142,7 +212,7 @@ void Fusion::decideGrouped(const Op& op, const Group& group) {
   for (const Value& operand : op.operands) {
     if (groups_.of(operand.op()) == &group) continue;
     if (chain->head != &op) {
-      read(op, operand, {.reader = &*chain});
+      read(op, operand, {.reader = &*chain, .innermost = lastAxisOf(operand)});
     } else if (op.is<op::PackedConv, op::PackedMatMul>() && operand.dtype() == DType::U8) {
       readInMemory(operand);  // its rows must be whole words
     } else if (op.is<op::PackedConv>() && &operand == op.operands.data()) {
@@ -151,7 +221,7 @@ void Fusion::decideGrouped(const Op& op, const Group& group) {
     } else if (op.is<op::PackedConv>()) {
       readInMemory(operand);
     } else if (!op.is<op::MatMul, op::PackedMatMul>() || group.isAttention()) {
-      read(op, operand, {.reader = &operand});
+      read(op, operand, {.reader = &operand, .innermost = group.isAttention() ? 0 : lastAxisOf(operand)});
     } else if (&operand == op.operands.data()) {
       readStrided(operand, axesOf(operand), IndexSet{3} << (operand.rank() - 2), axesOf(operand).back());
     } else {
@@ -166,6 +236,9 @@ void Fusion::read(const Op& user, Value value, Demand how) {
   if (how.inMemory) readInMemory(value);
   demand.repeated =
       demand.repeated || how.repeated || fromInnerRegion || (demand.reader != nullptr && demand.reader != how.reader);
+  demand.hasRigidLoops = how.hasRigidLoops || (demand.reader != nullptr && demand.hasRigidLoops);
+  demand.innermost |= how.innermost;
+  demand.isPartial = demand.isPartial || how.isPartial;
   demand.reader = how.reader;
   demand.depth = std::max(demand.depth, how.depth);
 }

@@ -29,6 +29,8 @@ class Fusion {
   Dim offsetOf(Value value, const Index& index) const;
   /// Whether an operand of a concat, given by its place in that op, already lies in the result.
   bool isInPlace(const Value& operand) const { return operandsInPlace_.contains(&operand); }
+  /// Whether a value is the next state of a loop that only appends to that state, which therefore stays where it is.
+  bool growsInPlace(Value value) const { return growing_.contains(value); }
 
   /// Where an element lies of the operand that a matmul or a gather reads from memory. The offset is linear in
   /// the matmul's row and depth, with stride 1 in the depth, or in the gather's positions.
@@ -42,6 +44,20 @@ class Fusion {
     const void* reader = nullptr;
     bool repeated = false;
     int depth = 0;
+    /// Its axes that move with the innermost loop of a reader.
+    IndexSet innermost = 0;
+    /// Whether a reader's loops are other than its own axes, or cannot be split.
+    bool hasRigidLoops = true;
+    /// Whether a reader may want only some of its elements.
+    bool isPartial = false;
+  };
+
+  /// For a division of one of `loops` that differs from lane to lane.
+  struct DivisionSearch {
+    IndexSet loops = 0;
+    /// A broadcast may be far too large to store for the sake of a slice.
+    bool skipsBroadcasts = false;
+    int budget = 0;  // of ops to look at
   };
 
   /// Needs the offset of `index` to be linear in `strided`, with stride 1 in the loop variable `contiguous`.
@@ -68,8 +84,11 @@ class Fusion {
   Place behindViews(Value value, const Index& index) const;
   bool fits(Value value, const StridedRead& read) const;
   void noteCost(const Op& op);
+  bool isCheaperStored(const Op& reshape, const Demand& demand) const;
+  bool divides(Value value, const Index& index, DivisionSearch& search) const;
 
   // In concat_places.cc.
+  void findGrowingStates(const Op& loop);
   void placeParts(const Op& concat);
   bool isMovable(Value value) const;
   bool tryToPlace(Value part, Place place);
@@ -83,6 +102,7 @@ class Fusion {
   std::unordered_set<const Value*> operandsInPlace_;
   std::unordered_set<Value> neededWhole_;  // in one piece of memory
   std::unordered_set<Value> outputs_;
+  std::unordered_set<Value> growing_;
   std::unordered_map<Value, std::vector<StridedRead>> stridedReads_;
   std::unordered_map<Value, Place> parts_;
 };

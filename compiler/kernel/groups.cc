@@ -71,7 +71,8 @@ class GroupFinder {
       if (waiting.empty()) break;
       const Op& next = *waiting.extract(waiting.begin()).mapped();
       const std::optional<Index> nextPlace = isFree(next, head) ? placeOf(next, chain) : std::nullopt;
-      if (!nextPlace || !keepsRows(next.result(), *nextPlace, place)) break;
+      // A scan finds its own loop for the lanes.
+      if (!nextPlace || !(head.is<op::Scan>() || keepsRows(next.result(), *nextPlace, place))) break;
       chain.last = next.result();
       chain.places[chain.last] = *nextPlace;
       if (waiting.empty()) closed = chain;

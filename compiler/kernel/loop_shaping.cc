@@ -52,9 +52,14 @@ class LoopShaper {
 
   bool splitInnermost() {
     const int last = rank() - 1;
+    bool reduces = false;
+    forEachNode(nest_.store.value,
+                [&](Expr node) { reduces = reduces || (node->kind == ExprKind::Reduce && node->uses(last)); });
     for (const Dim division : divisionsIn(nest_, last)) {
       const Dim divisor = division.operands()[1];
       if (division.operands()[0].kind() != DimKind::Index || divisor.indices() != 0) continue;
+      // A reduction needs whole vectors, and the lanes can follow such a division by shuffles.
+      if (reduces && (divisor == 2 || divisor == 4 || divisor == 8)) continue;
       const std::optional<Dim> outer = exactQuotient(nest_.loops[last], divisor);
       if (!outer || *outer == 1) continue;
       nest_ = replaceLoops(last, 1, {*outer, divisor});

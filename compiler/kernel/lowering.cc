@@ -140,14 +140,18 @@ class GroupLowering {
   KernelSpec lower(const op::PackedMatMul& matmul) {
     MatMulSpec spec = matmulWithLeft();
     const Value weights = head_.operands[1];
-    if (weights.rank() == 2) {
+    if (matmul.bits != 0 && weights.dtype() == DType::I32) {
+      const Dim word = scope_.index(spec.depthPosition(), weights.size(-2));
+      spec.right = reader_.read(weights, replaced(at_, spec.rowPosition(), word));
+      spec.panels = panelsOf(matmul);
+    } else if (weights.rank() == 2) {
       spec.right = reader_.read(weights, {at_.back(), scope_.index(spec.depthPosition(), spec.depth)});
     } else {
       spec.packedBuffer = reader_.bufferOf(weights);
       spec.panels = panelsOf(matmul);
     }
     if (spec.panels.isExact()) {
-      for (Dim* bytes : {&spec.depth, &spec.leftStride}) *bytes = floorDiv(*bytes, 4);
+      for (Dim* bytes : {&spec.depth, &spec.leftOffset, &spec.leftStride}) *bytes = floorDiv(*bytes, 4);
     }
     spec.store = storeOf(pool_.result(head_.result().dtype()));
     return spec;

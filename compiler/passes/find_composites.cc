@@ -26,6 +26,13 @@ Value asSoftmax(Value value) {
   return found ? value.graph().add(op::Softmax{}, {found->x}, value.type()) : Value();
 }
 
+/// A softmax takes its row's maximum away itself. Doing so before would hide an attention from fusion.
+Value withoutOwnShift(Value softmax) {
+  static const Pattern kShifted = apply(ScalarOp::Sub, {x(), overRow(ScalarOp::Max, x())});
+  const auto found = match(kShifted, softmax.operand(0));
+  return found ? softmax.graph().add(op::Softmax{}, {found->x}, softmax.type()) : Value();
+}
+
 /// A layer norm is the RMS norm of what is left when the mean is taken away.
 Value asNormalize(Value value) {
   if (value.rank() == 0 || !value.size(-1).isConstant()) return {};
@@ -44,6 +51,7 @@ Value asNormalize(Value value) {
 
 void findComposites(Graph& graph) {
   Rewriter::run(graph, [](const Op&, Value value, const Rewriter&) {
+    if (value.op().is<op::Softmax>()) return withoutOwnShift(value);
     const auto* map = value.madeBy<op::Map>();
     if (map == nullptr || (map->op != ScalarOp::Mul && map->op != ScalarOp::Div)) return Value();
     if (value.dtype() != DType::F32 && value.dtype() != DType::F64) return Value();

@@ -11,6 +11,7 @@
 #include "compiler/ir/constants.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/views.h"
+#include "compiler/target/group_norms.h"
 #include "compiler/target/selection.h"
 
 namespace vmx::compiler {
@@ -32,7 +33,7 @@ Shape permuted(const Shape& shape, const Order& order) {
 
 /// Whether the op shows [batch, spatial axes..., channels] as [batch, channels, spatial axes...].
 bool movesChannelsFirst(const Op& op) {
-  if (!op.is<op::Reindex>() || op.isStatic || op.result().rank() < 4) return false;
+  if (!op.is<op::Reindex>() || op.isStatic || op.result().rank() < 3) return false;
   const Index at = axesOf(op.result());
   return op.as<op::Reindex>()->index == join(join(Index{at[0]}, slice(at, 2)), Index{at[1]});
 }
@@ -113,6 +114,7 @@ class LayoutCarrier {
   Value operator()(const Op& old, const Rewriter& rewriter) {
     if (old.isStatic || std::ranges::none_of(old.operands, [&](Value x) { return orders_.contains(x); })) return {};
     old_ = &old;
+    rewriter_ = &rewriter;
     operands_.clear();
     for (const Value operand : old.operands) operands_.push_back(rewriter(operand));
     return std::visit([&](const auto& primitive) { return carry(primitive); }, old.attributes);
@@ -212,11 +214,19 @@ class LayoutCarrier {
     return build(reduce, Order(all.begin(), all.begin() + kept), 1);
   }
 
+  Value groupNorm() {
+    const Value image = imageOfGroupNorm(*old_);
+    const Order* order = image ? orderOf(image) : nullptr;
+    if (order == nullptr || order->front() != 0 || order->back() != 1) return {};
+    return restore(groupNormChannelsLast(*old_, transpose((*rewriter_)(image), *order), *rewriter_), *order);
+  }
+
   /// A run of axes goes where its innermost one is. So channels stay innermost when they are split or merged, also with
   /// pixels, as in a depth-to-space.
   Value carry(const op::Reshape&) {
     const Value x = old_->operands[0];
     if (x.rank() == 0 || old_->result().rank() == 0) return {};
+    if (const Value normalized = groupNorm()) return normalized;
     const Order depths = inverseOf(*orderOf(x));
     std::vector<AxisRun> runs = runsOf(x.shape(), old_->result().shape());
     std::ranges::stable_sort(runs, {}, [&](const AxisRun& run) {
@@ -257,6 +267,7 @@ class LayoutCarrier {
   std::unordered_map<Value, Order> orders_;  // of old values
   std::vector<Value> outputs_;
   const Op* old_ = nullptr;
+  const Rewriter* rewriter_ = nullptr;
   std::vector<Value> operands_;  // the new values of its operands
 };
 

@@ -17,6 +17,26 @@ Value decoded(const Encoding& encoding) {
   return encoding.scale ? numbers * cast(encoding.scale, dtype) : numbers;
 }
 
+/// A quantised table stays so, and only the rows that are looked up are decoded. None for any other gather.
+Value gatheredBeforeDecoding(const Op& gather, const Rewriter& rewriter) {
+  const Value table = gather.operands[0];
+  const auto* form = table.madeBy<op::Dequantize>();
+  if (form == nullptr || !table.op().isStatic) return {};
+  std::vector<Value> parts;
+  for (const Value part : table.op().operands) {
+    std::vector<Value> operands = {rewriter(part)};
+    for (const Value positions : std::span(gather.operands).subspan(1)) operands.push_back(rewriter(positions));
+    if (const auto* view = part.madeBy<op::Reindex>()) {
+      IndexSet gathered = 0;
+      for (const int axis : gather.as<op::Gather>()->axes) gathered |= indexBit(axis);
+      auto divides = [&](Dim at) { return !divisionsOf(at, gathered).empty(); };
+      if (std::ranges::any_of(view->index, divides)) return {};
+    }
+    parts.push_back(table.graph().add(gather.attributes, operands, {part.dtype(), gather.result().shape()}));
+  }
+  return decoded({parts[0], form->hasZero ? parts[1] : Value(), form->hasScale ? parts.back() : Value()});
+}
+
 /// Adding 1.5 * 2^23 rounds a small float32 to even, and leaves the integer in the low bits.
 Value roundedToBytes(Value scaled, Value zero) {
   constexpr double kShift = 0x1.8p23;
@@ -47,13 +67,14 @@ Value rescaled(Value x, Value factor, int depth = 0) {
 void expandQuantization(Graph& graph) {
   if (!holdsAny<op::Quantize, op::Dequantize>(graph)) return;
   std::unordered_set<Value> afterIntegerKernel;  // old values that follow from its sums element by element
-  Rewriter::run(graph, [&](const Op& old, Value rebuilt, const Rewriter&) {
+  Rewriter::run(graph, [&](const Op& old, Value rebuilt, const Rewriter& rewriter) {
     const bool passesOn = old.is<op::Map, op::Reindex, op::Reshape, op::Quantize, op::Dequantize>() &&
                           std::ranges::any_of(old.operands, [&](Value x) { return afterIntegerKernel.contains(x); });
     if (passesOn || (old.is<op::PackedMatMul, op::PackedConv>() && rebuilt.dtype() == DType::I32)) {
       afterIntegerKernel.insert(old.result());
     }
     if (old.is<op::Dequantize>()) return decoded(*encodingOf(rebuilt));
+    if (old.is<op::Gather>()) return gatheredBeforeDecoding(old, rewriter);
     if (!old.is<op::Quantize>()) return Value();
     // There a division would take longer than the sums. Other runtimes merge the scales there too.
     const Value x = rebuilt.operand(0);

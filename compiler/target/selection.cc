@@ -33,17 +33,20 @@ Value groupPanelsOf(Value matrix, int64_t groups, int64_t widest) {
 Value termsOf(const op::Conv& conv, Value image, Value weights, const Shape& result) {
   const int rank = image.rank();
   const Dim groupFeatures = floorDiv(weights.size(0), conv.groups);
-  const Shape shape = join(result, slice(weights.shape(), 1));
+  // The channels come before the features at first, so that with the channels last, the features are innermost.
+  const Shape shape = join(join(Shape{result[0], weights.size(1)}, slice(result, 1)), slice(weights.shape(), 2));
   auto source = [&](const Index& at) {
-    Index index = {at[0], floorDiv(at[1], groupFeatures) * weights.size(1) + at[rank]};
+    Index index = {at[0], floorDiv(at[2], groupFeatures) * weights.size(1) + at[1]};
     for (int axis = 0; axis < rank - 2; ++axis) {
-      index.push_back(at[2 + axis] * conv.window.strides[axis] + at[rank + 1 + axis] * conv.window.dilations[axis] -
+      index.push_back(at[3 + axis] * conv.window.strides[axis] + at[rank + 1 + axis] * conv.window.dilations[axis] -
                       conv.window.before[axis]);
     }
     return index;
   };
-  return pad(image, shape, source, scalar(image.graph(), image.dtype(), 0)) *
-         reindex(weights, shape, [&](const Index& at) { return join(Index{at[1]}, slice(at, rank)); });
+  const Value terms =
+      pad(image, shape, source, scalar(image.graph(), image.dtype(), 0)) *
+      reindex(weights, shape, [&](const Index& at) { return join(Index{at[2], at[1]}, slice(at, rank + 1)); });
+  return moveAxis(terms, 1, rank);
 }
 
 }  // namespace
@@ -63,12 +66,14 @@ Value Selection::addSums(const Attributes& attributes, std::vector<Value> operan
   return sums;
 }
 
-Value Selection::asReduction() const {
+Value Selection::asReduction(DType dtype) const {
   const int rank = result_.rank();
   const auto* conv = op().as<op::Conv>();
-  const Value terms = conv != nullptr ? termsOf(*conv, left(), right(), result_.shape())
-                                      : unsqueeze(left(), {rank - 1}) * unsqueeze(swapLastAxes(right()), {rank - 2});
-  return addSums(op::Reduce{ScalarOp::Add}, {terms}, result_.type());
+  const Value a = cast(left(), dtype);
+  const Value b = cast(right(), dtype);
+  const Value terms = conv != nullptr ? termsOf(*conv, a, b, result_.shape())
+                                      : unsqueeze(a, {rank - 1}) * unsqueeze(swapLastAxes(b), {rank - 2});
+  return cast(addSums(op::Reduce{ScalarOp::Add}, {terms}, {dtype, result_.shape()}), result_.dtype());
 }
 
 bool Selection::isThin() const {
@@ -76,7 +81,8 @@ bool Selection::isThin() const {
   return groups > 1 && provablyLess(floorDiv(right().size(0), groups), kFewestFeaturesForPanel);
 }
 
-Value Selection::addPackedConv(Value image, Value weights, const op::Window& window, int64_t widestPanel) const {
+Value Selection::addPackedConv(Value image, Value weights, const op::Window& window, int64_t widestPanel,
+                               const Shape& outputs) const {
   const Value matrix = reshape(weights, {weights.size(0), elementCount(slice(weights.shape(), 1))});
   Value panels = groupPanelsOf(matrix, op().as<op::Conv>()->groups, widestPanel);
   const bool isBytes = image.dtype() == DType::U8;
@@ -84,7 +90,8 @@ Value Selection::addPackedConv(Value image, Value weights, const op::Window& win
     panels = reindex(panels, join(replaced(panels.shape(), 2, floorDiv(panels.size(2), 4)), Shape{4}),
                      [](const Index& at) { return Index{at[0], at[1], at[2] * 4 + at[4], at[3]}; });
   }
-  const Shape shape = join(join(Shape{image.size(0)}, slice(result_.shape(), 2)), Shape{weights.size(0)});
+  const Shape shape =
+      join(join(Shape{image.size(0)}, outputs.empty() ? slice(result_.shape(), 2) : outputs), Shape{weights.size(0)});
   return addSums(op::PackedConv{window}, {image, panels}, {isBytes ? DType::I32 : accumulatorOf(image.dtype()), shape});
 }
 
@@ -104,6 +111,7 @@ void layOutAndFold(const PassRunner& run) {
   run("carry-layouts", [](Graph& graph) {
     if (carryLayouts(graph)) findComposites(graph);
   });
+  run("transpose-once", transposeOnce);
   run("fold-constants", [](Graph& graph) { foldConstants(graph, kMaxElements); });
 }
 

@@ -25,12 +25,16 @@ class Selection {
   Value addSums(const Attributes& attributes, std::vector<Value> operands, Type type) const;
 
   /// The same result from elementwise products and a reduction, which any target can run.
-  Value asReduction() const;
+  Value asReduction() const { return asReduction(result_.dtype()); }
+  /// The same, computed in another dtype.
+  Value asReduction(DType dtype) const;
 
   /// Of a convolution: whether its groups have too few features to fill a vector, as in a depthwise one.
   bool isThin() const;
-  /// The convolution as an op::PackedConv, from an image and weights with their channels last. So is its result.
-  Value addPackedConv(Value image, Value weights, const op::Window& window, int64_t widestPanel) const;
+  /// The convolution as an op::PackedConv, from an image and weights with their channels last. So is its result,
+  /// which has the convolution's own output positions unless others are given.
+  Value addPackedConv(Value image, Value weights, const op::Window& window, int64_t widestPanel,
+                      const Shape& outputs = {}) const;
 
  private:
   Value result_;
@@ -46,6 +50,8 @@ void layOutAndFold(const PassRunner& run);
 void expandQuantization(Graph& graph);
 /// Makes the ops between convolutions work channels-last, as those do. False if there are none.
 bool carryLayouts(Graph& graph);
+/// Stores the transposed views that an epilogue would have to gather.
+void transposeOnce(Graph& graph);
 
 Value channelsLast(Value x);
 Value channelsFirst(Value x);

@@ -100,6 +100,28 @@ def test_state_grows_until_an_early_exit():
     assert_matches_onnxruntime(model, *feeds)
 
 
+def test_a_loop_appends_without_copying_what_it_has():
+    text = """main (int64 n, float[k] x) => (float[] y) { none = SequenceEmpty()
+        all = Loop(n, "", none) <body = step (int64 i, bool c, seq(float[k]) before) => (bool d, seq(float[k]) after) {
+            d = Identity(c) f = Cast<to = 1>(i) row = Add(x, f) after = SequenceInsert(before, row) }>
+        y = ConcatFromSequence<axis = 0>(all) }"""
+    compiled = assert_matches_onnxruntime(text, *({"n": np.array(n), "x": floats(k)} for n, k in [(1, 3), (300, 1000)]))
+    if compiled.device == "cpu":
+        feeds = {"n": np.array(300), "x": floats(1000)}
+        report = compiled.report_on(feeds, "--profile", "--trace", compiled.path.with_suffix(".json"))
+        assert sum(row["gbps"] * 1e9 * row["seconds"] for row in report["profile"]) < 20 * 300 * 4000
+
+
+def test_a_growing_state_is_read_while_it_grows_and_starts_anew_in_an_outer_loop():
+    text = """main (int64 n, float[k] x) => (float[] y, float[] sums) {
+        y, sums = Loop(n, "", x) <body = outer (int64 i, bool c, float[] a) => (bool d, float[] halved, float s) {
+            d = Identity(c)
+            b = Loop(n, "", a) <body = inner (int64 j, bool e, float[] v) => (bool f, float[] longer) {
+                f = Identity(e) peak = ReduceMax(v) both = Add(x, peak) longer = Concat<axis = 0>(v, both) }>
+            s = ReduceSum<keepdims = 0>(a) halved = Tanh(b) }> }"""
+    assert_matches_onnxruntime(text, *({"n": np.array(n), "x": floats(k)} for n, k in [(1, 3), (5, 3000)]))
+
+
 def test_carried_values_and_their_sizes_change_places():
     model = """main (float[n] a, float[m] b, int64 turns) => (float[] p, float[] q, float[] r, float[] s) {
       p, q, r, s = Loop(turns, "", a, b, a, b) <

@@ -51,14 +51,23 @@ def test_weights_that_are_dequantised_by_blocks_stay_quantised(dtype, has_zero):
     text = f"""main (float[n, 80] x) => (float[] y) {{
         d = DequantizeLinear<axis = 0, block_size = 32>(w, s{", z" * has_zero}) y = MatMul(x, d) }}"""
     model = model_from_text(text, 21, weights)
-    assert_matches_onnxruntime(model, {"x": floats(1, 80)}, {"x": floats(13, 80)}, atol=1e-4, kernels=["matmul_blocks"])
-    assert vmx.explain(model, target="native")[0].kernel == f"matmul of {limits.bits}-bit blocks by f32"
+    # With 4 bits the activations are rounded to bytes, which loses nothing of these.
+    all_feeds = [{"x": integers(-127, 128, rows, 80, dtype="f") / 128} for rows in (1, 13)]
+    for feeds in all_feeds:
+        feeds["x"][:, ::16] = 127 / 128
+    kernel, left = ("matmul_rounding", "bytes") if limits.bits == 4 else ("matmul_blocks", "f32")
+    assert_matches_onnxruntime(model, *all_feeds, atol=1e-4, kernels=[kernel])
+    assert vmx.explain(model, target="native")[0].kernel == f"matmul of {limits.bits}-bit blocks by {left}"
 
 
 @pytest.mark.parametrize(
     ("body", "inputs", "reason"),
     [
-        ("y = MatMulInteger(x, v)", "uint8[n, 32] x, int8[32, 16] v", "constant weights"),
+        (
+            "y = MatMulInteger(x, v, z)",
+            "uint8[n, 32] x, int8[32, 16] v, uint8[n] z",
+            "one scale and zero point for all activations",
+        ),
         ("y = MatMulInteger(x, w, z)", "uint8[n, 32] x, uint8[n] z", "one scale and zero point for all activations"),
     ],
 )

@@ -199,7 +199,7 @@ def test_conv_integer_is_exact(left, zero, right, weight_zero, shape, stride, gr
         x = codes(left, batch, channels, *size)
         want = convolved(x.astype("i") - zero, weights.astype("i") - weight_zero, stride, groups)
         assert_same(compiled.run({"x": x}), [want])
-    assert_runs(compiled, ["conv_u8s8" if shape[1] > 1 else "nest"], {"x": x})
+    assert_runs(compiled, ["conv_u8s8" if shape[1] > 1 else "nest_window"], {"x": x})
 
 
 @pytest.mark.parametrize("shape", [(70, 48, 3, 3), (20, 44, 3, 3), (16, 2112, 1, 1)])

@@ -27,8 +27,9 @@ Shape itemsOf(const AttentionSpec& a, int heads) {
 Dim partsOf(const AttentionSpec& a, int heads) {
   if (a.weight->kind != ExprKind::Result) return 1;  // what is done to the probabilities needs their true values
   const Dim items = elementCount(itemsOf(a, heads));
-  const Dim pairs = min(floorDiv(a.keys, 2 * tuning::kKeysInPart), tuning::kMostKeyParts / 2);
-  const Dim isUneven = both(isLess(items, tuning::kFewDecodingItems), isAtMost(2 * kItemsAhead, a.keys));
+  const Dim areFew = isLess(items, tuning::kFewDecodingItems);
+  const Dim pairs = min(floorDiv(a.keys, select(areFew, 2, 4) * tuning::kKeysInPart), tuning::kMostKeyParts / 2);
+  const Dim isUneven = both(areFew, isAtMost(2 * kItemsAhead, a.keys));
   return max(2 * max(select(isLess(items, tuning::kEnoughItems), pairs, 0), isUneven), 1);
 }
 

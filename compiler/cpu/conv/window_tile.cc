@@ -34,7 +34,7 @@ class WindowBlockFunction {
       if (form_.isOneRun) {
         addRun(sums, 0, elements);
       } else {
-        code_.loop(runs.begin, runs.end, 1, [&](Val run) { addRun(sums, run, elements); });
+        code_.loop(runs.begin, runs.end, 1, [&](Val run) { addRunUnlessPadding(sums, run, elements); });
       }
       sums.store(tile_.sums, form_.width, tile_.accumulates | runs.begin | elements.begin);
     };
@@ -58,6 +58,16 @@ class WindowBlockFunction {
   }
 
   Val advanceLeft(Val pointer, Val count) const { return advance(pointer, count, microkernel_.leftKind()); }
+
+  /// A widely dilated window has many taps that are in the padding for a whole tile.
+  void addRunUnlessPadding(const RegisterBlock& sums, Val run, const Range& elements) {
+    if (!form_.masked || form_.singleElements) return addRun(sums, run, elements);
+    const Val skipped = (elements.end - elements.begin) * form_.width;
+    code_.when(
+        equal(integerAt(tile_.runMasks, run) & ((1 << windows_.size()) - 1), 0),
+        [&] { weights_.set(advance(weights_.get(), skipped, microkernel_.rightKind())); },
+        [&] { addRun(sums, run, elements); });
+  }
 
   void addRun(const RegisterBlock& sums, Val run, const Range& elements) {
     const Val offset = integerAt(tile_.runOffsets, run);

@@ -21,6 +21,7 @@ struct Processor {
   Features optionalFeatures = 0;
   int lanes = 0;         // of float32
   int accumulators = 0;  // the vector registers that a microkernel may fill with sums
+  bool convertsHalves = false;
 };
 
 /// The most lanes of any processor. What lies in scratch has room for whole vectors of this many.

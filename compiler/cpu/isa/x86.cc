@@ -123,14 +123,16 @@ Processor processorOfLevel(int level) {
               .features = kF16c,
               .optionalFeatures = kAvxVnni,
               .lanes = 8,
-              .accumulators = 12};
+              .accumulators = 12,
+              .convertsHalves = true};
     case 4:
       return {.name = "x86-64-v4",
               .isa = &kIsa,
               .features = kF16c | kAvx512,
               .optionalFeatures = kAvx512Vnni,
               .lanes = 16,
-              .accumulators = 24};
+              .accumulators = 24,
+              .convertsHalves = true};
     default: throw UserError(ErrorKind::Unsupported, "this CPU is older than x86-64-v2, the oldest target");
   }
 }

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "compiler/codegen/conversions.h"
+#include "compiler/cpu/lane_pattern.h"
 #include "compiler/cpu/loops/nest_forms.h"
 #include "compiler/cpu/transpose.h"
 #include "compiler/cpu/tuning.h"
@@ -18,24 +19,42 @@ constexpr int64_t kLongestInterleaved = 4;
 
 int innerOf(const NestSpec& nest) { return static_cast<int>(nest.loops.size()) - 1; }
 
+int64_t sideOf(const TransposingNest& form) {
+  return form.interleaves ? tuning::kElementsInItem / kLongestInterleaved : tuning::kTransposedSide;
+}
+
+/// Whether some load takes short steps along the loop.
+bool contiguousOrNear(Expr root, int loop) {
+  bool found = false;
+  forEachNode(root, [&](Expr node) {
+    const std::optional<Linear> offset = node->kind == ExprKind::Load ? linearIn(node->dims[0], loop) : std::nullopt;
+    found = found || (offset && offset->stride != 0 && offset->stride.isConstant() &&
+                      std::abs(offset->stride.constant()) <= tuning::kLongestShuffledStride);
+  });
+  return found;
+}
+
 class TransposingSchedule {
  public:
-  TransposingSchedule(Evaluator& e, const NestSpec& nest, int across)
-      : e_(e), code_(e.code()), store_(nest.store), lanes_(e.processor().lanes), loops_(nest.loops), across_(across) {}
+  TransposingSchedule(Evaluator& e, const NestSpec& nest, const TransposingNest& form)
+      : e_(e),
+        code_(e.code()),
+        store_(nest.store),
+        lanes_(e.processor().lanes / (bytesOf(nest.store.value->dtype) == 8 ? 2 : 1)),
+        loops_(nest.loops),
+        form_(form),
+        across_(form.across) {}
 
   void emitItem(std::span<const Val> item) {
     auto spanOf = [&](int loop) {
-      const Val begin = item[loop] * tuning::kTransposedSide;
-      return Evaluator::Span{loop, loops_[loop], begin, min(begin + tuning::kTransposedSide, e_(loops_[loop]))};
+      const Val begin = item[loop] * sideOf(form_);
+      return Evaluator::Span{loop, loops_[loop], begin, min(begin + sideOf(form_), e_(loops_[loop])), lanes_};
     };
     const Evaluator::Span rows = spanOf(across_);
     const Evaluator::Span columns = spanOf(static_cast<int>(loops_.size()) - 1);
-    const std::optional<Linear> place = linearIn(store_.offset, across_);
-    const bool interleaves = columns.extent.isConstant() && provablyAtMost(columns.extent, kLongestInterleaved) &&
-                             place && place->stride == columns.extent;
     e_.forLanes(rows, {}, [&](Val row) {
       const Val count = min(rows.end - row, lanes_);
-      if (interleaves) return interleave(row, count, columns);
+      if (form_.interleaves) return interleave(row, count, columns);
       code_.loop(columns.begin, columns.end, lanes_, [&](Val column) { transposeSquare(row, count, columns, column); });
     });
   }
@@ -93,6 +112,7 @@ class TransposingSchedule {
   const Store& store_;
   int lanes_;
   Shape loops_;
+  TransposingNest form_;
   int across_;
 };
 
@@ -101,38 +121,41 @@ class TransposingSchedule {
 std::optional<TransposingNest> asTransposingNest(const NestSpec& nest) {
   const int inner = innerOf(nest);
   const Expr value = nest.store.value;
-  if (inner < 1 || bitsOf(value->dtype) != 32) return std::nullopt;
+  if (inner < 1) return std::nullopt;
   bool reduces = false;
   forEachNode(value, [&](Expr node) { reduces = reduces || node->kind == ExprKind::Reduce; });
   const std::optional<Linear> place = linearIn(nest.store.offset, inner);
   if (reduces || !place || place->stride != 1) return std::nullopt;
 
-  // A load that neither stays in place nor steps by one is a gather.
-  auto gathersAlong = [&](int loop) {
-    int count = 0;
-    forEachNode(value, [&](Expr node) {
-      if (node->kind != ExprKind::Load || !node->uses(loop)) return;
-      const std::optional<Linear> offset = linearIn(node->dims[0], loop);
-      if (!offset || (offset->stride != 1 && !provablyAtMost(offset->stride, 1))) ++count;
-      if (std::ranges::any_of(node->operands, [&](Expr position) { return position->uses(loop); })) ++count;
-    });
-    return count;
+  auto gathers = [&](int loop) { return gathersAlong(value, loop, nest.loops[loop]); };
+  auto interleaves = [&](int loop) {
+    const std::optional<Linear> step = linearIn(nest.store.offset, loop);
+    return nest.loops[inner].isConstant() && provablyAtMost(nest.loops[inner], kLongestInterleaved) && step &&
+           step->stride == nest.loops[inner] && step->stride != 0;
   };
-  for (int loop = inner - 1; loop >= 0; --loop) {
-    if (contiguousLoads(value, loop) > 0 && gathersAlong(loop) < gathersAlong(inner)) return TransposingNest{loop};
+  if (interleaves(inner - 1) && !provablyAtMost(nest.loops[inner - 1], kLongestInterleaved) &&
+      gathers(inner - 1) == 0) {
+    return TransposingNest{inner - 1, true};
+  }
+  const int gathersInOrder = gathers(inner);
+  for (int loop = inner - 1; loop >= 0 && gathersInOrder > 0; --loop) {
+    // A square that is mostly empty costs more than the gathers.
+    if (!value->uses(loop) || provablyAtMost(nest.loops[loop], kLongestInterleaved)) continue;
+    if (gathers(loop) < gathersInOrder && contiguousOrNear(value, loop))
+      return TransposingNest{loop, interleaves(loop)};
   }
   return std::nullopt;
 }
 
 Shape itemsOf(const NestSpec& nest, const TransposingNest& form) {
   Shape items = nest.loops;
-  for (const int loop : {form.across, innerOf(nest)}) items[loop] = ceilDiv(items[loop], tuning::kTransposedSide);
+  for (const int loop : {form.across, innerOf(nest)}) items[loop] = ceilDiv(items[loop], sideOf(form));
   return items;
 }
 
 void emitNest(Evaluator& e, const NestSpec& nest, const TransposingNest& form) {
   e.forItems(itemsOf(nest, form), [&](std::span<const Val> item) {
-    e.at(0, item, [&] { TransposingSchedule(e, nest, form.across).emitItem(item); });
+    e.at(0, item, [&] { TransposingSchedule(e, nest, form).emitItem(item); });
   });
 }
 

@@ -4,6 +4,7 @@
 
 #include "compiler/cpu/matmul/blocked_driver.h"
 #include "compiler/cpu/matmul/depth_blocks.h"
+#include "compiler/cpu/matmul/dot_schedule.h"
 #include "compiler/cpu/matmul/panels.h"
 #include "compiler/cpu/matmul/quantized_panel.h"
 #include "compiler/cpu/matmul/register_block.h"
@@ -34,7 +35,8 @@ struct MatMulPlan {
     const int64_t rowBytes = tile.columns * bytesOf(microkernel->sumKind());
     const int64_t halvesBytes = microkernel->depthGroup > 1 ? 2 * tile.rows * tuning::kDepthBlock * sizeof(int32_t) : 0;
     sumsBytes = tuning::kTilesInItem * tile.rows * rowBytes;
-    totalsStart = sumsBytes + (readsWeightsInPlace && !widensWeights ? halvesBytes : tuning::kDepthBlock * rowBytes);
+    halvesStart = sumsBytes + (readsWeightsInPlace && !widensWeights ? 0 : tuning::kDepthBlock * rowBytes);
+    totalsStart = halvesStart + halvesBytes;
   }
 
   Dim scratchBytes() const { return totalsStart + DepthBlocks::needTotals(depthBlocks) * sumsBytes; }
@@ -51,8 +53,9 @@ struct MatMulPlan {
   Dim depthBlocks;
   Dim blockDepth;
   Dim rowBlocks;
-  // The scratch holds the sums, then a depth block of the panel or the halves of bytes, and then the totals.
+  // The scratch holds the sums, then a depth block of the panel, the halves of bytes and the totals.
   int64_t sumsBytes = 0;
+  int64_t halvesStart = 0;
   int64_t totalsStart = 0;
 };
 
@@ -104,7 +107,7 @@ class MatMulSchedule {
     depth_ = {.position = matmul_.depthPosition(), .extent = matmul_.depth, .begin = block * e_(plan_.blockDepth)};
     depth_.end = min(depth_.begin + e_(plan_.blockDepth), e_(matmul_.depth));
     weights_ = nextWeights_ = panelInScratch();
-    fetchStep_ = 0;
+    fetchStep_ = code_.integer(0);
     if (matmul_.right != nullptr)
       return packPanel(e_, matmul_.right, depth_, columns_, weights_, microkernel_.tile.columns);
     if (!plan_.readsWeightsInPlace) {
@@ -136,19 +139,20 @@ class MatMulSchedule {
     const Val leftOffset = e_(matmul_.leftOffset) + rows.first * e_(matmul_.leftStride) + depth_.begin;
     const Val depth = depth_.end - depth_.begin;
     const Dim hasVector = either(matmul_.right != nullptr ? isEqual(matmul_.rows, 1) : 0, isEqual(matmul_.columns, 1));
-    const Tile tile = {.left = advance(e_.buffer(matmul_.leftBuffer), leftOffset, microkernel_.leftKind()),
-                       .leftStride = e_(matmul_.leftStride),
-                       .panel = weights_,
-                       .depth = depth,
-                       .sums = step.sums,
-                       .sumStride = microkernel_.tile.columns,
-                       .rows = rows.count,
-                       .columns = columns_.end - columns_.begin,
-                       .accumulates = step.accumulates,
-                       .chainLength = e_(select(hasVector, tuning::kVectorChainLength, tuning::kChainLength)),
-                       .fetch = advance(nextWeights_, depth * step.number * fetchStep_, Kind::I8),
-                       .fetchStep = fetchStep_,
-                       .halves = microkernel_.depthGroup > 1 ? panelInScratch() : Val()};
+    const Tile tile = {
+        .left = advance(e_.buffer(matmul_.leftBuffer), leftOffset, microkernel_.leftKind()),
+        .leftStride = e_(matmul_.leftStride),
+        .panel = weights_,
+        .depth = depth,
+        .sums = step.sums,
+        .sumStride = microkernel_.tile.columns,
+        .rows = rows.count,
+        .columns = columns_.end - columns_.begin,
+        .accumulates = step.accumulates,
+        .chainLength = e_(select(hasVector, tuning::kVectorChainLength, tuning::kChainLength)),
+        .fetch = advance(nextWeights_, depth * step.number * fetchStep_, Kind::I8),
+        .fetchStep = fetchStep_,
+        .halves = microkernel_.depthGroup > 1 ? advance(e_.scratch(), plan_.halvesStart, Kind::I8) : Val()};
     auto inPlace = [&] { multiplyTile(e_, tile, plan_.types); };
     auto widened = [&] {
       Tile wide = tile;
@@ -201,7 +205,10 @@ std::vector<Stage> planCpuStages(const MatMulSpec& matmul, const StageContext& c
   stage.plan.flops = batch * matmul.rows * matmul.columns * matmul.depth * (2 * microkernel.depthGroup);
   stage.plan.bytes = batch * (matmul.rows * (matmul.columns + matmul.depth) * bytesOf(microkernel.sumKind()) +
                               floorDiv(matmul.columns * matmul.depth * weightBits, 8));
-  return {stage};
+  DotStages dots = dotStagesOf(matmul, context);
+  stage.plan.items = select(dots.isChosen, 0, stage.plan.items);
+  dots.stages.push_back(std::move(stage));
+  return dots.stages;
 }
 
 }  // namespace vmx::compiler

@@ -16,6 +16,7 @@ namespace vmx::compiler {
 namespace {
 
 constexpr int kSignBit = 128;
+constexpr int64_t kDeepestWithoutOverflow = 1 << 15;
 
 bool isByte(DType dtype) { return dtype == DType::U8 || dtype == DType::I8; }
 
@@ -30,10 +31,15 @@ Encoding recoded(const Encoding& given, DType dtype, std::optional<int> axis) {
   return result;
 }
 
+/// What the codes stand for, short of their scale.
+Value numbersOf(const Encoding& encoding) {
+  const Value codes = cast(encoding.codes, DType::I32);
+  return encoding.zero ? codes - cast(encoding.zero, DType::I32) : codes;
+}
+
 /// For each position of `axis`, the sum of the numbers that the weights stand for.
 Value totalsOf(const Encoding& weights, int axis) {
-  Value numbers = cast(weights.codes, DType::I32);
-  if (weights.zero) numbers = numbers - cast(weights.zero, DType::I32);
+  const Value numbers = numbersOf(weights);
   std::vector<int> others = axesFrom(0, numbers.rank());
   others.erase(others.begin() + axis);
   return sum(numbers, others, false);
@@ -44,16 +50,11 @@ Value scaled(Value sums, const Encoding& left, const Encoding& weights, int axis
 }
 
 /// Why the kernels do not serve the operands; empty if they do. The weights have their features along `featureAxis`.
-std::string obstacleTo(const std::optional<Encoding>& left, const std::optional<Encoding>& weights, int featureAxis) {
+std::string obstacleToEncodings(const std::optional<Encoding>& left, const std::optional<Encoding>& weights,
+                                int featureAxis) {
   if (!left || !weights || !isByte(left->codes.dtype()) || !isByte(weights->codes.dtype()) ||
       static_cast<bool>(left->scale) != static_cast<bool>(weights->scale)) {
     return "both operands quantised to 8 bits";
-  }
-  const Value codes = weights->codes;
-  if (!codes.op().isStatic || codes.count() == 0) return "constant weights";
-  constexpr int64_t kDeepestWithoutOverflow = 1 << 15;
-  if (left->scale && codes.count().constant() / codes.size(featureAxis).constant() > kDeepestWithoutOverflow) {
-    return fmt::format("a depth of at most {}", kDeepestWithoutOverflow);
   }
   auto repeats = [](Value value, std::optional<int> axis) { return !value || repeatedPart(value, axis); };
   if (!repeats(left->zero, {}) || !repeats(left->scale, {})) return "one scale and zero point for all activations";
@@ -61,16 +62,66 @@ std::string obstacleTo(const std::optional<Encoding>& left, const std::optional<
   return isByFeature ? "" : "one scale and zero point for each feature of the weights";
 }
 
+/// The same for the kernels that pack their weights while compiling.
+std::string obstacleTo(const std::optional<Encoding>& left, const std::optional<Encoding>& weights, int featureAxis) {
+  if (std::string obstacle = obstacleToEncodings(left, weights, featureAxis); !obstacle.empty()) return obstacle;
+  const Value codes = weights->codes;
+  if (!codes.op().isStatic || codes.count() == 0) return "constant weights";
+  const bool isTooDeep = codes.count().constant() / codes.size(featureAxis).constant() > kDeepestWithoutOverflow;
+  return left->scale && isTooDeep ? fmt::format("a depth of at most {}", kDeepestWithoutOverflow) : "";
+}
+
 Value passOver(Selection& selection, const std::string& obstacle) {
   selection.passOver("the integer kernel needs " + obstacle);
   return {};
 }
 
+/// Words [batch..., k / 4, n] from bytes [batch..., k, n].
+Value wordsOf(Value codes) {
+  const int axis = codes.rank() - 2;
+  const Dim words = ceilDiv(codes.size(axis), kBytesInWord);
+  Value all;
+  for (int byte = 0; byte < kBytesInWord; ++byte) {
+    auto source = [&](const Index& at) { return replaced(at, axis, at[axis] * kBytesInWord + byte); };
+    const Value bytes = pad(codes, replaced(codes.shape(), axis, words), source, scalar(codes.graph(), DType::U8, 0));
+    const Value shifted = map(ScalarOp::ShiftLeft, cast(bytes, DType::I32), 8 * byte);
+    all = all ? all | shifted : shifted;
+  }
+  return all;
+}
+
+/// For a right operand that is packed in each run.
+Value selectMatMulOfActivations(Selection& selection) {
+  const std::optional<Encoding> left = encodingOf(selection.left());
+  const std::optional<Encoding> right = encodingOf(selection.right());
+  const int last = selection.result().rank() - 1;
+  if (const std::string obstacle = obstacleToEncodings(left, right, last); !obstacle.empty()) {
+    return passOver(selection, obstacle);
+  }
+  // The matmuls of an attention are shallow or of unknown depth, and gain more by being fused.
+  constexpr int64_t kShallowestScaled = 192;
+  const Dim depth = selection.left().size(-1);
+  if (left->scale && isWithin(depth, kShallowestScaled, kDeepestWithoutOverflow + 1) != 1) {
+    return passOver(selection, fmt::format("a known depth from {} to {}", kShallowestScaled, kDeepestWithoutOverflow));
+  }
+
+  const Encoding a = recoded(*left, DType::U8, std::nullopt);
+  const Encoding b = recoded(*right, DType::I8, last);
+  const Value rows = paddedTo(a.codes, replaced(a.codes.shape(), last, roundUp(depth, kBytesInWord)));
+  Value sums = selection.addSums(op::PackedMatMul{.bits = 8}, {rows, wordsOf(b.codes)},
+                                 {DType::I32, selection.result().shape()});
+  if (a.zero) sums = sums - a.zero * sum(numbersOf(*right), {last - 1}, true);
+  if (b.zero) sums = sums - b.zero * sum(cast(a.codes, DType::I32), {last}, true);
+  return scaled(sums, *left, *right, last);
+}
+
 }  // namespace
 
 Value selectIntegerMatMul(Selection& selection, int64_t panelWidth) {
+  const auto* weightsForm = selection.right().madeBy<op::Dequantize>();
+  if (weightsForm != nullptr && weightsForm->block != 0) return {};  // blocks have a kernel of their own
   if (!isEncoded(selection.left()) && !isEncoded(selection.right())) return {};
-  if (selection.result().rank() != 2) return passOver(selection, "one matrix of weights, not a batch");
+  if (selection.result().rank() != 2 || !selection.right().op().isStatic) return selectMatMulOfActivations(selection);
   const std::optional<Encoding> left = encodingOf(selection.left());
   const std::optional<Encoding> weights = encodingOf(selection.right());
   if (const std::string obstacle = obstacleTo(left, weights, 1); !obstacle.empty())

@@ -1,4 +1,4 @@
-// Tries the kernels from the fastest down: quantised blocks, exact bytes, packed weights, and operands that are packed
+// Tries the kernels from the fastest down: exact bytes, quantised blocks, packed weights, and operands that are packed
 // in each run. A depthwise convolution becomes a reduction over windows, for which the nest has a schedule.
 
 #include <bit>
@@ -6,6 +6,7 @@
 
 #include "compiler/cpu/conv/stages.h"
 #include "compiler/cpu/passes/integer_kernels.h"
+#include "compiler/cpu/passes/narrow_convs.h"
 #include "compiler/cpu/passes/packing.h"
 #include "compiler/cpu/passes/passes.h"
 #include "compiler/ir/arithmetic.h"
@@ -59,20 +60,23 @@ Value firstRowsOf(Value matrix, int64_t block) {
 /// The model's own blocks, if the kernel for blocks takes them.
 std::optional<BlockWeights> blockWeightsOf(Selection& selection) {
   const std::optional<Encoding> given = encodingOf(selection.right());
-  if (!given || given->block == 0) return std::nullopt;
+  if (!given || !given->scale) return std::nullopt;
+  // A scale for a whole column is repeated for each block, which adds 3% to int8. Small matrices are not worth it.
+  constexpr int64_t kBlockOfColumns = 128;
+  constexpr int64_t kFewestWeights = 16 << 10;
+  if (given->block == 0 && given->codes.count().constant() < kFewestWeights) return std::nullopt;
   const DType dtype = given->codes.dtype();
-  BlockWeights weights = {bitsOf(dtype), given->block};
+  BlockWeights weights = {std::max(bitsOf(dtype), 4), given->block != 0 ? given->block : kBlockOfColumns};
   constexpr int64_t kShortestBlock = 16;
   constexpr int64_t kLongestBlock = 256;
   if ((weights.bits != 4 && weights.bits != 8) || !std::has_single_bit(static_cast<uint64_t>(weights.block)) ||
       weights.block < kShortestBlock || weights.block > kLongestBlock) {
-    selection.passOver("the kernel for blocks needs 4 or 8 bits, in blocks of 16, 32, 64, 128 or 256");
+    selection.passOver("the kernel for blocks needs at most 8 bits, in blocks of 16, 32, 64, 128 or 256");
     return std::nullopt;
   }
-  const int middle = 1 << (weights.bits - 1);
-  auto asUnsigned = [&](Value codes) {
-    return cast(isSigned(dtype) ? cast(codes, DType::I32) + middle : codes, DType::U8);
-  };
+  const int middle = isSigned(dtype) ? 0 : 1 << (bitsOf(dtype) - 1);
+  const int shift = (1 << (weights.bits - 1)) - middle;
+  auto asUnsigned = [&](Value codes) { return cast(shift != 0 ? cast(codes, DType::I32) + shift : codes, DType::U8); };
   const Value zero = given->zero ? given->zero : full(selection.result().graph(), given->codes.type(), 0);
   const Value zeros = firstRowsOf(zero, weights.block);
   weights.scales = firstRowsOf(given->scale, weights.block);
@@ -80,7 +84,7 @@ std::optional<BlockWeights> blockWeightsOf(Selection& selection) {
     selection.passOver("the kernel for blocks needs them to run along the depth");
     return std::nullopt;
   }
-  if (!isEverywhere(zeros, isSigned(dtype) ? 0 : middle)) weights.zeros = asUnsigned(zeros);
+  if (!isEverywhere(zeros, middle)) weights.zeros = asUnsigned(zeros);
   const Shape& shape = given->codes.shape();
   weights.codes = paddedTo(asUnsigned(given->codes), {roundUp(shape[0], weights.block), shape[1]});
   return weights;
@@ -100,11 +104,11 @@ Value selectMatMul(Selection& selection, const Isa& isa, WeightFormat format) {
   const Value weights = selection.right();
   const int64_t width = isa.baselineFor(operandTypesFor(type.dtype)).tile.columns;
   const bool hasFloatWeights = isProjection(selection.op()) && type.dtype == DType::F32;
-  if (const std::optional<BlockWeights> blocks = hasFloatWeights ? blockWeightsOf(selection) : std::nullopt) {
-    return blockMatMul(selection, *blocks, selection.op().as<op::MatMul>()->mayRoundLeft, width);
-  }
   if (const Value exact = selectIntegerMatMul(selection, isa.baselineFor(operandTypesFor(DType::U8)).tile.columns)) {
     return exact;
+  }
+  if (const std::optional<BlockWeights> blocks = hasFloatWeights ? blockWeightsOf(selection) : std::nullopt) {
+    return blockMatMul(selection, *blocks, selection.op().as<op::MatMul>()->mayRoundLeft, width);
   }
   if (hasFloatWeights && (format == WeightFormat::Int8 || format == WeightFormat::Int4)) {
     return blockMatMul(selection, inBlocks(weights, format == WeightFormat::Int8 ? 8 : 4), true, width);
@@ -126,15 +130,13 @@ Value withoutSubnormals(Value weights) {
 }
 
 Value selectConv(Selection& selection, const Isa& isa, bool allowsWinograd) {
-  if (selection.isThin()) {
-    if (isEncoded(selection.left()) && isEncoded(selection.right())) {
-      selection.passOver("the integer kernel needs at least 4 features in a group");
-    }
-    return selection.asReduction();
-  }
+  if (selection.isThin() || hasGroupsOfFour(selection)) return selectWindow(selection);
   if (const Value exact = selectIntegerConv(selection, isa.baselineFor(operandTypesFor(DType::U8)).tile.columns)) {
     return exact;
   }
+  if (const Value shifted =
+          selectFewFeatures(selection, withoutSubnormals(selection.right()), isa.baselineFor({}).tile.columns))
+    return shifted;
   const DType dtype = selection.result().dtype();
   const op::Window& window = selection.op().as<op::Conv>()->window;
   // Winograd's transformed weights and sums take four times the room, so narrower panels keep them in the cache.

@@ -81,8 +81,11 @@ Value convTranspose(const Node& node) {
   x = withChannels(node, x, weights.size(0));
   const Slides slides = slidesTaking(node, slice(x.shape(), 2), slice(weights.shape(), 2));
   const Value bias = biasOf(node, 2, weights.size(1) * groups);
-
-  return cast(addBias(overlapAdd(spreadPixels(x, weights, groups), slides), bias), node.input(0).dtype());
+  const bool isDepthwise = groups > 1 && weights.size(0) == groups && weights.size(1) == 1 &&
+                           std::ranges::all_of(slides, [](const Slide& slide) { return slide.dilation == 1; });
+  const Value sums =
+      isDepthwise ? depthwiseTransposed(x, weights, slides) : overlapAdd(spreadPixels(x, weights, groups), slides);
+  return cast(addBias(sums, bias), node.input(0).dtype());
 }
 
 /// A depthwise convolution over the past only, which also gives the samples that the next call needs.

@@ -34,6 +34,31 @@ Value spreadPixels(Value image, Value weights, int64_t groups) {
   });
 }
 
+Value depthwiseTransposed(Value image, Value weights, const Slides& slides) {
+  // Only every stride-th tap reaches a given place, so the others are not tried.
+  Shape shape = join(slice(image.shape(), 0, 2), each(slides, &Slide::size));
+  for (const Slide& slide : slides) shape.push_back(ceilDiv(slide.taps, slide.stride));
+  const Index at = image.graph().scope().indices(shape);
+  Index pixel = slice(at, 0, 2);
+  Index tap = {at[1], 0};
+  Dim isTap = 1;
+  for (size_t axis = 0; axis < slides.size(); ++axis) {
+    const Slide& slide = slides[axis];
+    const Dim place = at[2 + axis] + slide.before;
+    const Dim attempt = at[2 + slides.size() + axis];
+    const Dim number = floorMod(place, slide.stride) + attempt * slide.stride;
+    const bool isWhole = floorMod(slide.taps, slide.stride) == 0;
+    pixel.push_back(floorDiv(place, slide.stride) - attempt);
+    tap.push_back(isWhole ? number : min(number, slide.taps - 1));
+    if (!isWhole) isTap = both(isTap, isLess(number, slide.taps));
+  }
+  Dim inside = isTap;
+  for (int axis = 2; axis < image.rank(); ++axis) inside = both(inside, isWithin(pixel[axis], 0, image.size(axis)));
+  const Value zeros = full(image.graph(), {image.dtype(), shape}, 0);
+  const Value samples = image.graph().add(op::Pad{pixel, inside}, {image, zeros}, zeros.type());
+  return reduceTrailing(ScalarOp::Add, samples * reindex(weights, shape, tap), image.rank());
+}
+
 Value multiplyWindows(Value windows, Value weights, const Shape& outputs) {
   const Dim groups = windows.size(1);
   const Value rows = reshape(weights, {groups, floorDiv(weights.size(0), groups), windows.size(2)});

@@ -18,5 +18,7 @@ Value multiplyWindows(Value windows, Value weights, const Shape& outputs);
 
 /// Adds a vector along an image's channels, if there is one.
 Value addBias(Value image, Value bias);
+/// The transposed convolution with one feature for each channel and no dilation.
+Value depthwiseTransposed(Value image, Value weights, const Slides& slides);
 
 }  // namespace vmx::compiler

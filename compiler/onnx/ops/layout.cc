@@ -90,6 +90,13 @@ Value tile(const Node& node) {
     }
     shape[axis] = shape[axis] * times;
   }
+  // With an axis for its repeats, one axis of known repeats is copied in long runs and without divisions.
+  const auto isRepeated = [](Dim times) { return times != 1; };
+  if (std::ranges::count_if(repeats, isRepeated) == 1 && isStatic(repeats) && x.rank() < kMaxRank) {
+    const int axis = static_cast<int>(std::ranges::find_if(repeats, isRepeated) - repeats.begin());
+    const Value spaced = unsqueeze(x, {axis});
+    return reshape(broadcastTo(spaced, replaced(spaced.shape(), axis, repeats[axis])), shape);
+  }
   return reindex(x, shape, [&](Index at) {
     for (int axis = 0; axis < x.rank(); ++axis) at[axis] = x.size(axis) == 1 ? 0 : floorMod(at[axis], x.size(axis));
     return at;

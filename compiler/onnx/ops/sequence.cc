@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "compiler/ir/selection.h"
 #include "compiler/onnx/values/value_operators.h"
 
 namespace vmx::compiler {
@@ -177,6 +178,13 @@ OnnxValues splitToSequence(const ValueNode& node) {
   });
 }
 
+/// For each position below `total`, how many of the rising `ends` are not after it.
+Value ownersOf(Value ends, Dim total) {
+  const Value counts =
+      scatter(full(ends.graph(), {DType::I64, {total + 1}}, 0), 0, ends, fullLike(ends, 1), ScalarOp::Add);
+  return scan(ScalarOp::Add, slice(counts, 0, 0, total), 0);
+}
+
 /// Looks up, for each position on the axis of the result, which tensor it falls into.
 Value concatPacked(const ValueNode& node, const OnnxValue& sequence) {
   Graph& graph = node.graph();
@@ -197,7 +205,7 @@ Value concatPacked(const ValueNode& node, const OnnxValue& sequence) {
   const Value ends = scan(ScalarOp::Add, lengths, 0);
   const Dim total = stacks ? table.size(0) : max(node.elements(sum(lengths, {0}, false))[0], 0);
   const Value along = iota(graph, {total}, 0);
-  const Value owner = stacks ? along : sum(cast(ends <= unsqueeze(along, {1}), DType::I64), {1}, false);
+  const Value owner = stacks ? along : ownersOf(ends, total);
   auto ofOwner = [&](Value values) { return unsqueeze(take(values, owner, 0), {1}); };
 
   const Shape each = node.asShape(slice(first, OnnxValue::kColumns - rank));

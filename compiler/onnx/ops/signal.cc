@@ -1,81 +1,12 @@
-// Fourier transforms and the mel filter bank, in float64. A transform whose length is known while compiling is split
-// by its factors; any other is the plain sum, which takes time quadratic in the length.
-
-#include <numbers>
+// The operators on spectra, in float64.
 
 #include "compiler/onnx/operators.h"
+#include "compiler/onnx/ops/fourier.h"
 
 namespace vmx::compiler {
 namespace {
 
 constexpr DType kWide = DType::F64;
-constexpr int64_t kLargestRadix = 16;
-
-struct Complex {
-  Value real;
-  Value imaginary;  // none stands for 0
-
-  Complex each(const std::function<Value(Value)>& change) const {
-    return {change(real), imaginary ? change(imaginary) : Value()};
-  }
-};
-
-/// The second has both parts.
-Complex operator*(const Complex& a, const Complex& b) {
-  if (!a.imaginary) return {a.real * b.real, a.real * b.imaginary};
-  return {a.real * b.real - a.imaginary * b.imaginary, a.real * b.imaginary + a.imaginary * b.real};
-}
-
-/// exp(sign * 2 pi i * j * k / length) over a shape whose last two axes are j and k.
-Complex rootsOfUnity(Graph& graph, const Shape& shape, Dim length, int sign) {
-  const Value turns = cast(iota(graph, {length}, 0), kWide) / fromSize(graph, length, kWide);
-  const Value angle = turns * (sign * 2 * std::numbers::pi);
-  return Complex{map(ScalarOp::Cos, {angle}), map(ScalarOp::Sin, {angle})}.each([&](Value table) {
-    return reindex(table, shape,
-                   [&](const Index& at) { return Index{floorMod(at.back() * at[at.size() - 2], length)}; });
-  });
-}
-
-/// The factor to split off next, or 1 if there is to be no split.
-int64_t radixOf(Dim length) {
-  if (!length.isConstant() || length.constant() <= 2 * kLargestRadix) return 1;
-  const int64_t n = length.constant();
-  for (int64_t radix = kLargestRadix; radix > 1; --radix) {
-    if (n % radix == 0) return radix;
-  }
-  for (int64_t radix = kLargestRadix + 1; radix * radix <= n; ++radix) {
-    if (n % radix == 0) return radix;
-  }
-  return 1;
-}
-
-/// The first `bins` of the transform along the last axis, which is not empty.
-Complex transform(const Complex& x, Dim bins, int sign) {
-  Graph& graph = x.real.graph();
-  const Shape outer = slice(x.real.shape(), 0, -1);
-  const int last = x.real.rank() - 1;
-  const Dim length = x.real.size(-1);
-  const int64_t radix = radixOf(length);
-  if (radix == 1) {
-    const Complex spread = x.each([&](Value part) { return unsqueeze(part, {last}); });
-    const Complex terms = spread * rootsOfUnity(graph, join(outer, Shape{bins, length}), length, sign);
-    return terms.each([&](Value part) { return sum(part, {last + 1}, false); });
-  }
-  const Dim rest = floorDiv(length, radix);
-  const Dim rows = elementCount(outer);
-  const Complex columns = x.each([&](Value part) { return swapLastAxes(reshape(part, {rows, radix, rest})); });
-  const Complex turned = transform(columns, radix, sign) * rootsOfUnity(graph, {rows, rest, radix}, length, sign);
-  return transform(turned.each(swapLastAxes), rest, sign).each([&](Value part) {
-    return slice(reshape(swapLastAxes(part), join(outer, Shape{length})), last, 0, bins);
-  });
-}
-
-/// Cuts the last axis, or fills it up with zeros.
-Value withLength(Value x, Dim length) {
-  return pad(
-      x, replaced(x.shape(), x.rank() - 1, length), [](const Index& at) { return at; },
-      scalar(x.graph(), x.dtype(), 0));
-}
 
 /// From a tensor whose last axis holds a real part and perhaps an imaginary one.
 Complex fromPairs(const Node& node, Value x) {
@@ -103,7 +34,7 @@ Complex fromHalfSpectrum(const Complex& half, Dim length) {
   const Value copies = tabulate(half.real.graph(), {kWide, {length}}, [&](const Index& at) {
     return isLess(2 * at[0], length) + isAtMost(2 * at[0], length) - isEqual(at[0], 0);
   });
-  return {transform(half.each([&](Value part) { return part * copies; }), length, 1).real, {}};
+  return {fourierTransform(half.each([&](Value part) { return part * copies; }), length, 1).real, {}};
 }
 
 Value dftAlong(const Node& node, int axis) {
@@ -118,7 +49,7 @@ Value dftAlong(const Node& node, int axis) {
 
   Complex result = inverse && onesided
                        ? fromHalfSpectrum(signal, length)
-                       : transform(signal, onesided ? floorDiv(length, 2) + 1 : length, inverse ? 1 : -1);
+                       : fourierTransform(signal, onesided ? floorDiv(length, 2) + 1 : length, inverse ? 1 : -1);
   if (inverse) result = result.each([&](Value part) { return part / fromSize(node.graph(), length, kWide); });
   return toPairs(result.each([&](Value part) { return moveAxis(part, last, axis); }), x.dtype());
 }
@@ -146,7 +77,7 @@ Value stft(const Node& node) {
     const Value cut = reindex(part, shape, [&](const Index& at) { return Index{at[0], at[1] * step + at[2]}; });
     return node.hasInput(2) ? cut * cast(conform(node.input(2), {length}, "its window"), kWide) : cut;
   });
-  return toPairs(transform(frames, node.flag("onesided") ? floorDiv(length, 2) + 1 : length, -1), x.dtype());
+  return toPairs(fourierTransform(frames, node.flag("onesided") ? floorDiv(length, 2) + 1 : length, -1), x.dtype());
 }
 
 Value melWeightMatrix(const Node& node) {

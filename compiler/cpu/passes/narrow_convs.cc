@@ -1,0 +1,61 @@
+#include "compiler/cpu/passes/narrow_convs.h"
+
+#include "compiler/ir/arithmetic.h"
+#include "compiler/ir/constants.h"
+#include "compiler/ir/quantized.h"
+#include "compiler/ir/views.h"
+#include "compiler/shape/proof.h"
+
+namespace vmx::compiler {
+
+bool hasGroupsOfFour(const Selection& selection) {
+  const int64_t groups = selection.op().as<op::Conv>()->groups;
+  const Value weights = selection.right();
+  return groups > 1 && weights.dtype() == DType::F32 && !isEncoded(selection.left()) && weights.size(0) == 4 * groups &&
+         (weights.size(1) == 1 || weights.size(1) == 2 || weights.size(1) == 4);
+}
+
+Value selectWindow(Selection& selection) {
+  auto isBytes = [](Value x) { return isEncoded(x) && bitsOf(encodingOf(x)->codes.dtype()) <= 8; };
+  if (!isBytes(selection.left()) || !isBytes(selection.right())) return selection.asReduction();
+  selection.passOver("the integer kernel needs at least 4 features in a group");
+  // So few products of bytes add up exactly in float32.
+  constexpr int64_t kMostExactTerms = (1 << 24) / (255 * 255);
+  const bool isExact = provablyAtMost(elementCount(slice(selection.right().shape(), 1)), kMostExactTerms);
+  return isExact ? selection.asReduction(DType::F32) : selection.asReduction();
+}
+
+// Each tap along the last axis gets features of its own, which fill the panel. Their results are then added up, each
+// shifted by its tap's distance.
+Value selectFewFeatures(Selection& selection, Value weights, int64_t panelWidth) {
+  constexpr int64_t kMostFeatures = 4;
+  constexpr int64_t kFewestChannels = 16;
+  const op::Conv& conv = *selection.op().as<op::Conv>();
+  const int last = weights.rank() - 1;
+  const Dim features = weights.size(0);
+  const Dim taps = weights.size(last);
+  if (conv.groups != 1 || weights.dtype() != DType::F32 || !weights.op().isStatic || conv.window.strides.back() != 1 ||
+      isWithin(features, 1, kMostFeatures + 1) != 1 || isWithin(taps, 3, floorDiv(panelWidth, features) + 1) != 1 ||
+      !provablyAtMost(kFewestChannels, weights.size(1))) {
+    return {};
+  }
+  const Value image = selection.left();
+  const Shape& result = selection.result().shape();
+  op::Window window = conv.window;
+  window.taps.back() = window.dilations.back() = 1;
+  window.before.back() = 0;
+  const Shape spreadShape = replaced(replaced(weights.shape(), 0, taps * features), last, 1);
+  const Value spread = reshape(moveAxis(weights, last, 0), spreadShape);
+  const Value ofTaps = selection.addPackedConv(channelsLast(image), channelsLast(spread), window, panelWidth,
+                                               replaced(slice(result, 2), last - 2, image.size(last)));
+
+  const Shape sums = channelsLast(selection.result()).shape();
+  auto source = [&](const Index& at) {
+    const Dim column = at[last - 1] + at.back() * conv.window.dilations.back() - conv.window.before.back();
+    return join(slice(at, 0, last - 1), Index{column, at.back() * features + at[last]});
+  };
+  const Value terms = pad(ofTaps, join(sums, Shape{taps}), source, scalar(image.graph(), DType::F32, 0));
+  return channelsFirst(sum(terms, {last + 1}, false));
+}
+
+}  // namespace vmx::compiler
