@@ -1,11 +1,27 @@
 // The ExprEvaluator's expressions of elements.
 
+#include <algorithm>
+
 #include "compiler/codegen/elements.h"
 #include "compiler/codegen/expr_evaluator.h"
 #include "compiler/codegen/long_sum.h"
 #include "compiler/shape/proof.h"
 
 namespace vmx::compiler {
+namespace {
+
+/// Whether the condition holds for all values of a loop variable between two for which it does.
+bool holdsOnAnInterval(Dim condition, int position) {
+  if (!condition.uses(position)) return true;
+  if (condition.kind() == DimKind::Min) {
+    return std::ranges::all_of(condition.operands(), [&](Dim part) { return holdsOnAnInterval(part, position); });
+  }
+  const Dim comparison = condition.kind() == DimKind::Less ? condition : isNot(condition);
+  return comparison.kind() == DimKind::Less &&
+         std::ranges::all_of(comparison.operands(), [&](Dim side) { return linearIn(side, position).has_value(); });
+}
+
+}  // namespace
 
 Val ExprEvaluator::operator()(Expr expr) {
   return cached(expr, expr->indices, [&] { return computeExpr(expr); });
@@ -53,13 +69,26 @@ Val ExprEvaluator::computeLoad(Expr expr) {
 }
 
 Val ExprEvaluator::computeGuard(Expr expr) {
-  const Val holds = condition(expr->dims[0]);
   const Val otherwise = (*this)(expr->operands[1]);
   const Variable value(splat(otherwise, varies(expr->indices) ? lanes().count : 1));
-  where(holds, [&] {
-    const Val inside = (*this)(expr->operands[0]);
-    value.set(holds.lanes() == 1 ? inside : select(holds, inside, otherwise));
-  });
+  auto inGeneral = [&] {
+    const Val holds = condition(expr->dims[0]);
+    where(holds, [&] {
+      const Val inside = (*this)(expr->operands[0]);
+      value.set(holds.lanes() == 1 ? inside : select(holds, inside, otherwise));
+    });
+  };
+  // Most vectors of a padded row lie wholly inside, which two scalar tests tell.
+  if (code_.backend() == Backend::Cpu && varies(expr->dims[0].indices()) && !mask().exists() &&
+      expr->operands[0]->kind == ExprKind::Load && holdsOnAnInterval(expr->dims[0], lanes().position)) {
+    Val isInside = code_.integer(1, Kind::Bool);
+    for (const int lane : {0, lanes().count - 1}) {
+      at(lanes().position, lanes().first + lane, [&] { isInside = isInside & condition(expr->dims[0]); });
+    }
+    code_.when(isInside, [&] { inBlock([&] { value.set((*this)(expr->operands[0])); }); }, [&] { inBlock(inGeneral); });
+  } else {
+    inGeneral();
+  }
   return value.get();
 }
 

@@ -33,7 +33,7 @@ inline constexpr int kStepsPerFetch = 4;
 /// The rows of a work item that rounds its left operand to bytes. They are rounded once for all its thread's panels.
 inline constexpr int64_t kRoundedRowsInItem = 96;
 /// Up to this many rows or columns, and from this depth on, dot products are quicker than packing the other operand.
-inline constexpr int64_t kMostDots = 2;
+inline constexpr int64_t kMostDots = 4;
 inline constexpr int64_t kShallowestDot = 32;
 /// The most output pixels in a direct convolution's work item, whose sums and tables must fit the cache.
 inline constexpr int64_t kPixelsInItem = 240;

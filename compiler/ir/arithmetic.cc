@@ -114,7 +114,9 @@ Value mean(Value x, const std::vector<int>& axes, bool keep) {
 
 Value scan(ScalarOp combine, Value x, int axis) {
   const Value rows = moveAxis(cast(x, accumulatorOf(x.dtype())), axis, x.rank() - 1);
-  return cast(moveAxis(x.graph().add(op::Scan{combine}, {rows}, rows.type()), x.rank() - 1, axis), x.dtype());
+  const Value totals = moveAxis(x.graph().add(op::Scan{combine}, {rows}, rows.type()), x.rank() - 1, axis);
+  // The copy is the scan's epilogue, and makes it store in this order whatever views follow.
+  return cast(axis == x.rank() - 1 ? totals : map(ScalarOp::Copy, {totals}), x.dtype());
 }
 
 std::vector<int> axesFrom(int first, int rank) {

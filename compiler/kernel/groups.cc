@@ -23,11 +23,13 @@ std::optional<Index> placeAfterView(const Op& view, const Index& index) {
   Index place(to.size());
   IndexSet missing = indicesOf(view.graph->scope().indices(to));
   for (size_t axis = 0; axis < from.size(); ++axis) {
-    const Dim source = view.as<op::Reindex>()->index[axis];
+    Dim source = view.as<op::Reindex>()->index[axis];
     if (source == 0 && from[axis] == 1) continue;
+    const bool isReversed = source.kind() != DimKind::Index;
+    if (isReversed) source = from[axis] - 1 - source;
     if (source.kind() != DimKind::Index || (missing & source.indices()) == 0) return std::nullopt;
     if (to[source.node()->number] != from[axis]) return std::nullopt;
-    place[source.node()->number] = index[axis];
+    place[source.node()->number] = isReversed ? from[axis] - 1 - index[axis] : index[axis];
     missing &= ~source.indices();
   }
   return missing == 0 ? std::optional(place) : std::nullopt;
@@ -65,19 +67,27 @@ class GroupFinder {
   Chain grow(const Op& head, const Index& place) const {
     Chain chain{&head, head.result(), {{head.result(), place}}};
     Chain closed = chain;
+    Index rows = place;
     std::map<uint32_t, const Op*> waiting;
     while (chain.places.size() < kLongestChain) {
       for (const Op* user : users_.of(chain.last)) waiting.emplace(user->id, user);
       if (waiting.empty()) break;
       const Op& next = *waiting.extract(waiting.begin()).mapped();
       const std::optional<Index> nextPlace = isFree(next, head) ? placeOf(next, chain) : std::nullopt;
-      // A scan finds its own loop for the lanes.
-      if (!nextPlace || !(head.is<op::Scan>() || keepsRows(next.result(), *nextPlace, place))) break;
+      if (nextPlace && restoresScannedAxis(next)) rows = *nextPlace;
+      if (!nextPlace || !keepsRows(next.result(), *nextPlace, rows)) break;
       chain.last = next.result();
       chain.places[chain.last] = *nextPlace;
       if (waiting.empty()) closed = chain;
     }
     return closed;
+  }
+
+  /// A scan along an inner axis runs its lanes along the last one, which this view puts back.
+  bool restoresScannedAxis(const Op& view) const {
+    const std::vector<const Op*>& users = users_.of(view.result());
+    return view.is<op::Reindex>() && view.operands[0].op().is<op::Scan>() && users.size() == 1 &&
+           users[0]->is<op::Map>() && users[0]->as<op::Map>()->op == ScalarOp::Copy;
   }
 
   static std::optional<Index> placeOf(const Op& op, const Chain& chain) {
@@ -94,7 +104,7 @@ class GroupFinder {
 
   /// Whether neighbours along the head's last axis are still neighbours, so that vectors can be stored.
   static bool keepsRows(Value value, const Index& place, const Index& headPlace) {
-    if (headPlace.empty() || headPlace.back() == 0) return true;
+    if (headPlace.empty() || headPlace.back().kind() != DimKind::Index) return true;
     const auto offset = linearIn(flatten(place, value.shape()), headPlace.back().node()->number);
     return offset && offset->stride == 1;
   }

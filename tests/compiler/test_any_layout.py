@@ -146,7 +146,7 @@ def test_a_scan_down_columns(attributes):
     text = f"main (float[b, m, n] x) => (float[] y) <int64 axis = {{1}}> {{ y = CumSum<{attributes}>(x, axis) }}"
     all_feeds = ({"x": floats(*shape)} for shape in [(1, 0, 3), (2, 5, 1), (2, 19, 531)])
     compiled = assert_matches_onnxruntime(text, *all_feeds, kernels=["scan_across"])
-    assert len(compiled.launches) == 1 + ("exclusive" in attributes)
+    assert len(compiled.launches) == 1
 
 
 @pytest.mark.parametrize(("operator", "formula"), [("ReduceSum", np.sum), ("ReduceMax", np.max)])
@@ -166,3 +166,27 @@ def test_a_gathered_bias_is_transposed_once():
     model = model_from_text(text, weights={"table": floats(32, 12), "last": np.array([-1])})
     feeds = {"x": floats(2, 12, 37, 16) / 3, "places": integers(0, 32, 37, 37)}
     assert_matches_onnxruntime(model, feeds, kernels=["attention", "nest_transposing"])
+
+
+@pytest.mark.parametrize(
+    ("taps", "attributes"),
+    [
+        (4, "strides = [2, 2], pads = [1, 1, 1, 0]"),
+        (3, "strides = [3, 1], pads = [0, 1, 0, 1], output_padding = [2, 0]"),
+        (2, "strides = [2, 2], group = 2"),
+    ],
+)
+def test_a_transposed_convolution_of_whole_strides_is_one_convolution(taps, attributes):
+    model = on_images(8, f"y = ConvTranspose<{attributes}>(x, k)", k=floats(8, 5, taps, taps) / 4)
+    compiled = assert_matches_onnxruntime(model, *images(8))
+    assert compiled.device != "cpu" or "nest_window" not in kernels_of(compiled)
+
+
+@pytest.mark.parametrize("is_last", [False, True])
+def test_roi_align_with_as_many_samples_as_pixels(is_last):
+    text = f"""main (float[n, 8, h, v] x, float[r, 4] boxes, int64[r] owners) => (float[] y) {{
+        a = {"Conv(x, k)" if is_last else "Identity(x)"}
+        y = RoiAlign<output_height = 3, output_width = 2>(a, boxes, owners) }}"""
+    boxes = np.array([[0, 0, 34, 8], [-4, -3, 6.5, 2.25], [30.1, 5, 50, 30], [3, 3, 3.2, 3.1], [7, 2, 7, 2]], "f")
+    all_feeds = (feeds | {"boxes": boxes, "owners": np.zeros(5, "l")} for feeds in images(8))
+    assert_matches_onnxruntime(model_from_text(text, weights={"k": floats(8, 8, 1, 1)}), *all_feeds)

@@ -26,7 +26,7 @@ def test_a_known_length(length, parts, inverse):
 @pytest.mark.parametrize(("parts", "inverse"), [(1, 0), (2, 1)])
 def test_an_unknown_length(parts, inverse):
     compiled = dft("n", parts, inverse)
-    for length in (1, 2, 9, 16, 17, 32, 1000, 2048):
+    for length in (1, 2, 9, 16, 19, 32, 1000, 2048):
         check(compiled, length, parts, inverse)
 
 

@@ -21,7 +21,7 @@ from support import (
         (0, 1, 150, "matmul_row"),
         (1, 37, 2, "matmul_dots"),
         (1, 2, 150, "matmul_row_dots"),
-        (1, 3, 3, "matmul"),
+        (1, 5, 5, "matmul"),
     ],
 )
 def test_few_rows_or_columns_are_not_packed(transposed, rows, columns, kernel):

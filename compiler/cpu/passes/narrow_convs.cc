@@ -29,7 +29,7 @@ Value selectWindow(Selection& selection) {
 // shifted by its tap's distance.
 Value selectFewFeatures(Selection& selection, Value weights, int64_t panelWidth) {
   constexpr int64_t kMostFeatures = 4;
-  constexpr int64_t kFewestChannels = 16;
+  constexpr int64_t kFewestChannels = 8;
   const op::Conv& conv = *selection.op().as<op::Conv>();
   const int last = weights.rank() - 1;
   const Dim features = weights.size(0);

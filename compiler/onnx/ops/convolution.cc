@@ -81,10 +81,17 @@ Value convTranspose(const Node& node) {
   x = withChannels(node, x, weights.size(0));
   const Slides slides = slidesTaking(node, slice(x.shape(), 2), slice(weights.shape(), 2));
   const Value bias = biasOf(node, 2, weights.size(1) * groups);
-  const bool isDepthwise = groups > 1 && weights.size(0) == groups && weights.size(1) == 1 &&
-                           std::ranges::all_of(slides, [](const Slide& slide) { return slide.dilation == 1; });
-  const Value sums =
-      isDepthwise ? depthwiseTransposed(x, weights, slides) : overlapAdd(spreadPixels(x, weights, groups), slides);
+  const bool isDense = std::ranges::all_of(slides, [](const Slide& slide) { return slide.dilation == 1; });
+  const bool hasWholeStrides =
+      std::ranges::all_of(slides, [](const Slide& slide) { return floorMod(slide.taps, slide.stride) == 0; });
+  Value sums;
+  if (isDense && groups > 1 && weights.size(0) == groups && weights.size(1) == 1) {
+    sums = depthwiseTransposed(x, weights, slides);
+  } else if (isDense && hasWholeStrides && 2 * x.rank() - 1 <= kMaxRank) {
+    sums = transposedByPhases(x, weights, slides, groups);
+  } else {
+    sums = overlapAdd(spreadPixels(x, weights, groups), slides);
+  }
   return cast(addBias(sums, bias), node.input(0).dtype());
 }
 

@@ -41,6 +41,7 @@ Value depthwiseTransposed(Value image, Value weights, const Slides& slides) {
   const Index at = image.graph().scope().indices(shape);
   Index pixel = slice(at, 0, 2);
   Index tap = {at[1], 0};
+  Shape wholeStrides = slice(weights.shape(), 0, 2);
   Dim isTap = 1;
   for (size_t axis = 0; axis < slides.size(); ++axis) {
     const Slide& slide = slides[axis];
@@ -49,14 +50,53 @@ Value depthwiseTransposed(Value image, Value weights, const Slides& slides) {
     const Dim number = floorMod(place, slide.stride) + attempt * slide.stride;
     const bool isWhole = floorMod(slide.taps, slide.stride) == 0;
     pixel.push_back(floorDiv(place, slide.stride) - attempt);
-    tap.push_back(isWhole ? number : min(number, slide.taps - 1));
+    tap.push_back(number);
+    wholeStrides.push_back(roundUp(slide.taps, slide.stride));
     if (!isWhole) isTap = both(isTap, isLess(number, slide.taps));
   }
   Dim inside = isTap;
   for (int axis = 2; axis < image.rank(); ++axis) inside = both(inside, isWithin(pixel[axis], 0, image.size(axis)));
   const Value zeros = full(image.graph(), {image.dtype(), shape}, 0);
   const Value samples = image.graph().add(op::Pad{pixel, inside}, {image, zeros}, zeros.type());
-  return reduceTrailing(ScalarOp::Add, samples * reindex(weights, shape, tap), image.rank());
+  const Value padded =
+      pad(weights, wholeStrides, [](const Index& same) { return same; }, scalar(image.graph(), image.dtype(), 0));
+  return reduceTrailing(ScalarOp::Add, samples * reindex(padded, shape, tap), image.rank());
+}
+
+Value transposedByPhases(Value image, Value weights, const Slides& slides, int64_t groups) {
+  const Dim channels = floorDiv(weights.size(0), groups);
+  const Dim features = weights.size(1);
+  Shape phases;
+  Slides forward;
+  for (const Slide& slide : slides) {
+    const Dim taps = floorDiv(slide.taps, slide.stride);
+    phases.emplace_back(slide.stride);
+    forward.push_back({.size = slide.outputs,
+                       .taps = taps,
+                       .outputs = ceilDiv(slide.size + slide.before, slide.stride),
+                       .before = taps - 1});
+  }
+  const Shape outer = join(join(Shape{groups}, phases), Shape{features});
+  const Shape inner = join(Shape{channels}, each(forward, &Slide::taps));
+  const Value regrouped = reindex(weights, join(outer, inner), [&](const Index& at) {
+    Index source = {at[0] * channels + at[outer.size()], at[outer.size() - 1]};
+    for (size_t axis = 0; axis < slides.size(); ++axis) {
+      source.push_back(at[1 + axis] + (forward[axis].before - at[outer.size() + 1 + axis]) * phases[axis]);
+    }
+    return source;
+  });
+  const Value sums = convolve(image, reshape(regrouped, join(Shape{elementCount(outer)}, inner)), {}, forward, groups);
+  return reindex(sums, join(Shape{image.size(0), groups * features}, each(slides, &Slide::size)), [&](const Index& at) {
+    const Dim group = groups == 1 ? 0 : floorDiv(at[1], features);
+    Index feature = {group};
+    Index source = {at[0], 0};
+    for (size_t axis = 0; axis < slides.size(); ++axis) {
+      feature.push_back(floorMod(at[2 + axis] + slides[axis].before, phases[axis]));
+      source.push_back(floorDiv(at[2 + axis] + slides[axis].before, phases[axis]));
+    }
+    feature.push_back(at[1] - group * features);
+    return replaced(source, 1, flatten(feature, outer));
+  });
 }
 
 Value multiplyWindows(Value windows, Value weights, const Shape& outputs) {

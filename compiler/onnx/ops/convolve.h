@@ -18,6 +18,9 @@ Value multiplyWindows(Value windows, Value weights, const Shape& outputs);
 
 /// Adds a vector along an image's channels, if there is one.
 Value addBias(Value image, Value bias);
+/// A transposed convolution as a plain one with features for each place within a stride. There is no dilation, and the
+/// taps are a multiple of the strides.
+Value transposedByPhases(Value image, Value weights, const Slides& slides, int64_t groups);
 /// The transposed convolution with one feature for each channel and no dilation.
 Value depthwiseTransposed(Value image, Value weights, const Slides& slides);
 

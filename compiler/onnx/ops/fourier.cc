@@ -146,22 +146,33 @@ Complex bluesteinTransform(const Complex& x, int sign) {
   return powerOfTwoTransform(product, 1).each([&](Value part) { return slice(part, 1, 0, length) * scale; }) * chirp;
 }
 
-Complex transformOfUnknownLength(const Complex& x, int sign) {
-  Graph& graph = x.real.graph();
-  const Dim length = x.real.size(1);
-  const Dim power = powerOfTwoFrom(graph, length);
+/// One of two results of the shape of `like`.
+Complex eitherTransform(Dim condition, Value like, const std::function<Complex()>& first,
+                        const std::function<Complex()>& second) {
   auto branch = [&](const std::function<Complex()>& transform) {
-    return graph.buildRegion([&](Region& region) {
-      const Complex result = transform().each([&](Value part) { return reshape(part, x.real.shape()); });
+    return like.graph().buildRegion([&](Region& region) {
+      const Complex result = transform().each([&](Value part) { return reshape(part, like.shape()); });
       region.results = {result.real, result.imaginary};
     });
   };
-  Region direct = branch([&] {
-    return powerOfTwoTransform(x.each([&](Value part) { return reshape(part, {part.size(0), power}); }), sign);
-  });
-  Region convolving = branch([&] { return bluesteinTransform(x, sign); });
-  const Bundle joined = joinBranches(graph, isEqual(power, length), std::move(direct), std::move(convolving));
+  Region taken = branch(first);
+  const Bundle joined = joinBranches(like.graph(), condition, std::move(taken), branch(second));
   return {joined.values[0], joined.values[1]};
+}
+
+Complex transformOfUnknownLength(const Complex& x, int sign) {
+  const Dim rows = x.real.size(0);
+  const Dim length = x.real.size(1);
+  auto fast = [&] {
+    const Dim power = powerOfTwoFrom(x.real.graph(), length);
+    auto ofPower = [&] {
+      return powerOfTwoTransform(x.each([&](Value part) { return reshape(part, {rows, power}); }), sign);
+    };
+    return eitherTransform(isEqual(power, length), x.real, ofPower, [&] { return bluesteinTransform(x, sign); });
+  };
+  // The matrix has to be made in each run, which many rows pay for.
+  const Dim isShort = isAtMost(length, min(rows + kFirstRadix, kLargestPrimeRadix / 2));
+  return eitherTransform(isShort, x.real, [&] { return directTransform(x, length, sign); }, fast);
 }
 
 }  // namespace

@@ -21,7 +21,8 @@ Value logSoftmax(Value x, int axis) {
   // The peak's 1 is kept out of the sum, where it would swallow the others.
   const Value isPeak = equal(shifted, 0);
   const Value ties = sum(cast(isPeak, wide.dtype()), {axis}, true) - 1;
-  return cast(shifted - log1p(sum(where(isPeak, 0, exp(shifted)), {axis}, true) + ties), x.dtype());
+  const Value others = where(isPeak, 0, map(ScalarOp::ExpBelowOne, {shifted}));
+  return cast(shifted - log1p(sum(others, {axis}, true) + ties), x.dtype());
 }
 
 Value hardmax(Value x, int axis) {

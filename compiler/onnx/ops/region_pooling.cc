@@ -48,6 +48,44 @@ std::vector<Value> samplesOf(const Node& node, Value x, const Shape& shape, cons
   return weightedNeighbours(x, shape, {0, node.graph().scope().indices(shape)[1], 0, 0}, axes);
 }
 
+/// The run of pixels along one axis that holds all the samples of a bin, with each pixel's total weight.
+struct PixelRun {
+  Value first;
+  Value weights;  // with the pixels in the place of the samples
+  Dim length;
+};
+
+/// The samples are at most a pixel apart.
+PixelRun runOf(const AxisTaps& along, Dim size, Dim samples) {
+  Graph& graph = along.taps[0].position.graph();
+  const int axis = along.axis + 2;
+  const Dim length = min(samples + 2, size);
+  const Value first = min(slice(along.taps[0].position, axis, 0, 1), fromSize(graph, size - length));
+  const Value pixels = unsqueeze(first + counting(graph, DType::I64, axis, length), {kRank});
+  auto shareOf = [&](const Tap& tap) {
+    auto lastOf = [&](Value x) { return moveAxis(unsqueeze(x, {axis}), axis + 1, kRank); };
+    return where(equal(lastOf(tap.position), pixels), lastOf(tap.weight), 0.0);
+  };
+  return {first, sum(shareOf(along.taps[0]) + shareOf(along.taps[1]), {kRank}, false), length};
+}
+
+/// The sum of a bin's samples as a weighted sum of its pixels. That reads each pixel once, and along memory.
+Value sumOverPixels(Value x, const Shape& samples, const std::vector<AxisTaps>& axes) {
+  const PixelRun rows = runOf(axes[1], x.size(2), samples[4]);
+  const PixelRun columns = runOf(axes[2], x.size(3), samples[5]);
+  const Shape runs = {rows.length, columns.length};
+  const Shape corners = {x.size(0), x.size(1), x.size(2) - rows.length + 1, x.size(3) - columns.length + 1};
+  const Value windows = reindex(x, join(corners, runs),
+                                [](const Index& at) { return Index{at[0], at[1], at[2] + at[4], at[3] + at[5]}; });
+  const Shape shape = join(slice(samples, 0, kResultRank), runs);
+  std::vector<Value> positions = {axes[0].taps[0].position, rows.first, columns.first};
+  for (Value& position : positions) position = broadcastTo(position, shape);
+  const Value pixels = gather(windows, shape, x.graph().scope().indices(shape), {0, 2, 3}, positions);
+  const Value weights = broadcastTo(rows.weights, shape) * broadcastTo(columns.weights, shape);
+  return reduceTrailing(ScalarOp::Add, where(equal(weights, 0), 0.0, cast(pixels, weights.dtype()) * weights),
+                        kResultRank);
+}
+
 }  // namespace
 
 Value roiAlign(const Node& node) {
@@ -95,8 +133,9 @@ Value roiAlign(const Node& node) {
 
   const std::vector<Value> corners = samplesOf(node, x, shape, axes);
   samples = reshape(broadcastTo(samples, replaced(Shape(kRank, 1), 0, shape[0])), {shape[0], 1, 1, 1});
+  if (mode == "avg" && ratio == 0) return cast(sumOverPixels(x, shape, axes) / max(samples, 1), x.dtype());
   if (mode == "avg") {
-    const Value terms = where(isWanted, combineAll(ScalarOp::Add, corners), 0.0);
+    const Value terms = combineAll(ScalarOp::Add, corners);
     return cast(reduceTrailing(ScalarOp::Add, terms, kResultRank) / max(samples, 1), x.dtype());
   }
   // ONNX takes the largest weighted corner, and not the largest interpolated sample.
