@@ -3,6 +3,7 @@
 import math
 import statistics
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,7 +51,7 @@ class Duel:
         self.load_seconds = time.process_time() - middle
 
     def race(self, feeds: Feeds, seconds: float) -> Result:
-        runs = (lambda: self.ours.run(feeds), lambda: self.peer.run(None, feeds))
+        runs: tuple[Callable[[], Any], ...] = (lambda: self.ours.run(feeds), lambda: self.peer.run(None, feeds))
         error = max(map(distance, runs[0](), runs[1]()))
         times: tuple[list[float], list[float]] = ([], [])
         end = time.perf_counter() + seconds

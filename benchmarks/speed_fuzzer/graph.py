@@ -38,7 +38,7 @@ class Chain:
 
     def pick(self, choices: Sequence[Item]) -> Item:
         self.require(len(choices) > 0)
-        return choices[self.random.integers(len(choices))]
+        return choices[int(self.random.integers(len(choices)))]
 
     def axis(self) -> int:
         """One that is longer than 1."""

@@ -80,7 +80,9 @@ def blocks(operator: str, g: Chain) -> str:
     g.require(
         spatial(g) == 2 and (g.shape[1] % 4 if operator == "DepthToSpace" else g.shape[2] % 2 + g.shape[3] % 2) == 0
     )
-    return g(operator, g.value, blocksize=2, **({"mode": g.pick(["DCR", "CRD"])} if operator == "DepthToSpace" else {}))
+    if operator == "SpaceToDepth":
+        return g(operator, g.value, blocksize=2)
+    return g(operator, g.value, blocksize=2, mode=g.pick(["DCR", "CRD"]))
 
 
 def channel_norm(operator: str, parameters: int, g: Chain) -> str:

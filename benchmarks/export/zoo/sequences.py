@@ -10,7 +10,7 @@ from benchmarks.export.onnx_export import Input
 from benchmarks.export.zoo.architecture import Architecture, Zoo, signal, tokens
 from benchmarks.export.zoo.generative import Residual
 
-BASE = {"hidden_size": 768, "num_attention_heads": 12, "intermediate_size": 3072}
+BASE: dict[str, Any] = {"hidden_size": 768, "num_attention_heads": 12, "intermediate_size": 3072}
 
 
 def text(kind: str, head: str = "Model", length: int = 128, **options: Any) -> Architecture:
