@@ -192,7 +192,10 @@ def transpose(g: Chain) -> str:
         g.random.permutation(g.rank).tolist(),
         g.pick([FLOAT, FLOAT, FLOAT, TensorProto.INT64, TensorProto.INT8]),
     )
-    return numbered(g, g("Transpose", g("Cast", g.value, to=dtype), perm=order))
+    if dtype == FLOAT:
+        return g("Transpose", g.value, perm=order)
+    # ONNX Runtime's optimiser crashes on a MatMul right after such a Cast.
+    return g("Abs", numbered(g, g("Transpose", g("Cast", g.value, to=dtype), perm=order)))
 
 
 def split(g: Chain) -> str:

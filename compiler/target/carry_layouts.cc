@@ -176,7 +176,8 @@ class LayoutCarrier {
     const Order* order = leadingOrder();
     return order != nullptr ? build(old_->attributes, *order, 0) : Value();
   }
-  Value carry(const op::Map&) { return elementwise(); }
+  /// A copy has chosen its order.
+  Value carry(const op::Map& step) { return step.op == ScalarOp::Copy ? Value() : elementwise(); }
   Value carry(const op::Assert&) { return elementwise(); }
 
   Value carry(const op::Reindex& view) {
