@@ -41,7 +41,15 @@ vmx_add_layer(codegen USES kernel LIBRARIES vmx_llvm vmx_vm)
 vmx_add_layer(cpu USES target codegen LIBRARIES vmx_llvm vmx_vm)
 vmx_add_layer(cuda USES target codegen LIBRARIES vmx_llvm)
 
+add_executable(vmx_precompile precompile/main.cc)
+target_link_libraries(vmx_precompile PRIVATE vmx_cpu vmx_vm)
+set_target_properties(vmx_precompile PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+set(microkernels ${PROJECT_BINARY_DIR}/generated/microkernels.cc)
+add_custom_command(
+  OUTPUT ${microkernels} DEPENDS vmx_precompile COMMENT "Compiling the microkernels" VERBATIM
+  COMMAND vmx_precompile ${microkernels})
+
 vmx_glob_sources(sources *.cc)
-add_library(vmx_compiler STATIC ${sources})
+add_library(vmx_compiler STATIC ${sources} ${microkernels})
 target_compile_definitions(vmx_compiler PRIVATE VMX_VERSION="${PROJECT_VERSION}")
 target_link_libraries(vmx_compiler PUBLIC vmx_onnx vmx_emit vmx_cpu vmx_cuda PRIVATE vmx_vm)

@@ -13,6 +13,7 @@
 #include "compiler/ir/rewrite.h"
 #include "compiler/onnx/import.h"
 #include "compiler/passes/passes.h"
+#include "compiler/precompile/microkernels.h"
 #include "format/cuda_abi.h"
 #include "format/file.h"
 
@@ -143,6 +144,7 @@ class Compilation {
 bool targetsCuda(const CompileOptions& options) { return std::ranges::count(options.targets, kCudaTarget) != 0; }
 
 std::unique_ptr<Target> cpuTargetFor(std::vector<Processor> processors, const CompileOptions& options) {
+  for (Processor& processor : processors) processor.precompiled = precompiledMicrokernels(processor.name);
   return makeCpuTarget(std::move(processors), {options.weights, options.winograd});
 }
 

@@ -15,7 +15,7 @@ std::vector<Blob> evaluateStatic(const std::vector<Value>& values) {
     graph.addOp(op::Output{static_cast<int>(signature.outputs.size()), value.rank()}, {value}, {});
     signature.outputs.emplace_back("a constant");
   }
-  const std::unique_ptr<Target> host = makeCpuTarget({hostProcessor()}, {.winograd = false});
+  const std::unique_ptr<Target> host = makeCpuTarget({hostProcessor()}, {.winograd = false, .runsOnce = true});
   host->selectKernels(graph);
   Module module;
   emitFunction(graph, signature, *host, module);

@@ -38,17 +38,41 @@ void Variable::set(Val value) const {
 Code::Code(Backend backend) : backend_(backend), state_(std::make_unique<State>()) {}
 Code::~Code() = default;
 
+llvm::Function* Code::State::newFunction(const std::string& name, std::span<const Kind> parameters, bool isVoid) {
+  std::vector<llvm::Type*> types;
+  for (const Kind kind : parameters) types.push_back(typeOf(kind));
+  llvm::Function* function =
+      llvm::Function::Create(llvm::FunctionType::get(isVoid ? builder.getVoidTy() : builder.getInt32Ty(), types, false),
+                             llvm::Function::ExternalLinkage, name, *module);
+  function->setDoesNotThrow();
+  return function;
+}
+
+llvm::Function* Code::declare(const std::string& name, std::span<const Kind> parameters) {
+  llvm::Function* function = state_->newFunction(name, parameters, false);
+  function->setVisibility(llvm::Function::HiddenVisibility);
+  return function;
+}
+
+void Code::exportOnlyInternalFunctions() {
+  std::vector<llvm::Function*> exported;
+  for (llvm::Function& function : *state_->module) {
+    if (function.isDeclaration()) continue;
+    if (!function.hasInternalLinkage()) exported.push_back(&function);
+    function.setLinkage(llvm::Function::ExternalLinkage);
+    function.setVisibility(llvm::Function::HiddenVisibility);
+    function.setSection((".text." + function.getName()).str());
+  }
+  for (llvm::Function* function : exported) function->eraseFromParent();
+}
+
 llvm::Function* Code::define(const std::string& name, std::span<const Kind> parameters, bool exported,
                              const std::function<void(std::span<const Val>)>& body) {
   llvm::IRBuilder<>& builder = state_->builder;
   const llvm::IRBuilderBase::InsertPointGuard guard(builder);
-  std::vector<llvm::Type*> types;
-  for (const Kind kind : parameters) types.push_back(state_->typeOf(kind));
   const bool isVoid = exported && backend_ == Backend::Cuda;
-  llvm::Function* function = llvm::Function::Create(
-      llvm::FunctionType::get(isVoid ? builder.getVoidTy() : builder.getInt32Ty(), types, false),
-      exported ? llvm::Function::ExternalLinkage : llvm::Function::InternalLinkage, name, *state_->module);
-  function->setDoesNotThrow();
+  llvm::Function* function = state_->newFunction(name, parameters, isVoid);
+  if (!exported) function->setLinkage(llvm::Function::InternalLinkage);
 
   builder.SetInsertPoint(llvm::BasicBlock::Create(*state_->context, "", function));
   llvm::BasicBlock* start = state_->newBlock();
@@ -62,6 +86,11 @@ llvm::Function* Code::define(const std::string& name, std::span<const Kind> para
 }
 
 void Code::markInnerLoops() { state_->builder.GetInsertBlock()->getParent()->addFnAttr(kInnerLoopsAttribute); }
+
+void Code::allowMerging(bool constantsMayVary) {
+  state_->builder.GetInsertBlock()->getParent()->addFnAttr(kMergingAttribute,
+                                                           constantsMayVary ? kConstantsMayVary : "");
+}
 
 llvm::Function* Code::find(const std::string& name) const { return state_->module->getFunction(name); }
 
@@ -136,6 +165,10 @@ void Code::loopWhile(const std::function<Val()>& condition, const Body& body) {
 
 void Code::when(Val condition, const Body& then, const Body& otherwise) {
   VMX_ASSERT(condition.kind() == Kind::Bool && condition.lanes() == 1);
+  if (const auto* known = llvm::dyn_cast<llvm::ConstantInt>(condition.raw())) {
+    if (const Body& taken = known->isOne() ? then : otherwise) taken();
+    return;
+  }
   llvm::IRBuilder<>& builder = state_->builder;
   llvm::BasicBlock* yes = state_->newBlock();
   llvm::BasicBlock* no = state_->newBlock();

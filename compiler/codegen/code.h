@@ -167,6 +167,15 @@ class Code {
                          const std::function<void(std::span<const Val>)>& body);
   /// Says that each instruction in the current function's loops counts, so that it gets more of LLVM's time.
   void markInnerLoops();
+  /// Lets the current function share its code with others that differ only in what atEntry computes, and if
+  /// `constantsMayVary`, in int64 constants and callees. That suits a function whose inner loops are in others.
+  void allowMerging(bool constantsMayVary);
+  /// A function that another object of the image defines.
+  llvm::Function* declare(const std::string& name, std::span<const Kind> parameters);
+  /// Drops the exported functions and exports the others, each in a section that the linker may leave out.
+  void exportOnlyInternalFunctions();
+  /// Tells the names of the functions that need only be declared. May be empty.
+  std::function<bool(const std::string& name)> isPrecompiled;
   /// Null if there is none yet.
   llvm::Function* find(const std::string& name) const;
   void call(llvm::Function* function, std::span<const Val> arguments);

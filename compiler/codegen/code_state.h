@@ -8,6 +8,8 @@
 namespace vmx::compiler {
 
 inline constexpr const char* kInnerLoopsAttribute = "vmx-inner-loops";
+inline constexpr const char* kMergingAttribute = "vmx-merging";
+inline constexpr const char* kConstantsMayVary = "constants";
 
 /// The LLVM side of Code, for the files that implement it.
 struct Code::State {
@@ -16,6 +18,8 @@ struct Code::State {
   llvm::IRBuilder<> builder{*context};
 
   llvm::Type* typeOf(Kind kind, int lanes = 1);
+  /// It returns an int32, unless `isVoid`.
+  llvm::Function* newFunction(const std::string& name, std::span<const Kind> parameters, bool isVoid);
   llvm::BasicBlock* newBlock() const {
     return llvm::BasicBlock::Create(*context, "", builder.GetInsertBlock()->getParent());
   }

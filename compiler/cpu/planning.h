@@ -8,7 +8,9 @@ namespace vmx::compiler {
 /// What a schedule's plan may use besides its spec.
 struct StageContext : PlanContext {
   const Isa& isa;
+  // See CpuOptions.
   bool winograd = true;
+  bool runsOnce = false;
 
   // Of the CPU that runs the plan.
   Dim threads() const { return scope.machineSize(MachineSize::Threads); }

@@ -6,9 +6,9 @@
 
 namespace vmx::compiler {
 
-/// Calls a function that all kernels of a module share. The first call with a name defines it by `body`, which gets the
-/// arguments back with the function's parameters in the place of their values. So the name must tell all else that
-/// `body` depends on.
+/// Calls a function that all kernels of a module share. Unless it is precompiled, the first call with a name defines
+/// it by `body`, which gets the arguments back with the function's parameters in the place of their values. So the name
+/// must tell all else that `body` depends on.
 ///
 /// An argument is a Val, or a struct whose `values()` points to its Vals. Plain numbers are passed as int64, and a Val
 /// that does not exist is left out.
@@ -32,6 +32,7 @@ void callShared(Code& code, const std::string& name, std::tuple<Arguments...> ar
     kinds.push_back(place->isLiteral() ? Kind::I64 : place->kind());
   }
   llvm::Function* function = code.find(name);
+  if (function == nullptr && code.isPrecompiled && code.isPrecompiled(name)) function = code.declare(name, kinds);
   if (function == nullptr) {
     function = code.define(name, kinds, false, [&](std::span<const Val> parameters) {
       code.markInnerLoops();

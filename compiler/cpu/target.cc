@@ -7,6 +7,7 @@
 #include "compiler/cpu/matmul/panels.h"
 #include "compiler/cpu/passes/passes.h"
 #include "compiler/cpu/schedules.h"
+#include "compiler/cpu/tuning.h"
 
 namespace vmx::compiler {
 namespace {
@@ -22,8 +23,10 @@ class CpuTarget : public Target {
   void lower(const PassRunner& run) const override {
     run("select-kernels", [&](Graph& graph) { selectKernels(graph); });
     layOutAndFold(run);
+    run("find-sinks", findSinks);
     run("share-tables", shareTables);
     run("narrow-weights", [&](Graph& graph) { narrowWeights(graph, options_.weights); });
+    run("decode-weights", expandRunTimeDecoding);
   }
 
   void selectKernels(Graph& graph) const override {
@@ -36,10 +39,13 @@ class CpuTarget : public Target {
     return (pipeline.size() == 1 || endsInWindow) && canBePiped(pipeline.back(), next);
   }
 
+  /// Beside reading more weights than the caches hold, a few launches cost nothing.
+  bool hasCellsFor(size_t weightBytes) const override { return weightBytes <= tuning::kMostCellWeightBytes; }
+
   std::vector<int> replaceableBuffers(const KernelSpec& spec) const override { return buffersReadInPlace(spec); }
 
   std::vector<Stage> plan(const KernelSpec& spec, const PlanContext& context) const override {
-    return cpuStagesOf(spec, {context, isa_, options_.winograd});
+    return cpuStagesOf(spec, {context, isa_, options_.winograd, options_.runsOnce});
   }
 
   KernelChoice describe(const KernelSpec& spec, const PlanContext& context) const override {
@@ -79,7 +85,8 @@ class CpuTarget : public Target {
           fmt::format("matmul of {}-bit blocks by f32", panels.bits),
           {"the model does not let its activations be rounded to bytes, as MatMulNBits with accuracy_level 4 does"}};
     }
-    return {fmt::format("matmul {}", isa_.baselineFor(operandTypesOf(matmul)).name)};
+    return {fmt::format("matmul {}{}", isa_.baselineFor(operandTypesOf(matmul)).name,
+                        matmul.cell.stores.empty() ? "" : ", in a recurrent cell")};
   }
 
   KernelChoice describeConv(const ConvSpec& conv, const StageContext& context) const {

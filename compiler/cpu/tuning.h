@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace vmx::compiler {
@@ -28,6 +29,11 @@ inline constexpr int64_t kFewestTilesInItem = 2;
 inline constexpr int64_t kStreamedTiles = 4;
 /// A function with more weights than this finds none of them near a core in its next run, and so streams them.
 inline constexpr int64_t kMostCachedWeightBytes = 4 << 20;
+/// The most weights of a loop whose matmuls are cells. More are streamed.
+inline constexpr size_t kMostCellWeightBytes = 10 << 20;
+/// A cell whose gates do not end with a panel is one work item for each block of rows, up to this many weights. With
+/// more, its matmul is shared among the threads, and a second stage does the rest.
+inline constexpr int64_t kMostWeightsInWholeCell = 64 << 10;
 /// Where a tile covers a panel in several register blocks, a step is so short that this many share one fetch.
 inline constexpr int kStepsPerFetch = 4;
 /// The rows of a work item that rounds its left operand to bytes. They are rounded once for all its thread's panels.
@@ -88,6 +94,9 @@ inline constexpr int64_t kEnoughItems = 64;
 
 /// The elements in a work item of elementwise work: enough to hide the item's set-up.
 inline constexpr int64_t kElementsInItem = 2048;
+/// A constant of up to this many elements is folded by code that is not optimised. That takes some nanoseconds for
+/// each, where optimising takes several milliseconds.
+inline constexpr int64_t kMostUnoptimizedElements = 1 << 20;
 /// The results in a work item of a reduction whose lanes hold different results.
 inline constexpr int64_t kReducedResultsInItem = 64;
 /// A reduction down many columns reads this many rows side by side, and this many columns of each, which is a page.
@@ -103,6 +112,8 @@ inline constexpr int64_t kShortestReducedVector = 8;
 /// registers to spare for a row of weights. A work item has at most kWindowTilesInItem such tiles.
 inline constexpr int64_t kWindowTileOutputs = 8;
 inline constexpr int64_t kWindowTilesInItem = 32;
+/// The most work in an epilogue that is written out for each of those positions. Beside more, a loop costs little.
+inline constexpr int64_t kMostUnrolledFlops = 8;
 /// A row of taps is unrolled, so a longer one would make too much code.
 inline constexpr int64_t kMostTapsInRow = 32;
 /// Up to this stride, loading all that lies between the lanes' elements is quicker than gathering them.

@@ -63,8 +63,8 @@ class FunctionEmitter {
   }
 
   /// In a loop's body, `carriedTo` has the regions of the VM that take the state for the next turn.
-  RegionPlan emitRegion(const Region& region, const std::vector<uint32_t>& carriedTo = {}) {
-    RegionPlan plan = planRegion(region, carriedTo.size(), fusion_, target_, module_.pool);
+  RegionPlan emitRegion(const Region& region, const Op* loop = nullptr, const std::vector<uint32_t>& carriedTo = {}) {
+    RegionPlan plan = planRegion(region, loop, fusion_, target_, module_.pool);
     auto nextArena = [&](Value value) {
       return std::ranges::find_if(plan.arenas, [&](const Arena& arena) { return arena.values.front() == value; });
     };
@@ -207,7 +207,7 @@ class FunctionEmitter {
   /// other. One that only grows stays in its first.
   void emitTurn(const Op& op, const std::vector<uint32_t>& next, const std::vector<Stack>& stacks) {
     const Region& body = op.regions[0];
-    const RegionPlan plan = emitRegion(body, next);
+    const RegionPlan plan = emitRegion(body, &op, next);
     for (const Stack& stack : stacks) emitAppend(stack);
 
     std::vector<std::pair<Buffer, Buffer>> moves;

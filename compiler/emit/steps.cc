@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "compiler/kernel/cell.h"
 #include "compiler/kernel/pipeline.h"
 
 namespace vmx::compiler {
@@ -19,7 +20,7 @@ class RegionPlanner {
   RegionPlanner(const Region& region, const Fusion& fusion, const Target& target, ExprPool& pool)
       : region_(region), fusion_(fusion), target_(target), pool_(pool) {}
 
-  RegionPlan run(size_t carried) {
+  RegionPlan run(const Op* loop) {
     size_t binders = 0;
     for (const auto& op : region_.ops) {
       const std::span<const Dim> bound = boundSymbols(op->attributes);
@@ -27,10 +28,11 @@ class RegionPlanner {
       for (const Dim symbol : bound) phases_[symbol] = binders;
     }
     listSteps();
-    for (size_t k = 0; k < carried; ++k) {
+    for (size_t k = 0; loop != nullptr && k < loop->operands.size(); ++k) {
       const Value owner = fusion_.ownerOf(region_.results[k]);
       if (phaseAtBirth_.contains(owner)) plan_.carried.emplace(owner, k);
     }
+    if (loop != nullptr && target_.hasCellsFor(weightBytes())) joinCells(*loop);
     pipeSteps();
     placeValues();
     return std::move(plan_);
@@ -136,6 +138,29 @@ class RegionPlanner {
     return needed;
   }
 
+  size_t weightBytes() const {
+    size_t bytes = 0;
+    for (const Step& step : plan_.steps) {
+      const auto* matmul = step.launches.empty() ? nullptr : std::get_if<MatMulSpec>(&step.launches[0].spec);
+      if (matmul == nullptr || matmul->packedBuffer < 0) continue;
+      const auto* weights = step.launches[0].buffers[matmul->packedBuffer].madeBy<op::Constant>();
+      bytes += weights != nullptr ? weights->data.bytes.size() : 0;
+    }
+    return bytes;
+  }
+
+  void joinCells(const Op& loop) {
+    std::vector<Step> steps = std::exchange(plan_.steps, {});
+    for (size_t i = 0; i < steps.size(); ++i) {
+      Step& step = plan_.steps.emplace_back(std::move(steps[i]));
+      if (step.launches.size() != 1 || !startCell(step.launches[0], loop.as<op::Loop>()->binds[0])) continue;
+      while (i + 1 < steps.size() && steps[i + 1].launches.size() == 1 &&
+             extendCell(step.launches[0], steps[i + 1].launches[0], loop.graph->scope(), pool_)) {
+        std::ranges::copy(steps[++i].born, std::back_inserter(step.born));
+      }
+    }
+  }
+
   /// Makes one step of those that the target can run as a pipeline.
   void pipeSteps() {
     const std::unordered_set<Value> needed = valuesNeededWhole();
@@ -227,9 +252,9 @@ class RegionPlanner {
 
 }  // namespace
 
-RegionPlan planRegion(const Region& region, size_t carried, const Fusion& fusion, const Target& target,
+RegionPlan planRegion(const Region& region, const Op* loop, const Fusion& fusion, const Target& target,
                       ExprPool& pool) {
-  return RegionPlanner(region, fusion, target, pool).run(carried);
+  return RegionPlanner(region, fusion, target, pool).run(loop);
 }
 
 }  // namespace vmx::compiler

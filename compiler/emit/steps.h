@@ -33,7 +33,7 @@ struct RegionPlan {
   std::unordered_map<Value, size_t> carried;
 };
 
-/// The first `carried` results are those that a loop takes to its next turn.
-RegionPlan planRegion(const Region& region, size_t carried, const Fusion& fusion, const Target& target, ExprPool& pool);
+/// `loop` is null unless the region is its body.
+RegionPlan planRegion(const Region& region, const Op* loop, const Fusion& fusion, const Target& target, ExprPool& pool);
 
 }  // namespace vmx::compiler

@@ -141,7 +141,7 @@ const Op* Graph::findEqual(const Op& op, size_t hash) const {
 }
 
 bool Graph::isStatic(const Op& op) const {
-  if (op.is<op::Invoke>()) return false;
+  if (op.is<op::Invoke>() || (op.is<op::Dequantize>() && op.as<op::Dequantize>()->inEachRun)) return false;
   // A fault in a branch that is never taken must not fail the compile.
   if (op.hasEffect() || !op.regions.empty() || (op.is<op::Assert>() && inNestedRegion())) return false;
   bool symbolic = false;

@@ -69,7 +69,9 @@ struct Dequantize {
   bool hasScale = false;
   /// If not 0, runs of this many elements along some axis share their zero point and scale.
   int64_t block = 0;
-  VMX_PRIMITIVE("dequantize", hasZero, hasScale, block)
+  /// It is never computed while compiling, so the file holds the codes.
+  bool inEachRun = false;
+  VMX_PRIMITIVE("dequantize", hasZero, hasScale, block, inEachRun)
 };
 
 /// (x, scale, zero point) gives x / scale in float32, rounded to even, plus the zero point, saturated to bytes.
@@ -219,6 +221,8 @@ struct PackedConv {
 
 // Composites. They work along the last axis, in float32 or float64.
 
+/// (x, sink?). A sink has the shape of x without the last axis. It is one more score in each row, which takes its share
+/// of the weight and is left out of the result.
 struct Softmax {
   VMX_PRIMITIVE("softmax")
 };
@@ -260,8 +264,9 @@ struct If {
 };
 
 /// Runs its region for as long as `condition` holds. `binds` start as `initial` and take the region's sizes after each
-/// turn. The operands are the first values of the region's parameters, and its first results their next ones; the
-/// op's results are their last ones, and then each further result of the region, stacked over the turns.
+/// turn; the first counts the turns. The operands are the first values of the region's parameters, and its first
+/// results their next ones; the op's results are their last ones, and then each further result of the region, stacked
+/// over the turns.
 struct Loop {
   Dim condition;
   std::vector<Dim> initial;

@@ -10,7 +10,8 @@ Value dequantize(const Encoding& encoding) {
   for (const Value part : {encoding.zero, encoding.scale}) {
     if (part) operands.push_back(broadcastTo(part, shape));
   }
-  const op::Dequantize form = {static_cast<bool>(encoding.zero), static_cast<bool>(encoding.scale), encoding.block};
+  const op::Dequantize form = {static_cast<bool>(encoding.zero), static_cast<bool>(encoding.scale), encoding.block,
+                               encoding.inEachRun};
   return encoding.codes.graph().add(form, std::move(operands), {form.hasScale ? DType::F32 : DType::I32, shape});
 }
 
@@ -28,7 +29,7 @@ std::optional<Encoding> encodingOf(Value value) {
   if (!isEncoded(value)) return std::nullopt;
   if (const auto* form = value.madeBy<op::Dequantize>()) {
     return Encoding{value.operand(0), form->hasZero ? value.operand(1) : Value(),
-                    form->hasScale ? value.op().operands.back() : Value(), form->block};
+                    form->hasScale ? value.op().operands.back() : Value(), form->block, form->inEachRun};
   }
   Encoding encoding = *encodingOf(value.operand(0));
   for (Value* part : {&encoding.codes, &encoding.zero, &encoding.scale}) {

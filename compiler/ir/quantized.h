@@ -12,7 +12,9 @@ struct Encoding {
   Value codes;
   Value zero;
   Value scale;
-  int64_t block = 0;  // see op::Dequantize
+  // See op::Dequantize.
+  int64_t block = 0;
+  bool inEachRun = false;
 };
 
 /// float32 with a scale, and else int32. The zero point and the scale are broadcast to the codes.

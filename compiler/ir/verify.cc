@@ -119,7 +119,10 @@ class TypeRules {
            weights.size(0).isConstant() && weights.size(3).isConstant();
   }
   bool operator()(const op::Scan&) const { return worksOnRows(); }
-  bool operator()(const op::Softmax&) const { return worksOnRows(); }
+  bool operator()(const op::Softmax&) const {
+    if (x_.size() == 1) return worksOnRows();
+    return x_[0].type() == result().type() && x_[1].type() == Type{result().dtype(), slice(result().shape(), 0, -1)};
+  }
   bool operator()(const op::Normalize&) const { return worksOnRows(); }
   bool operator()(const op::Read& read) const {
     return x_[0].dtype() == DType::I64 && x_[0].count() == std::ssize(read.binds);

@@ -125,6 +125,7 @@ class GroupFinder {
   std::optional<Group> attentionFrom(const Chain& scores) const {
     const Op* softmax = onlyUser<op::Softmax>(scores);
     if (!scores.head->is<op::MatMul>() || softmax == nullptr || !endsLike(scores, scores, 1)) return std::nullopt;
+    if (softmax->operands[0] != scores.last) return std::nullopt;
     if (scores.head->result().dtype() != DType::F32 || softmax->result().dtype() != DType::F32) return std::nullopt;
 
     const Chain weights = grow(*softmax, scores.places.at(scores.last));

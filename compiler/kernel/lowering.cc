@@ -88,11 +88,21 @@ class GroupLowering {
 
   KernelSpec lower(const op::Softmax&) {
     reader_.noteComposite("softmax");
-    Expr peak = overRow(ScalarOp::Max, firstRead());
-    Expr weight = pool_.apply(ScalarOp::ExpBelowOne, {pool_.apply(ScalarOp::Sub, {laterRead(peak, column()), peak})});
-    Expr total = overRow(ScalarOp::Add, remember(weight));
+    Expr sink = sinkOf(group_.chains[0]);
+    Expr firstPass = overRow(ScalarOp::Max, firstRead());
+    Expr peak = sink != nullptr ? pool_.apply(ScalarOp::Max, {firstPass, sink}) : firstPass;
+    auto weightOf = [&](Expr x) { return pool_.apply(ScalarOp::ExpBelowOne, {pool_.apply(ScalarOp::Sub, {x, peak})}); };
+    Expr secondPass = overRow(ScalarOp::Add, remember(weightOf(laterRead(firstPass, column()))));
+    Expr total = sink != nullptr ? pool_.apply(ScalarOp::Add, {secondPass, weightOf(sink)}) : secondPass;
     Expr scale = pool_.apply(ScalarOp::Div, {pool_.number(total->dtype, 1), total});
-    return nest(pool_.apply(ScalarOp::Mul, {recall(total, at_.back()), scale}), rowBytes());
+    return nest(pool_.apply(ScalarOp::Mul, {recall(secondPass, at_.back()), scale}), rowBytes());
+  }
+
+  /// Null if the softmax at the head of the chain has none.
+  Expr sinkOf(const Chain& weights) {
+    const Op& softmax = *weights.head;
+    if (softmax.operands.size() == 1) return nullptr;
+    return reader_.read(softmax.operands[1], slice(weights.places.at(softmax.result()), 0, -1));
   }
 
   KernelSpec lower(const op::Normalize& norm) {
@@ -187,6 +197,7 @@ class GroupLowering {
     spec.value = reader_.read(matmul.operands[1], replaced(place, matmul.result().rank() - 2, at_.back()));
     spec.score = reader_.finish(group_.chains[0], result);
     spec.weight = reader_.finish(group_.chains[1], result);
+    spec.sink = sinkOf(group_.chains[1]);
     spec.store = storeOf(result);
     return spec;
   }

@@ -1,5 +1,6 @@
 #include "compiler/kernel/spec.h"
 
+#include <algorithm>
 #include <set>
 #include <sstream>
 
@@ -48,11 +49,12 @@ std::vector<Dim> symbolsOf(const KernelSpec& spec) {
   auto ofExpr = [&](Expr root) {
     if (root != nullptr) forEachNode(root, [&](Expr node) { ofDims(node->dims); });
   };
-  forEachField(spec, Overloaded{ofDims, ofExpr, [&](Dim dim) { collectSymbols(dim, symbols); },
-                                [&](const Store& store) {
-                                  collectSymbols(store.offset, symbols);
-                                  ofExpr(store.value);
-                                },
+  auto ofStore = [&](const Store& store) {
+    collectSymbols(store.offset, symbols);
+    ofExpr(store.value);
+  };
+  forEachField(spec, Overloaded{ofDims, ofExpr, ofStore, [&](Dim dim) { collectSymbols(dim, symbols); },
+                                [&](const std::vector<Store>& stores) { std::ranges::for_each(stores, ofStore); },
                                 [](const auto&) {}});
   return symbols;
 }
@@ -72,7 +74,8 @@ std::vector<int> buffersReadInPlace(const KernelSpec& spec) {
   if (const auto* conv = std::get_if<ConvSpec>(&spec))
     return inEpilogue(conv->store, {conv->imageBuffer, conv->weightsBuffer});
   const auto* matmul = std::get_if<MatMulSpec>(&spec);
-  if (matmul == nullptr || matmul->right != nullptr || matmul->panels.block != 0) return {};
+  if (matmul == nullptr || matmul->right != nullptr || matmul->panels.block != 0 || !matmul->cell.stores.empty())
+    return {};
   return inEpilogue(matmul->store, {matmul->leftBuffer, matmul->packedBuffer});
 }
 
@@ -84,13 +87,18 @@ std::string toString(const KernelSpec& spec) {
     }
     return text;
   }
+  auto ofStore = [](const Store& store) {
+    return fmt::format(" b{}[{}] =\n{}", store.buffer, store.offset, toString(store.value));
+  };
   const Overloaded describe = {[](const Shape& shape) { return fmt::format(" {}\n", toString(shape)); },
                                [](Expr root) { return root != nullptr ? "\n" + toString(root) : " none\n"; },
                                [](DType dtype) { return fmt::format(" {}\n", nameOf(dtype)); },
                                [](ScalarOp op) { return fmt::format(" {}\n", infoOf(op).name); },
-                               [](const Store& store) {
-                                 return fmt::format(" b{}[{}] =\n{}", store.buffer, store.offset,
-                                                    toString(store.value));
+                               ofStore,
+                               [&](const std::vector<Store>& stores) {
+                                 std::string all = stores.empty() ? " none\n" : "";
+                                 for (const Store& store : stores) all += ofStore(store);
+                                 return all;
                                },
                                [](const auto& field) { return fmt::format(" {}\n", field); }};
   std::istringstream names(

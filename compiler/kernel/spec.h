@@ -56,6 +56,17 @@ struct Panels {
   bool isExact() const { return bits != 0 && block == 0; }
 };
 
+/// What makes a matmul in a loop a recurrent cell. Its columns are several gates of `units` each. Only the CPU has
+/// them.
+struct Cell {
+  /// The symbol that counts the loop's turns; 0 for a matmul that is no cell.
+  Dim turn;
+  Dim units;
+  /// In order, for each row and unit, which has the column's position. They may read that unit's gates where the matmul
+  /// stores them, and what the stores before them wrote for it.
+  std::vector<Store> stores;
+};
+
 /// A matmul, each of whose elements is the Result in `store`.
 struct MatMulSpec {
   Shape batch;
@@ -72,9 +83,10 @@ struct MatMulSpec {
   Expr right = nullptr;
   Store store;
   Panels panels;
+  Cell cell;
   VMX_KERNEL_FAMILY("matmul", batch, rows, columns, depth, leftType, leftBuffer, leftOffset, leftStride, packedBuffer,
                     right, store, panels.dtype, panels.bits, panels.block, panels.roundsLeft, panels.scaleBuffer,
-                    panels.scaleType, panels.zeroBuffer)
+                    panels.scaleType, panels.zeroBuffer, cell.turn, cell.units, cell.stores)
 
   int rowPosition() const { return static_cast<int>(batch.size()); }
   int columnPosition() const { return rowPosition() + 1; }
@@ -141,8 +153,10 @@ struct AttentionSpec {
   Expr value = nullptr;
   Expr score = nullptr;
   Expr weight = nullptr;
+  /// Null, or for each query one more score, which has no value. Only the CPU has it.
+  Expr sink = nullptr;
   Store store;
-  VMX_KERNEL_FAMILY("attention", batch, queries, keys, depth, width, query, key, value, score, weight, store)
+  VMX_KERNEL_FAMILY("attention", batch, queries, keys, depth, width, query, key, value, score, weight, sink, store)
 
   int queryPosition() const { return static_cast<int>(batch.size()); }
   int keyPosition() const { return queryPosition() + 1; }

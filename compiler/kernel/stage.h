@@ -36,6 +36,8 @@ struct LaunchPlan {
 
 struct CpuCode {
   std::function<void(Evaluator&)> emit;
+  /// If false, optimising it would take longer than running it.
+  bool isOptimized = true;
 };
 
 struct CudaCode {

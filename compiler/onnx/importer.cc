@@ -193,6 +193,15 @@ std::vector<Dim> Importer::read(Value tensor, Interval range) {
   return symbols;
 }
 
+Value Importer::withShallowSizes(Value tensor) {
+  constexpr int kDeepestSize = 64;
+  Shape shape = tensor.shape();
+  for (Dim& size : shape) {
+    if (!size.isConstant() && size.node()->depth > kDeepestSize) size = read(fromSizes(graph_, {size}), kSizeRange)[0];
+  }
+  return shape == tensor.shape() ? tensor : reindex(tensor, shape, graph_.scope().indices(shape));
+}
+
 void Importer::importNode(const onnx::NodeProto& node, Namespace& names) {
   OnnxValues inputs;
   for (const std::string& name : node.input()) {
@@ -240,8 +249,9 @@ OnnxValues Importer::lower(const onnx::NodeProto& node, const Namespace& names, 
   if (definition.isExternal) return asOnnxValues(importExternal(graph_, externals_, definition.domain, node, inputs));
   if (definition.schema != nullptr) checkInputTypes(graph_, *definition.schema, node, inputs);
   if (definition.lowering != nullptr) {
-    return asOnnxValues(
-        definition.lowering->lower(Node(*this, node, definition.schema, definition.opset, inputs)).values);
+    Results results = definition.lowering->lower(Node(*this, node, definition.schema, definition.opset, inputs));
+    for (Value& result : results.values) result = result ? withShallowSizes(result) : result;
+    return asOnnxValues(results.values);
   }
   const Temporarily expanding(inSchemaFunction_, true);
   const onnx::FunctionProto body = functionBodyOf(graph_, *definition.schema, definition.opset, node, inputs);

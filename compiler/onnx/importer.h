@@ -64,6 +64,9 @@ class Importer {
   };
 
   Definition definitionOf(const onnx::NodeProto& node, const Opsets& opsets) const;
+  /// Gives each size whose expression is nested very deep a symbol of its own, so that later ones stay quick to
+  /// simplify.
+  Value withShallowSizes(Value tensor);
   void importNode(const onnx::NodeProto& node, Namespace& names);
   OnnxValues lower(const onnx::NodeProto& node, const Namespace& names, const OnnxValues& onnxValues);
   OnnxValues inlineFunction(const onnx::FunctionProto& function, const onnx::NodeProto& call,

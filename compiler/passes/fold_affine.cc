@@ -43,7 +43,10 @@ Value scaled(Value sums, Value scale) {
   op::Conv conv = *sums.madeBy<op::Conv>();
   conv.declared = DType::None;  // the new weights may not fit that
   const Value weights = sums.operand(1);
-  return sums.graph().add(conv, {sums.operand(0), weights * alongAxis(scale, weights.shape(), 0)}, sums.type());
+  const Value factors = alongAxis(scale, weights.shape(), 0);
+  std::optional<Encoding> encoding = encodingOf(weights);
+  if (encoding) encoding->scale = encoding->scale * factors;
+  return sums.graph().add(conv, {sums.operand(0), encoding ? dequantize(*encoding) : weights * factors}, sums.type());
 }
 
 /// What a view repeats.

@@ -73,7 +73,7 @@ void expandQuantization(Graph& graph) {
     if (passesOn || (old.is<op::PackedMatMul, op::PackedConv>() && rebuilt.dtype() == DType::I32)) {
       afterIntegerKernel.insert(old.result());
     }
-    if (old.is<op::Dequantize>()) return decoded(*encodingOf(rebuilt));
+    if (old.is<op::Dequantize>()) return old.as<op::Dequantize>()->inEachRun ? Value() : decoded(*encodingOf(rebuilt));
     if (old.is<op::Gather>()) return gatheredBeforeDecoding(old, rewriter);
     if (!old.is<op::Quantize>()) return Value();
     // There a division would take longer than the sums. Other runtimes merge the scales there too.
@@ -81,6 +81,13 @@ void expandQuantization(Graph& graph) {
     const Value scale = repeatedPart(rebuilt.operand(1));
     const bool merges = passesOn && scale && scale.op().isStatic;
     return roundedToBytes(merges ? rescaled(x, 1 / scale) : x / rebuilt.operand(1), rebuilt.operand(2));
+  });
+}
+
+void expandRunTimeDecoding(Graph& graph) {
+  if (!holdsAny<op::Dequantize>(graph)) return;
+  Rewriter::run(graph, [](const Op& old, Value rebuilt, const Rewriter&) {
+    return old.is<op::Dequantize>() ? decoded(*encodingOf(rebuilt)) : Value();
   });
 }
 

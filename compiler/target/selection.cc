@@ -83,15 +83,23 @@ bool Selection::isThin() const {
 
 Value Selection::addPackedConv(Value image, Value weights, const op::Window& window, int64_t widestPanel,
                                const Shape& outputs) const {
+  return addConvOfPanels(image, convPanelsOf(weights, widestPanel), window, weights.size(0), outputs);
+}
+
+Value Selection::convPanelsOf(Value weights, int64_t widestPanel) const {
   const Value matrix = reshape(weights, {weights.size(0), elementCount(slice(weights.shape(), 1))});
-  Value panels = groupPanelsOf(matrix, op().as<op::Conv>()->groups, widestPanel);
+  return groupPanelsOf(matrix, op().as<op::Conv>()->groups, widestPanel);
+}
+
+Value Selection::addConvOfPanels(Value image, Value panels, const op::Window& window, Dim features,
+                                 const Shape& outputs) const {
   const bool isBytes = image.dtype() == DType::U8;
   if (isBytes) {
     panels = reindex(panels, join(replaced(panels.shape(), 2, floorDiv(panels.size(2), 4)), Shape{4}),
                      [](const Index& at) { return Index{at[0], at[1], at[2] * 4 + at[4], at[3]}; });
   }
   const Shape shape =
-      join(join(Shape{image.size(0)}, outputs.empty() ? slice(result_.shape(), 2) : outputs), Shape{weights.size(0)});
+      join(join(Shape{image.size(0)}, outputs.empty() ? slice(result_.shape(), 2) : outputs), Shape{features});
   return addSums(op::PackedConv{window}, {image, panels}, {isBytes ? DType::I32 : accumulatorOf(image.dtype()), shape});
 }
 

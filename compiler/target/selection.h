@@ -35,6 +35,10 @@ class Selection {
   /// which has the convolution's own output positions unless others are given.
   Value addPackedConv(Value image, Value weights, const op::Window& window, int64_t widestPanel,
                       const Shape& outputs = {}) const;
+  // Its two steps.
+  Value convPanelsOf(Value weights, int64_t widestPanel) const;
+  Value addConvOfPanels(Value image, Value panels, const op::Window& window, Dim features,
+                        const Shape& outputs = {}) const;
 
  private:
   Value result_;
@@ -46,8 +50,10 @@ void selectKernels(Graph& graph, const std::function<Value(Selection&)>& select)
 /// The passes that follow on every target: layouts, and the folding of the packed weights.
 void layOutAndFold(const PassRunner& run);
 
-/// Replaces op::Quantize and op::Dequantize by arithmetic.
+/// Replaces op::Quantize and op::Dequantize by arithmetic, but for the weights that are decoded in each run.
 void expandQuantization(Graph& graph);
+/// Does the same for those. No constant folding may follow.
+void expandRunTimeDecoding(Graph& graph);
 /// Makes the ops between convolutions work channels-last, as those do. False if there are none.
 bool carryLayouts(Graph& graph);
 /// Stores the transposed views that an epilogue would have to gather.

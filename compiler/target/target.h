@@ -43,6 +43,8 @@ class Target {
 
   /// Whether the launch `next` can take the result of the last of `pipeline` as it is made, so that it is never stored.
   virtual bool canExtendPipeline(std::span<const Launch> /*pipeline*/, const Launch& /*next*/) const { return false; }
+  /// Whether the matmuls of a loop with so many bytes of weights become cells.
+  virtual bool hasCellsFor(size_t /*weightBytes*/) const { return false; }
   /// The buffers whose place the result may take.
   virtual std::vector<int> replaceableBuffers(const KernelSpec& /*spec*/) const { return {}; }
   virtual std::vector<Stage> plan(const KernelSpec& spec, const PlanContext& context) const = 0;

@@ -1,5 +1,7 @@
 """Matmuls that are not many rows times one constant matrix."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -66,3 +68,20 @@ def test_quantised_weights_and_tables_stay_bytes(is_per_column):
     feeds = {"ids": integers(0, 2000, 9)}
     compiled = assert_matches_onnxruntime(model_from_text(text, weights=weights), feeds, kernels=["matmul_blocks"])
     assert compiled.device != "cpu" or compiled.path.stat().st_size < 1.3 * compiled.source.stat().st_size
+
+
+@pytest.mark.parametrize(
+    ("inputs", "body", "shape", "axis"),
+    [
+        ("[1, 40, 9, 9]", "c = Conv(x, d) y = BatchNormalization(c, s, s, s, v)", (70, 40, 3, 3), 0),
+        ("[3, 5, 100]", "y = MatMul(x, d)", (3, 100, 70), 2),
+        ("[400, 5]", "y = MatMul(d, x)", (70, 400), 0),
+        ("[5, 70]", "y = MatMul(x, d)", (70, 400), 0),
+    ],
+)
+def test_weights_that_no_kernel_takes_quantised_are_decoded_in_each_run(inputs, body, shape, axis):
+    text = f"main (float{inputs} x) => (float[] y) {{ d = DequantizeLinear<axis = {axis}>(w, s, z) {body} }}"
+    weights = {"w": integers(-128, 128, *shape, dtype="b"), "s": floats(70) / 1024, "z": integers(-9, 9, 70, dtype="b")}
+    model = model_from_text(text, weights=weights | {"v": abs(floats(70)) + 1})
+    compiled = assert_matches_onnxruntime(model, {"x": floats(*json.loads(inputs))})
+    assert compiled.device != "cpu" or compiled.dump["weights"]["bytes"] < 1.5 * weights["w"].size

@@ -33,7 +33,8 @@ ScoreRows::ScoreRows(Evaluator& e, const AttentionSpec& attention, const Evaluat
       rows_(rows),
       forRows_(std::move(forRows)),
       lanes_(e.processor().lanes),
-      keys_(keys) {
+      keys_(keys),
+      hasFirstKey_(equal(keys.begin, 0)) {
   if (canSkipHiddenKeys(a_)) narrowToVisibleKeys();
 }
 
@@ -68,6 +69,10 @@ void ScoreRows::narrowToVisibleKeys() {
   keys_.end = min(end.get(), keys_.end);
 }
 
+Val ScoreRows::sink() const {
+  return select(hasFirstKey_, e_(a_.sink), neutralElement(code_, ScalarOp::Max, DType::F32));
+}
+
 /// Each pass goes over all rows before the next starts, so that one row's sum of lanes overlaps the next row's work.
 void ScoreRows::weigh() {
   auto larger = [](Val a, Val b) { return max(a, b); };  // a NaN score spoils its row in the next pass anyway
@@ -81,7 +86,7 @@ void ScoreRows::weigh() {
         peaks.set(larger(score, peaks.get()));
       });
     });
-    store(peakAt(row), foldLanes(peaks.get(), larger));
+    store(peakAt(row), foldLanes(a_.sink != nullptr ? larger(sink(), peaks.get()) : peaks.get(), larger));
   });
   forRows_([&](Val row) {
     const Val highest = peak(row);
@@ -95,7 +100,8 @@ void ScoreRows::weigh() {
       });
       sums.add(block.get());
     });
-    store(totalAt(row), foldLanes(sums.get(), [](Val a, Val b) { return a + b; }));
+    const Val total = foldLanes(sums.get(), [](Val a, Val b) { return a + b; });
+    store(totalAt(row), a_.sink != nullptr ? total + math::expBelowOne(sink() - highest) : total);
   });
   if (weightsAreProbabilities()) return;  // the results are scaled instead, which is less work
   forRows_([&](Val row) {

@@ -34,6 +34,8 @@ class ScoreRows {
  private:
   void narrowToVisibleKeys();
   Val seesAnyFrom(Val firstKey);
+  /// Where the keys are cut into parts, only the first has it.
+  Val sink() const;
   Val loadVector(Val row, Val key) const { return load(at(row, key), Kind::F32, lanes_); }
   Val peakAt(Val row) const { return at(rows_, row); }
   Val totalAt(Val row) const { return at(rows_, row + rows_); }
@@ -50,6 +52,7 @@ class ScoreRows {
   ForRows forRows_;
   int lanes_;
   Evaluator::Span keys_;
+  Val hasFirstKey_;
 };
 
 }  // namespace vmx::compiler

@@ -6,6 +6,7 @@
 // A work item is a block of pixels times one panel of features.
 
 #include "compiler/cpu/conv/stages.h"
+#include "compiler/cpu/conv/window_tables.h"
 #include "compiler/cpu/conv/window_tile.h"
 #include "compiler/cpu/matmul/blocked_driver.h"
 #include "compiler/cpu/matmul/depth_blocks.h"
@@ -110,12 +111,12 @@ class DirectSchedule {
   }
 
   void emit() {
-    fillRunTables();
+    prepareScratch();
     const Variable tabulated(code_.integer(-1));
     const EvenShares blocks(e_(conv_.pixels()), e_(blocks_));
     e_.forItems({conv_.groups, blocks_, conv_.panels()}, [&](std::span<const Val> item) {
       block_ = blocks[item[1]];
-      code_.when(~equal(tabulated.get(), item[1]), [&] { fillPixelTables(block_); });
+      code_.when(~equal(tabulated.get(), item[1]), [&] { e_.inBlock([&] { tabulatePixels(); }); });
       tabulated.set(item[1]);
       e_.at(conv_.groupPosition(), item[0], [&] { emitItem(item[0], item[2]); });
     });
@@ -125,33 +126,19 @@ class DirectSchedule {
   Dim spanOf(int axis) const { return (conv_.taps[axis] - 1) * conv_.dilations[axis] + 1; }
   Val scratchAt(Dim bytes) { return advance(e_.scratch(), e_(bytes), Kind::I8); }
 
-  // The tables of int64. Those of the pixels hold the batch, the output position on each axis, and the window's offset.
-  // Those of the runs hold the distance from the window's corner on each axis, the offset, all rows, and the rows that
-  // have it.
-  Val pixelEntry(int table, Val pixel) {
-    return advance(scratchAt(scratch_.pixels + table * kTableLength * sizeof(int64_t)), pixel, Kind::I64);
-  }
-  Val runEntry(int table, Val run) {
-    return advance(scratchAt(scratch_.runs + table * depth_.runs * sizeof(int64_t)), run, Kind::I64);
-  }
+  // See window_tables.h. A further table of the runs has the mask of the rows that have the run.
+  Tables pixelTables() { return {scratchAt(scratch_.pixels), code_.integer(kTableLength)}; }
+  Tables runTables() { return {scratchAt(scratch_.runs), e_(depth_.runs)}; }
+  Val pixelEntry(int table, Val pixel) { return pixelTables().entry(table, pixel); }
+  Val runEntry(int table, Val run) { return runTables().entry(table, run); }
   Val fetchEntry(Val number) { return advance(scratchAt(scratch_.fetchList), number, Kind::Pointer); }
   Val windowOffset(Val pixel) { return pixelEntry(conv_.rank() + 1, pixel); }
   Val runOffset(Val run) { return runEntry(conv_.rank(), run); }
   Val fullMask(Val run) { return runEntry(conv_.rank() + 1, run); }
   Val borderMask(Val run) { return runEntry(conv_.rank() + 2, run); }
 
-  void fillRunTables() {
-    code_.loop(e_(depth_.runs), [&](Val run) {
-      const std::vector<Val> tap = digitsOf(e_, run, runsOf(conv_));
-      Val offset = tap.back() * e_(conv_.imageStrides.back());
-      for (int axis = 0; axis < conv_.rank(); ++axis) {
-        const Val distance = tap[axis] * e_(conv_.dilations[axis]);
-        store(runEntry(axis, run), distance);
-        offset = offset + distance * e_(conv_.imageStrides[axis + 1]);
-      }
-      store(runOffset(run), offset);
-      store(fullMask(run), code_.integer(-1));
-    });
+  void prepareScratch() {
+    fillRunTables(e_, conv_, runsOf(conv_), runTables());
     code_.loop(0, e_(min(conv_.depth(), tuning::kDepthBlock)), kMostWindowRows,
                [&](Val at) { store(fetchEntry(at), splat(e_.scratch(), kMostWindowRows)); });
     if (paddedAxes_.empty()) return;
@@ -163,32 +150,15 @@ class DirectSchedule {
 
   Val cornerOf(int axis, Val output) { return output * e_(conv_.strides[axis]) - e_(conv_.before[axis]); }
 
-  /// Goes along the last axis by vectors. The entries after the block's last repeat that one.
-  void fillPixelTables(const Share& block) {
-    const int last = conv_.rank();
-    const Variable done(code_.integer(0));
-    code_.loopWhile([&] { return done.get() < block.count; },
-                    [&] {
-                      const Val start = done.get();
-                      std::vector<Val> at = digitsOf(e_, block.first + start, join(Shape{conv_.batch}, conv_.outputs));
-                      const Val first = at[last];
-                      const Val count = min(e_(conv_.outputs.back()) - first, block.count - start);
-                      code_.loop(0, count + (kMostWindowRows - 1), kMostWindowRows, [&](Val step) {
-                        const Val pixel = min(step, count);
-                        at[last] = first + min(pixel + code_.laneNumbers(kMostWindowRows, Kind::I64), count - 1);
-                        storePixels(start + pixel, at);
-                      });
-                      done.set(start + count);
-                    });
-  }
-
-  void storePixels(Val pixel, const std::vector<Val>& at) {
-    Val offset = at[0] * e_(conv_.imageStrides[0]);
+  void tabulatePixels() {
+    const Index at = unflatten(e_.scope().index(0, conv_.pixels()), join(Shape{conv_.batch}, conv_.outputs));
+    Dim offset = at[0] * conv_.imageStrides[0];
     for (int axis = 0; axis < conv_.rank(); ++axis) {
-      offset = offset + cornerOf(axis, at[axis + 1]) * e_(conv_.imageStrides[axis + 1]);
+      offset = offset + at[axis + 1] * conv_.strides[axis] * conv_.imageStrides[axis + 1];
     }
-    store(windowOffset(pixel), offset);
-    for (int k = 0; k <= conv_.rank(); ++k) store(pixelEntry(k, pixel), splat(at[k], kMostWindowRows));
+    const std::optional<Linear> even = flatStore_ && paddedAxes_.empty() ? linearIn(offset, 0) : std::nullopt;
+    if (even) return fillEvenOffsets(e_, even->stride, block_, windowOffset(0));
+    fillPixelTables(e_, conv_, block_, pixelTables());
   }
 
   void emitItem(Val group, Val panel) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace vmx::compiler {
@@ -22,6 +23,8 @@ struct Processor {
   int lanes = 0;         // of float32
   int accumulators = 0;  // the vector registers that a microkernel may fill with sums
   bool convertsHalves = false;
+  /// An object file with microkernels for it. May be empty.
+  std::string_view precompiled;
 };
 
 /// The most lanes of any processor. What lies in scratch has room for whole vectors of this many.

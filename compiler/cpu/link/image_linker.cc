@@ -58,13 +58,15 @@ class ObjectLink : public jitlink::JITLinkContext {
 
   /// The default passes add stubs and tables of absolute addresses.
   bool shouldAddDefaultTargetPasses(const llvm::Triple&) const override { return false; }
-  llvm::Error modifyPassConfig(jitlink::LinkGraph&, jitlink::PassConfiguration& passes) override {
-    passes.PrePrunePasses.emplace_back(jitlink::markAllSymbolsLive);
-    return llvm::Error::success();
-  }
 
   void lookup(const LookupMap& imports, std::unique_ptr<jitlink::JITLinkAsyncLookupContinuation> next) override {
-    next->run(llvm::createStringError("a kernel imports " + imports.begin()->first));
+    jitlink::AsyncLookupResult places;
+    for (const auto& [name, flags] : imports) {
+      const auto symbol = std::ranges::find(linkage_.symbols, name.str(), &ImageSymbol::name);
+      if (symbol == linkage_.symbols.end()) return next->run(llvm::createStringError("a kernel imports " + name));
+      places[name] = {llvm::orc::ExecutorAddr(symbol->offset), llvm::JITSymbolFlags::Callable};
+    }
+    next->run(std::move(places));
   }
 
   llvm::Error notifyResolved(jitlink::LinkGraph& graph) override {
@@ -84,14 +86,40 @@ class ObjectLink : public jitlink::JITLinkContext {
   Linkage& linkage_;
 };
 
+std::unique_ptr<jitlink::LinkGraph> linkGraphOf(std::string_view object) {
+  auto graph = jitlink::createLinkGraphFromELFObject_x86_64({object, "kernels"});
+  if (!graph) throw InternalError("an object file cannot be read: {}", llvm::toString(graph.takeError()));
+  return std::move(*graph);
+}
+
 }  // namespace
 
-LinkedImage linkImage(std::span<const std::vector<char>> objects, const std::vector<std::string>& names) {
-  Linkage linkage;
+std::unordered_set<std::string> functionsIn(std::string_view object) {
+  std::unordered_set<std::string> names;
+  if (object.empty()) return names;
+  const std::unique_ptr<jitlink::LinkGraph> graph = linkGraphOf(object);
+  for (const jitlink::Symbol* symbol : graph->defined_symbols()) {
+    if (symbol->isCallable()) names.insert(symbol->getName().str());
+  }
+  return names;
+}
+
+LinkedImage linkImage(std::span<const std::vector<char>> objects, std::string_view library,
+                      const std::vector<std::string>& names) {
+  std::vector<std::unique_ptr<jitlink::LinkGraph>> graphs;
+  std::unordered_set<std::string_view> imports;
   for (const std::vector<char>& object : objects) {
-    auto graph = jitlink::createLinkGraphFromELFObject_x86_64({{object.data(), object.size()}, "kernels"});
-    if (!graph) throw InternalError("an object file cannot be read: {}", llvm::toString(graph.takeError()));
-    jitlink::link_ELF_x86_64(std::move(*graph), std::make_unique<ObjectLink>(linkage));
+    jitlink::LinkGraph& graph = *graphs.emplace_back(linkGraphOf({object.data(), object.size()}));
+    for (jitlink::Symbol* symbol : graph.defined_symbols()) symbol->setLive(true);
+    for (const jitlink::Symbol* symbol : graph.external_symbols()) imports.insert(symbol->getName());
+  }
+  if (!imports.empty() && !library.empty()) {
+    graphs.insert(graphs.begin(), linkGraphOf(library));
+    for (jitlink::Symbol* symbol : graphs[0]->defined_symbols()) symbol->setLive(imports.contains(symbol->getName()));
+  }
+  Linkage linkage;
+  for (std::unique_ptr<jitlink::LinkGraph>& graph : graphs) {
+    jitlink::link_ELF_x86_64(std::move(graph), std::make_unique<ObjectLink>(linkage));
     if (!linkage.failure.empty()) throw InternalError("the kernels cannot be linked: {}", linkage.failure);
   }
   // JITLink lists symbols in the order of their addresses in this process, which differs from run to run.

@@ -2,6 +2,8 @@
 
 #include "compiler/cpu/link/images.h"
 
+#include <map>
+
 #include "compiler/codegen/compile_jobs.h"
 #include "compiler/cpu/link/machine_code.h"
 #include "compiler/cpu/schedules.h"
@@ -11,21 +13,26 @@ namespace {
 
 using Objects = std::vector<std::vector<char>>;
 
-/// The same on every machine, so that the output is too.
-constexpr size_t kKernelsPerModule = 16;
+/// The same on every machine, so that the output is too. Only the kernels of one module can share code.
+constexpr size_t kKernelsPerModule = 64;
 
-/// Matmuls and convolutions share their microkernels, so they are kept together.
+bool isOptimized(const Kernel& kernel) { return std::get<CpuCode>(kernel.stage.code).isOptimized; }
+
+/// A module has kernels of one family and stage, since those are alike. Few of them join a module of all the others.
 std::vector<std::vector<const Kernel*>> splitIntoModules(const std::vector<Kernel>& kernels) {
-  std::vector<std::vector<const Kernel*>> modules;
-  for (const bool nests : {false, true}) {
-    size_t count = 0;
-    for (const Kernel& kernel : kernels) {
-      if (std::holds_alternative<NestSpec>(kernel.spec) != nests) continue;
-      if (count++ % kKernelsPerModule == 0) modules.emplace_back();
-      modules.back().push_back(&kernel);
+  constexpr size_t kFewKernels = 4;
+  std::map<std::tuple<bool, size_t, std::string>, std::vector<const Kernel*>> kinds;
+  for (const Kernel& kernel : kernels)
+    kinds[{isOptimized(kernel), kernel.spec.index(), kernel.stage.name}].push_back(&kernel);
+  std::vector<std::vector<const Kernel*>> modules(1);
+  for (const auto& [kind, members] : kinds) {
+    const bool areFew = members.size() < kFewKernels && isOptimized(*members[0]);
+    for (size_t k = 0; k < members.size(); ++k) {
+      if (!areFew && k % kKernelsPerModule == 0) modules.emplace_back();
+      (areFew ? modules.front() : modules.back()).push_back(members[k]);
     }
   }
-  if (modules.empty()) modules.emplace_back();
+  if (modules.size() > 1 && modules.front().empty()) modules.erase(modules.begin());
   return modules;
 }
 
@@ -34,11 +41,14 @@ std::vector<Objects> compileKernels(const std::vector<Kernel>& kernels, const st
   const auto modules = splitIntoModules(kernels);
   CompileJobs jobs;
   for (const Processor& processor : processors) {
+    const std::unordered_set<std::string> precompiled = functionsIn(processor.precompiled);
     for (size_t i = 0; i < modules.size(); ++i) {
       auto code = std::make_shared<Code>();
+      code->isPrecompiled = [&](const std::string& name) { return precompiled.contains(name); };
       for (const Kernel* kernel : modules[i]) emitKernel(*code, processor, *kernel);
       const auto dump = dumpFolder.empty() ? dumpFolder : dumpFolder / fmt::format("{}-{}.ll", processor.name, i);
-      jobs.start([code, &processor, dump] { return compileToObject(*code, processor, dump); });
+      const bool optimizes = !modules[i].empty() && isOptimized(*modules[i][0]);
+      jobs.start([=, &processor] { return compileToObject(*code, processor, optimizes, dump); });
     }
   }
   Objects all = jobs.finish();
@@ -59,7 +69,7 @@ std::vector<LinkedImage> buildImages(const std::vector<Kernel>& kernels, const s
                                      const std::filesystem::path& dumpFolder) {
   std::vector<LinkedImage> images;
   for (const Objects& objects : compileKernels(kernels, processors, dumpFolder)) {
-    images.push_back(linkImage(objects, namesOf(kernels)));
+    images.push_back(linkImage(objects, processors[images.size()].precompiled, namesOf(kernels)));
   }
   return images;
 }

@@ -9,6 +9,7 @@
 #include <mutex>
 
 #include "compiler/codegen/llvm_passes.h"
+#include "compiler/codegen/merge_kernels.h"
 #include "format/error.h"
 
 namespace vmx::compiler {
@@ -34,11 +35,8 @@ constexpr auto kSkippedPasses = std::to_array<std::string_view>({
     "x86-domain-reassignment",
     "early-tailduplication",
     "early-ifcvt",
-
     "x86-cmov-conversion",
-
     "x86-avoid-SFB",
-
     "postra-machine-sink",
     "shrink-wrap",
     "tailduplication",
@@ -63,12 +61,14 @@ std::unique_ptr<llvm::TargetMachine> machineFor(const Processor& processor) {
 
 }  // namespace
 
-std::vector<char> compileToObject(Code& code, const Processor& processor, const std::filesystem::path& dump) {
+std::vector<char> compileToObject(Code& code, const Processor& processor, bool optimizes,
+                                  const std::filesystem::path& dump) {
   const Code::Finished finished = code.finish();
   llvm::Module& module = *finished.module;
   const std::unique_ptr<llvm::TargetMachine> machine = machineFor(processor);
   module.setTargetTriple(kTriple);
   module.setDataLayout(machine->createDataLayout());
+  mergeKernels(module);
   for (llvm::Function& function : module) {
     if (function.isDeclaration()) continue;
     function.addFnAttr("no-builtins");
@@ -76,6 +76,10 @@ std::vector<char> compileToObject(Code& code, const Processor& processor, const 
     function.addFnAttr("min-legal-vector-width", "512");
   }
 
+  if (!optimizes) {
+    machine->setOptLevel(llvm::CodeGenOptLevel::None);
+    return compileModule(module, *machine, {"function(mem2reg,instsimplify)"}, dump);
+  }
   return compileModule(module, *machine, {kPipeline, Emitted::Object, kSkippedPasses, "loop(loop-reduce)"}, dump);
 }
 

@@ -9,8 +9,9 @@
 
 namespace vmx::compiler {
 
-/// Optimises a module and compiles it to a relocatable ELF object. With `dump`, the optimised IR is written there.
+/// Compiles a module to a relocatable ELF object. With `dump`, its final IR is written there.
 /// Different modules may be compiled at once.
-std::vector<char> compileToObject(Code& code, const Processor& processor, const std::filesystem::path& dump = {});
+std::vector<char> compileToObject(Code& code, const Processor& processor, bool optimizes = true,
+                                  const std::filesystem::path& dump = {});
 
 }  // namespace vmx::compiler

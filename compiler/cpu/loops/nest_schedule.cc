@@ -72,6 +72,25 @@ std::variant<WindowNest, TransposingNest, NestLayout> formOf(const NestSpec& nes
   return layoutOf(nest);
 }
 
+/// Plain scalar loops, for a nest that runs once. None if it is too large for that, or its sums would be ordered
+/// otherwise.
+std::optional<Stage> unoptimizedStage(const NestSpec& nest) {
+  bool reduces = false;
+  forEachNode(nest.store.value, [&](Expr node) { reduces = reduces || node->kind == ExprKind::Reduce; });
+  if (reduces || nest.loops.empty() || !provablyAtMost(elementCount(nest.loops), tuning::kMostUnoptimizedElements)) {
+    return std::nullopt;
+  }
+  auto emit = [nest](Evaluator& e) {
+    const std::function<void(int)> emitLoop = [&](int loop) {
+      if (loop == std::ssize(nest.loops)) return e.store(nest.store);
+      e.hoist(nest.store.value, indexBit(position::kReduction) - indexBit(loop));
+      e.code().loop(e(nest.loops[loop]), [&](Val step) { e.at(loop, step, [&] { emitLoop(loop + 1); }); });
+    };
+    emitLoop(0);
+  };
+  return Stage{.plan = {.items = min(elementCount(nest.loops), 1)}, .code = CpuCode{emit, false}};
+}
+
 }  // namespace
 
 void forPointsOf(Evaluator& e, const NestSpec& nest, const NestLayout& layout, std::span<const Val> item,
@@ -93,7 +112,8 @@ void forPointsOf(Evaluator& e, const NestSpec& nest, const NestLayout& layout, s
   e.at(0, item.first(layout.firstSharing), [&] { emitLoop(layout.firstSharing); });
 }
 
-std::vector<Stage> planCpuStages(const NestSpec& nest, const StageContext&) {
+std::vector<Stage> planCpuStages(const NestSpec& nest, const StageContext& context) {
+  if (const std::optional<Stage> quick = context.runsOnce ? unoptimizedStage(nest) : std::nullopt) return {*quick};
   const auto form = formOf(nest);
   constexpr std::array kNames = {"window", "transposing", ""};
   Stage stage = {.name = kNames[form.index()], .plan = costOf(nest.store.value, nest.loops)};

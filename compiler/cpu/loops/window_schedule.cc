@@ -61,7 +61,7 @@ class WindowSchedule {
         totals_.clear();
         for (int output = 0; output < outputs_; ++output) totals_.emplace_back(neutral);
         forRowsOfTaps(position::kReduction, [&] { sumsByRows() ? addSumOfRow(neutral) : addRow(neutral, totals_); });
-        storeFrom(0, first, outputs);
+        hasLongEpilogue() ? storeInLoop(first, outputs) : storeFrom(0, first, outputs);
       });
     });
   }
@@ -131,6 +131,20 @@ class WindowSchedule {
         }
       });
     }
+  }
+
+  bool hasLongEpilogue() const { return costOf(store_.value, {}).flops.constant() > tuning::kMostUnrolledFlops; }
+
+  void storeInLoop(Val first, Val outputs) {
+    const Kind kind = registerKindOf(dtype_);
+    const Val memory = code_.stack(int64_t{outputs_} * channels_.lanes * bytesOf(kind));
+    auto placeOf = [&](Val output) { return advance(memory, output * code_.integer(channels_.lanes), kind); };
+    for (int output = 0; output < outputs_; ++output) store(placeOf(output), totals_[output].get());
+    e_.hoist(store_.value, indexBit(row_));
+    code_.loop(min(outputs, outputs_), [&](Val output) {
+      e_.at(row_, first + output,
+            [&] { e_.withResult(load(placeOf(output), kind, channels_.lanes), [&] { e_.store(store_); }); });
+    });
   }
 
   void storeFrom(int output, Val first, Val outputs) {

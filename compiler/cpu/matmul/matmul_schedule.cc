@@ -3,6 +3,7 @@
 // a pause. A right operand that is not constant is packed into a panel block by block.
 
 #include "compiler/cpu/matmul/blocked_driver.h"
+#include "compiler/cpu/matmul/cell_schedule.h"
 #include "compiler/cpu/matmul/depth_blocks.h"
 #include "compiler/cpu/matmul/dot_schedule.h"
 #include "compiler/cpu/matmul/panels.h"
@@ -20,16 +21,19 @@ struct MatMulPlan {
         microkernel(&context.isa.baselineFor(types)),
         widensWeights(bytesOf(microkernel->rightKind()) < bytesOf(microkernel->leftKind())),
         readsWeightsInPlace(matmul.right == nullptr && matmul.panels.block == 0),
-        streamsWeights(readsWeightsInPlace && context.weightBytes > tuning::kMostCachedWeightBytes),
+        streamsWeights(readsWeightsInPlace && matmul.cell.turn == 0 &&
+                       context.weightBytes > tuning::kMostCachedWeightBytes),
         fewRows(tuning::kStreamedTiles * microkernel->tile.rows / (widensWeights ? 2 : 1)),
         panels(ceilDiv(matmul.columns, microkernel->tile.columns)),
         depthBlocks(max(ceilDiv(matmul.depth, tuning::kDepthBlock), 1)),
         blockDepth(roundUp(ceilDiv(matmul.depth, depthBlocks), kWidestVector)) {
     const TileShape tile = microkernel->tile;
+    if (matmul.cell.turn != 0) cell.emplace(matmul, tile.columns);
+    itemsInRowBlock = elementCount(matmul.batch) * (cell ? cell->blocks : panels);
     const Dim finest = floorDiv(matmul.rows, tuning::kFewestTilesInItem * tile.rows);
     rowBlocks = blocksFor({.fewestBlocks = ceilDiv(matmul.rows, tuning::kTilesInItem * tile.rows),
                            .mostBlocks = select(isLess(fewRows, matmul.rows), finest, 0),
-                           .itemsInBlock = elementCount(matmul.batch) * panels},
+                           .itemsInBlock = itemsInRowBlock},
                           context.threads());
 
     const int64_t rowBytes = tile.columns * bytesOf(microkernel->sumKind());
@@ -53,6 +57,8 @@ struct MatMulPlan {
   Dim depthBlocks;
   Dim blockDepth;
   Dim rowBlocks;
+  Dim itemsInRowBlock;
+  std::optional<CellPlan> cell;
   // The scratch holds the sums, then a depth block of the panel, the halves of bytes and the totals.
   int64_t sumsBytes = 0;
   int64_t halvesStart = 0;
@@ -65,6 +71,10 @@ class MatMulSchedule {
       : e_(e), code_(e.code()), matmul_(matmul), plan_(plan), microkernel_(*plan.microkernel) {}
 
   void emit() {
+    if (plan_.cell) {
+      return emitCell(e_, matmul_, *plan_.cell, plan_.rowBlocks,
+                      [&](const Share& rows, Val panel) { emitItem(rows, panel); });
+    }
     if (plan_.streamsWeights) {
       streamEnd_ = streamPanels(e_, matmul_, matmul_.depth * microkernel_.panelRowBytes(), plan_.fewRows);
     }
@@ -188,8 +198,10 @@ class MatMulSchedule {
 
 Stage tiledStage(const MatMulSpec& matmul, const StageContext& context) {
   const MatMulPlan plan(matmul, context);
-  return {.name = matmul.panels.block != 0 ? "blocks" : context.nameFor(plan.types),
-          .plan = {elementCount(matmul.batch) * plan.rowBlocks * plan.panels, plan.scratchBytes()},
+  std::string name = matmul.panels.block != 0 ? "blocks" : context.nameFor(plan.types);
+  if (!matmul.cell.stores.empty()) name += name.empty() ? "cell" : "_cell";
+  return {.name = name,
+          .plan = {plan.rowBlocks * plan.itemsInRowBlock, plan.scratchBytes()},
           .code = CpuCode{[matmul, plan](Evaluator& e) { MatMulSchedule(e, matmul, plan).emit(); }},
           .sizes = {plan.rowBlocks, context.sizeForMicrokernel(plan.types)}};
 }
@@ -208,6 +220,9 @@ std::vector<Stage> planCpuStages(const MatMulSpec& matmul, const StageContext& c
   DotStages dots = dotStagesOf(matmul, context);
   stage.plan.items = select(dots.isChosen, 0, stage.plan.items);
   dots.stages.push_back(std::move(stage));
+  if (!matmul.cell.stores.empty() && CellPlan(matmul, microkernel.tile.columns).storesLater) {
+    dots.stages.push_back(cellStoresStage(matmul));
+  }
   return dots.stages;
 }
 

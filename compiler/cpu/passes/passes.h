@@ -10,6 +10,8 @@ namespace vmx::compiler {
 /// folding computes them.
 Value selectCpuKernel(Selection& selection, const Isa& isa, const CpuOptions& options);
 
+/// A softmax over scores and one more column, which is then cut off, becomes one with a sink.
+void findSinks(Graph& graph);
 /// A table of embeddings that is also the weights of a matmul is read from that one's panels.
 void shareTables(Graph& graph);
 /// The weights of matmuls and the tables of gathers get 16 bits, if they lose nothing by it or were asked to.

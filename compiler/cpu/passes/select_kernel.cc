@@ -18,6 +18,18 @@
 namespace vmx::compiler {
 namespace {
 
+/// Whether an operand is quantised weights that would make the file too much larger as float32.
+bool staysEncoded(const Selection& selection, Value operand) {
+  constexpr int64_t kFewestWeights = 16 << 10;
+  return !selection.op().isStatic && operand.op().isStatic && operand.dtype() == DType::F32 && isEncoded(operand) &&
+         operand.count().constant() >= kFewestWeights;
+}
+
+Value decodedInEachRun(Encoding encoding) {
+  encoding.inEachRun = true;
+  return dequantize(encoding);
+}
+
 /// Weights [k, n] that are quantised in blocks along k. The last block may be padded.
 struct BlockWeights {
   int bits = 0;
@@ -61,10 +73,9 @@ Value firstRowsOf(Value matrix, int64_t block) {
 std::optional<BlockWeights> blockWeightsOf(Selection& selection) {
   const std::optional<Encoding> given = encodingOf(selection.right());
   if (!given || !given->scale) return std::nullopt;
-  // A scale for a whole column is repeated for each block, which adds 3% to int8. Small matrices are not worth it.
+  // A scale for a whole column is repeated for each block, which adds 3% to int8.
   constexpr int64_t kBlockOfColumns = 128;
-  constexpr int64_t kFewestWeights = 16 << 10;
-  if (given->block == 0 && given->codes.count().constant() < kFewestWeights) return std::nullopt;
+  if (given->block == 0 && !staysEncoded(selection, selection.right())) return std::nullopt;
   const DType dtype = given->codes.dtype();
   BlockWeights weights = {std::max(bitsOf(dtype), 4), given->block != 0 ? given->block : kBlockOfColumns};
   constexpr int64_t kShortestBlock = 16;
@@ -113,10 +124,15 @@ Value selectMatMul(Selection& selection, const Isa& isa, WeightFormat format) {
   if (hasFloatWeights && (format == WeightFormat::Int8 || format == WeightFormat::Int4)) {
     return blockMatMul(selection, inBlocks(weights, format == WeightFormat::Int8 ? 8 : 4), true, width);
   }
-  if (!isProjection(selection.op())) {
-    if (weights.op().isStatic)
+  if (!isProjection(selection.op()) || staysEncoded(selection, weights)) {
+    if (weights.op().isStatic && weights.rank() > 2) {
       selection.passOver("a batch of weights is packed in each run, and only one matrix beforehand");
-    return selection.addSums(op::MatMul{}, selection.op().operands, type);
+    }
+    std::vector<Value> operands = selection.op().operands;
+    for (Value& operand : operands) {
+      if (staysEncoded(selection, operand)) operand = decodedInEachRun(*encodingOf(operand));
+    }
+    return selection.addSums(op::MatMul{}, operands, type);
   }
   // narrowWeights would find the same dtype, but only once all the weights had been widened in memory.
   const Value panels = cast(panelsOf(weights, width), hasFloatWeights ? sourceTypeOf(weights) : type.dtype);
@@ -127,6 +143,20 @@ Value selectMatMul(Selection& selection, const Isa& isa, WeightFormat format) {
 Value withoutSubnormals(Value weights) {
   if (weights.dtype() != DType::F32 || !weights.op().isStatic) return weights;
   return where(abs(weights) < std::numeric_limits<float>::min(), 0, weights);
+}
+
+/// The codes are packed while compiling. None unless each feature has one scale and zero point.
+Value encodedPanelsOf(const Selection& selection, int64_t width) {
+  if (!staysEncoded(selection, selection.right())) return {};
+  Encoding encoding = *encodingOf(selection.right());
+  for (Value* part : {&encoding.zero, &encoding.scale}) {
+    if (!*part) continue;
+    const Value ofFeatures = repeatedPart(*part, 0);
+    if (!ofFeatures) return {};
+    *part = selection.convPanelsOf(ofFeatures, width);
+  }
+  encoding.codes = selection.convPanelsOf(channelsLast(encoding.codes), width);
+  return decodedInEachRun(encoding);
 }
 
 Value selectConv(Selection& selection, const Isa& isa, bool allowsWinograd) {
@@ -142,8 +172,10 @@ Value selectConv(Selection& selection, const Isa& isa, bool allowsWinograd) {
   // Winograd's transformed weights and sums take four times the room, so narrower panels keep them in the cache.
   const bool isNarrow = allowsWinograd && dtype == DType::F32 && suitsWinograd(window);
   const int64_t width = isa.baselineFor(operandTypesFor(dtype)).tile.columns / (isNarrow ? 2 : 1);
-  const Value weights = channelsLast(withoutSubnormals(selection.right()));
-  return channelsFirst(selection.addPackedConv(channelsLast(selection.left()), weights, window, width));
+  Value panels = encodedPanelsOf(selection, width);
+  if (!panels) panels = selection.convPanelsOf(channelsLast(withoutSubnormals(selection.right())), width);
+  return channelsFirst(
+      selection.addConvOfPanels(channelsLast(selection.left()), panels, window, selection.right().size(0)));
 }
 
 }  // namespace
