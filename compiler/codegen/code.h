@@ -109,12 +109,15 @@ Val bitcast(Val a, Kind kind);
 Val widenHalf(Val bits);
 Val narrowToHalf(Val a);
 
+/// A float that LLVM may not merge with what uses it.
+Val fenced(Val a);
+
 Val splat(Val a, int lanes);
 /// Lanes of `a` and then of `b`, by number.
 Val pickLanes(Val a, Val b, std::span<const int> picks);
 Val laneOf(Val a, Val lane);
-/// Combines the lanes, a power of two of them, pairwise.
-Val foldLanes(Val a, const std::function<Val(Val, Val)>& combine);
+/// Combines the halves of the lanes, a power of two of them, until `left` remain.
+Val foldLanes(Val a, const std::function<Val(Val, Val)>& combine, int left = 1);
 /// A vector of bools as the low bits of an int64.
 Val laneBits(Val mask);
 Val countTrailingZeros(Val a);
@@ -160,6 +163,10 @@ class Code {
   /// Whether the target has instructions between float16 and float32.
   bool convertsHalves() const { return convertsHalves_ || backend_ == Backend::Cuda; }
   void setConvertsHalves(bool converts) { convertsHalves_ = converts; }
+
+  /// x * 2^n for a whole float n, by one instruction. Null if the target has none; it gives none for what it cannot
+  /// take.
+  Val (*scaleByPowerOfTwo)(Val x, Val n) = nullptr;
 
   /// Defines a function that returns an int32, which is 0 unless the body leaves early. Definitions may nest.
   /// For CUDA, an exported one is a kernel, which returns nothing.

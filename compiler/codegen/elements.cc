@@ -20,8 +20,9 @@ Val divide(Val a, Val b, DType dtype) {
   return select(negates, -a, quotient);
 }
 
-/// Only `b` is tested, so that against a constant this is one instruction.
-Val keepNan(Val result, Val b, DType dtype) { return isFloat(dtype) ? select(isNan(b), b, result) : result; }
+/// Only `b` is tested, so that against a constant this is one instruction. LLVM would merge the two selections into one
+/// that no longer is a minimum or maximum.
+Val keepNan(Val result, Val b, DType dtype) { return isFloat(dtype) ? select(isNan(b), b, fenced(result)) : result; }
 
 Val integerPower(Val base, Val exponent, DType dtype) {
   const int lanes = std::max(base.lanes(), exponent.lanes());

@@ -22,8 +22,9 @@ class ExprEvaluator {
   Code& code() const { return code_; }
   ShapeScope& scope() const { return scope_; }
   Val buffer(int number) const { return buffers_.at(number); }
-  /// Aligned to 64. On the CPU it starts with the row buffer of Remember and Recall.
+  /// Aligned to 64. On the CPU it starts with the row buffer of Remember and Recall, with kRowSlackBytes to spare.
   Val scratch() const { return scratch_; }
+  static constexpr int64_t kRowSlackBytes = 512;
 
   /// An int64; a vector if it depends on the lanes.
   Val operator()(Dim dim);
@@ -39,6 +40,8 @@ class ExprEvaluator {
   /// A Reduce over only the steps from `begin` to `end` of its first axis. If that is its only axis, both are multiples
   /// of kReductionAlignment or the axis's extent.
   Val partOfReduction(Expr expr, Val begin, Val end);
+  /// The same, but where the lanes share out the reduced axis, their totals are not yet combined.
+  Val totalsInLanes(Expr expr, Val begin, Val end);
   static constexpr int64_t kReductionAlignment = 64;
   /// Makes `value` stand for `expr` in the rest of the current block.
   void define(Expr expr, Val value) { frames_.back().known[expr] = value; }
@@ -124,6 +127,8 @@ class ExprEvaluator {
   };
 
   void inFrame(Frame frame, const Body& body);
+  /// For the row buffer. A load right after a masked store would wait until that has reached the cache.
+  void withoutMask(const Body& body);
   Val variable(int position) const;
   Val cached(const void* key, IndexSet indices, const std::function<Val()>& compute);
 

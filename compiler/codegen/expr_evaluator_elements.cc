@@ -47,12 +47,15 @@ Val ExprEvaluator::computeExpr(Expr expr) {
     }
     case ExprKind::Remember: {
       const Val value = (*this)(expr->operands[0]);
-      storeAt(scratch_, expr->dims[0], value);
+      withoutMask([&] { storeAt(scratch_, expr->dims[0], value); });
       return value;
     }
-    case ExprKind::Recall:
+    case ExprKind::Recall: {
       (*this)(expr->operands[0]);
-      return loadAt(scratch_, registerKindOf(expr->dtype), expr->dims[0]);
+      Val value;
+      withoutMask([&] { value = loadAt(scratch_, registerKindOf(expr->dtype), expr->dims[0]); });
+      return value;
+    }
   }
   throw InternalError("unknown kind of expression");
 }
@@ -100,6 +103,12 @@ void ExprEvaluator::where(Val holds, const Body& body) {
   code_.when(~equal(laneBits(narrowed.mask), 0), [&] { inFrame({.lanes = narrowed}, body); });
 }
 
+void ExprEvaluator::withoutMask(const Body& body) {
+  Lanes all = lanes();
+  all.mask = {};
+  inFrame({.lanes = all}, body);
+}
+
 Val ExprEvaluator::failingLanes(Expr assertion) {
   const Val fails = ~(*this)(assertion->operands[1]);
   return laneBits(varies(assertion->indices) ? maskedOr(splat(fails, lanes().count), 0) : fails);
@@ -114,23 +123,44 @@ void ExprEvaluator::storeShown(Expr assertion, Val failing, Val faultValues) {
   });
 }
 
-Val ExprEvaluator::partOfReduction(Expr expr, Val partBegin, Val partEnd) {
+Val ExprEvaluator::partOfReduction(Expr expr, Val begin, Val end) {
+  const Val totals = totalsInLanes(expr, begin, end);
+  if (varies(expr->indices)) return totals;
+  return foldLanes(totals, [&](Val a, Val b) { return combined(expr->op, expr->dtype, a, b); });
+}
+
+Val ExprEvaluator::totalsInLanes(Expr expr, Val partBegin, Val partEnd) {
   Expr body = expr->operands[0];
   const Shape& extents = expr->dims;
   const int last = static_cast<int>(extents.size()) - 1;
   // Where the lanes hold different results, each adds up its own. Otherwise they share out the last reduced axis.
   const bool acrossLanes = varies(expr->indices);
-  int count = acrossLanes ? lanes().count : lanesFor(extents[last]);
+  const int vectorLanes = acrossLanes ? lanes().count : lanesFor(extents[last]);
   // Several vectors at a time keep the additions from waiting for one another.
   constexpr int kChains = 4;
-  // The blocks of a long sum overlap by themselves, so only other reductions take the cost of a wide last step.
-  const bool isOneChain = expr->op != ScalarOp::Add && body->kind != ExprKind::Remember &&
-                          code_.backend() == Backend::Cpu && !provablyLess(extents[last], count * kChains * kChains);
-  if (!acrossLanes && widest_ > 1 && (isOneChain || floorMod(extents[last], count * kChains) == 0)) count *= kChains;
+  const int wide = vectorLanes * kChains;
+  const int count = !acrossLanes && widest_ > 1 && floorMod(extents[last], wide) == 0 ? wide : vectorLanes;
+  // The blocks of a long sum overlap by themselves, so only other reductions take the cost of a second loop.
+  const bool startsWide = count != wide && widest_ > 1 && expr->op != ScalarOp::Add &&
+                          code_.backend() == Backend::Cpu && !provablyLess(extents[last], wide * kChains);
   auto combine = [&](Val a, Val b) { return combined(expr->op, expr->dtype, a, b); };
-  const Val neutral = splat(neutralElement(code_, expr->op, expr->dtype), count);
+  const Val identity = neutralElement(code_, expr->op, expr->dtype);
+  const Val neutral = splat(identity, count);
 
   hoist(body, indexBit(position::kGathered) - indexBit(position::kReduction));
+  // Takes all whole wide vectors, and says where they end.
+  auto addWide = [&](const Variable& total, Val begin, Val end) {
+    const Val wideEnd = end & -wide;
+    code_.when(begin < wideEnd, [&] {
+      const Variable totals(splat(identity, wide));
+      code_.loop(begin, wideEnd, wide, [&](Val first) {
+        atLanes({.position = position::kReduction + last, .extent = extents[last], .lanes = wide}, first, {},
+                [&] { totals.set(combine(totals.get(), (*this)(body))); });
+      });
+      total.set(foldLanes(totals.get(), combine, count));
+    });
+    return max(wideEnd, begin);
+  };
   const std::function<Val(int)> totalFrom = [&](int axis) {
     const int position = position::kReduction + axis;
     const bool takesLanes = axis == last && !acrossLanes;
@@ -138,6 +168,7 @@ Val ExprEvaluator::partOfReduction(Expr expr, Val partBegin, Val partEnd) {
       const Variable total(neutral);
       auto add = [&](Val part) { total.set(combine(total.get(), part)); };
       if (takesLanes) {
+        if (startsWide) begin = addWide(total, begin, end);
         forLanes({position, extents[axis], begin, end, count}, {}, [&](Val) { add(maskedOr((*this)(body), neutral)); });
       } else {
         code_.loop(begin, end, 1, [&](Val step) {
@@ -146,7 +177,7 @@ Val ExprEvaluator::partOfReduction(Expr expr, Val partBegin, Val partEnd) {
       }
       return total.get();
     };
-    const Val begin = axis == 0 ? partBegin : 0;
+    const Val begin = (axis == 0 ? partBegin : 0).as(code_, Kind::I64);
     const Val end = axis == 0 ? partEnd : (*this)(extents[axis]);
     const int64_t block = kTermsInBlock * (takesLanes ? count : 1);
     if (expr->op != ScalarOp::Add || !isFloat(expr->dtype) || provablyAtMost(extents[axis], block)) {
@@ -156,8 +187,7 @@ Val ExprEvaluator::partOfReduction(Expr expr, Val partBegin, Val partEnd) {
     code_.loop(begin, end, block, [&](Val first) { sum.add(totalBetween(first, min(first + block, end))); });
     return sum.get();
   };
-  const Val total = totalFrom(0);
-  return acrossLanes ? total : foldLanes(total, combine);
+  return foldLanes(totalFrom(0), combine, vectorLanes);
 }
 
 }  // namespace vmx::compiler

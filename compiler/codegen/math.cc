@@ -33,7 +33,14 @@ Val clampKeepingNan(Val x, double low, double high) { return min(high, max(low, 
 /// e^x = fraction * 2^exponent
 struct Exponential {
   Val fraction;
+  Val realExponent;
   Val exponent;  // an integer in the low bits; the high ones are not clear
+
+  /// None unless the target has an instruction for it.
+  Val scaledAtOnce() const {
+    const auto scale = fraction.code().scaleByPowerOfTwo;
+    return scale != nullptr ? scale(fraction, realExponent) : Val();
+  }
 };
 
 Exponential splitExponential(Val x) {
@@ -48,7 +55,7 @@ Exponential splitExponential(Val x) {
     terms = {1};
     for (int k = 1; k <= 13; ++k) terms.push_back(terms.back() / k);
   }
-  return {polynomial(rest, terms), bitcast(shifted, format.bits)};
+  return {polynomial(rest, terms), n, bitcast(shifted, format.bits)};
 }
 
 Val powerOfTwo(Val exponent, Val like) {
@@ -115,14 +122,15 @@ Val timesPowerOfTwo(Val x, Val exponent) {
 Val exp(Val x) {
   const Format format = formatOf(x);
   const double limit = x.kind() == Kind::F32 ? 110 : 750;
-  const auto [fraction, low] = splitExponential(clampKeepingNan(x, -limit, limit));
+  const Exponential parts = splitExponential(clampKeepingNan(x, -limit, limit));
+  if (const Val result = parts.scaledAtOnce(); result.exists()) return result;
   const int unused = bytesOf(format.bits) * 8 - 16;
-  return timesPowerOfTwo(fraction, (low << unused) >> unused);
+  return timesPowerOfTwo(parts.fraction, (parts.exponent << unused) >> unused);
 }
 
 Val expBelowOne(Val x) {
-  const auto [fraction, exponent] = splitExponential(x);
-  return select(x < (x.kind() == Kind::F32 ? -86.5 : -707.0), 0, fraction * powerOfTwo(exponent, x));
+  const Exponential parts = splitExponential(x);
+  return select(x < (x.kind() == Kind::F32 ? -86.5 : -707.0), 0, parts.fraction * powerOfTwo(parts.exponent, x));
 }
 
 Val log(Val x) {

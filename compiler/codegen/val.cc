@@ -174,6 +174,11 @@ Val narrowToHalf(Val a) {
   return {a.code(), builder.CreateBitCast(half, a.code().state().typeOf(Kind::I16, a.lanes()))};
 }
 
+Val fenced(Val a) {
+  if (a.code().backend() == Backend::Cuda) return a;
+  return {a.code(), builderOf(a).CreateArithmeticFence(a.raw(), a.raw()->getType())};
+}
+
 Val splat(Val a, int lanes) {
   if (a.lanes() == lanes) return a;
   VMX_ASSERT(a.lanes() == 1);
@@ -189,15 +194,15 @@ Val laneOf(Val a, Val lane) {
   return {a.code(), builderOf(a).CreateExtractElement(a.raw(), lane.as(a.code(), Kind::I64).raw())};
 }
 
-Val foldLanes(Val a, const std::function<Val(Val, Val)>& combine) {
-  while (a.lanes() > 2) {
+Val foldLanes(Val a, const std::function<Val(Val, Val)>& combine, int left) {
+  while (a.lanes() > std::max(left, 2)) {
     std::vector<int> all(a.lanes());
     std::iota(all.begin(), all.end(), 0);
     const size_t half = all.size() / 2;
     const Val low = pickLanes(a, a, std::span(all).first(half));
     a = combine(low, pickLanes(a, a, std::span(all).last(half)));
   }
-  if (a.lanes() == 1) return a;
+  if (a.lanes() <= left) return a;
   const Val first = laneOf(a, 0);
   return combine(first, laneOf(a, 1));
 }

@@ -13,6 +13,7 @@ Evaluator::Evaluator(Code& code, const Processor& processor, const Kernel& kerne
       end_(parameters[2]),
       faultValues_(parameters[4]) {
   code.setConvertsHalves(processor.convertsHalves);
+  code.scaleByPowerOfTwo = processor.scaleByPowerOfTwo;
   int64_t next = 0;
   bindArguments(kernel, parameters[3], [&](Kind kind) { return load(advance(parameters[0], next++, kind), kind); });
 }
@@ -54,7 +55,7 @@ Val Evaluator::inFirstLane(Dim dim) {
 
 Val Evaluator::loadWithoutGather(Val base, Kind kind, Dim offset) {
   const std::optional<LanePattern> pattern = lanePatternOf(offset, lanes().position, lanes().extent, lanes().count);
-  return pattern ? loadInPattern(advance(base, inFirstLane(offset), kind), kind, *pattern, mask()) : Val();
+  return pattern ? PatternLoader(*pattern, mask())(advance(base, inFirstLane(offset), kind), kind) : Val();
 }
 
 Val Evaluator::computeAssert(Expr expr) {

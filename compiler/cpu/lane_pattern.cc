@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
+#include <ranges>
 
 #include "compiler/cpu/isa/processor.h"
 #include "compiler/cpu/tuning.h"
@@ -15,6 +15,7 @@ namespace {
 /// For `width` neighbouring elements from `start` on, whether a lane of `mask` reads them.
 Val maskOfElements(const LanePattern& pattern, Val mask, int64_t start, int width) {
   const int lanes = static_cast<int>(pattern.size());
+  if (width == lanes && std::ranges::equal(pattern, std::views::iota(start, start + width))) return mask;
   const Val none = splat(mask.code().integer(0, Kind::Bool), lanes);
   Val wanted = splat(mask.code().integer(0, Kind::Bool), width);
   std::vector<std::vector<int>> layers;  // each has at most one reader for an element
@@ -46,27 +47,25 @@ std::optional<LanePattern> lanePatternOf(Dim offset, int position, Dim extent, i
   return high - low < reach ? std::optional(pattern) : std::nullopt;
 }
 
-Val loadInPattern(Val first, Kind kind, const LanePattern& pattern, Val mask) {
-  const int lanes = static_cast<int>(pattern.size());
-  const auto [low, high] = std::ranges::minmax(pattern);
-  if (lanes == 1) return load(first, kind);
-  if (std::ranges::adjacent_find(pattern, [](int64_t a, int64_t b) { return b != a + 1; }) == pattern.end()) {
-    return load(first, kind, lanes, mask);
+PatternLoader::PatternLoader(LanePattern pattern, Val mask) : pattern_(std::move(pattern)) {
+  const auto [low, high] = std::ranges::minmax(pattern_);
+  width_ = static_cast<int>(std::bit_floor<uint64_t>(high - low + 1));
+  for (const int64_t start : {low, high + 1 - width_}) {
+    if (!parts_.empty() && start == low) break;
+    parts_.push_back({start, mask.exists() && width_ > 1 ? maskOfElements(pattern_, mask, start, width_) : Val()});
   }
-  if (low == high) return splat(load(first, kind), lanes);
-  // Two loads that overlap cover any span exactly.
-  const int width = static_cast<int>(std::bit_floor<uint64_t>(high - low + 1));
-  const int64_t secondStart = high + 1 - width;
-  auto loadFrom = [&](int64_t start) {
-    return load(advance(first, start, kind), kind, width,
-                mask.exists() ? maskOfElements(pattern, mask, start, width) : Val());
-  };
-  const Val head = loadFrom(low);
+}
+
+Val PatternLoader::operator()(Val first, Kind kind) const {
+  std::vector<Val> loaded;
+  for (const Part& part : parts_) loaded.push_back(load(advance(first, part.start, kind), kind, width_, part.mask));
+  if (width_ == 1) return splat(loaded[0], static_cast<int>(pattern_.size()));
   std::vector<int> picks;
-  for (const int64_t place : pattern) {
-    picks.push_back(static_cast<int>(place < low + width ? place - low : place - secondStart + width));
+  for (const int64_t place : pattern_) {
+    const int64_t inFirst = place - parts_[0].start;
+    picks.push_back(static_cast<int>(inFirst < width_ ? inFirst : place - parts_.back().start + width_));
   }
-  return pickLanes(head, secondStart == low ? head : loadFrom(secondStart), picks);
+  return pickLanes(loaded.front(), loaded.back(), picks);
 }
 
 int gathersAlong(Expr root, int position, Dim extent) {

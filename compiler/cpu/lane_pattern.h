@@ -18,8 +18,25 @@ using LanePattern = std::vector<int64_t>;
 /// at most a few vectors.
 std::optional<LanePattern> lanePatternOf(Dim offset, int position, Dim extent, int lanes);
 
-/// It touches no memory before the first or after the last element that the lanes of `mask` read.
-Val loadInPattern(Val first, Kind kind, const LanePattern& pattern, Val mask);
+/// Its loads touch no memory before the first or after the last element that the lanes of `mask` read.
+class PatternLoader {
+ public:
+  /// Works out the masks, which all loads share.
+  PatternLoader(LanePattern pattern, Val mask);
+
+  Val operator()(Val first, Kind kind) const;
+
+ private:
+  struct Part {
+    int64_t start = 0;
+    Val mask;
+  };
+
+  LanePattern pattern_;
+  /// Two loads that overlap cover any span exactly.
+  std::vector<Part> parts_;
+  int width_ = 0;
+};
 
 /// How many loads in `root` would be gathers, if the loop variable at `position` ran along the lanes.
 int gathersAlong(Expr root, int position, Dim extent);

@@ -41,10 +41,14 @@ inline constexpr int64_t kRoundedRowsInItem = 96;
 /// Up to this many rows or columns, and from this depth on, dot products are quicker than packing the other operand.
 inline constexpr int64_t kMostDots = 4;
 inline constexpr int64_t kShallowestDot = 32;
+/// From this depth on, a panel that is mostly padding leaves the cache.
+inline constexpr int64_t kDeepestNarrowPanel = 4096;
 /// The most output pixels in a direct convolution's work item, whose sums and tables must fit the cache.
 inline constexpr int64_t kPixelsInItem = 240;
 /// With fewer channels, a loop over those of one tap is too short, and each element of a window is addressed by itself.
 inline constexpr int64_t kFewestChannelsForRuns = 5;
+/// From this length on, a row of taps over so few channels is worth a copy of the image in which it is one run.
+inline constexpr int64_t kShortestRunOfTaps = 12;
 
 // Winograd's algorithms.
 
@@ -108,6 +112,8 @@ inline constexpr int64_t kTermsInPart = 64 << 10;
 inline constexpr int kVectorsInReduction = 4;
 /// A reduced axis that is shorter would leave too many lanes idle to take them.
 inline constexpr int64_t kShortestReducedVector = 8;
+/// Beside a longer row, combining the lanes of its total by themselves costs little.
+inline constexpr int64_t kLongestFoldedRow = 1024;
 /// The output positions in a tile of a pool or a depthwise convolution: enough to keep the multipliers busy, with
 /// registers to spare for a row of weights. A work item has at most kWindowTilesInItem such tiles.
 inline constexpr int64_t kWindowTileOutputs = 8;

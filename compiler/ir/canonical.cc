@@ -115,7 +115,9 @@ class Canonicalizer {
     return elementCount(reduced) == 1 ? reshape(operands_[0], type_.shape) : Value();
   }
 
-  Value operator()(const op::Assert&) const { return formulaOf(operands_[1]) == Dim(1) ? operands_[0] : Value(); }
+  Value operator()(const op::Assert& check) const {
+    return formulaOf(operands_[1]) == Dim(1) ? operands_[0] : computeBeforeBroadcast(check);
+  }
 
   Value operator()(const op::Map& map) const {
     if (const Value same = dropIdentity(map.op)) return same;
@@ -164,18 +166,20 @@ class Canonicalizer {
     }
   }
 
-  Value computeBeforeBroadcast(const op::Map& map) const {
+  Value computeBeforeBroadcast(const Attributes& step) const {
     IndexSet varying = 0;
     for (const Value operand : operands_) varying |= varyingAxes(operand);
     Shape small = type_.shape;
     for (size_t axis = 0; axis < small.size(); ++axis) {
-      if ((varying & indexBit(static_cast<int>(axis))) == 0) small[axis] = 1;
+      // A check over no elements never fails.
+      const bool mustStay = std::holds_alternative<op::Assert>(step) && !provablyLess(0, small[axis]);
+      if ((varying & indexBit(static_cast<int>(axis))) == 0 && !mustStay) small[axis] = 1;
     }
     if (small == type_.shape || !std::ranges::all_of(operands_, readableWhenEmpty)) return {};
     std::vector<Value> narrowed;
     narrowed.reserve(operands_.size());
     for (const Value operand : operands_) narrowed.push_back(reindex(operand, small, graph_.scope().indices(small)));
-    return broadcastTo(graph_.add(map, narrowed, {type_.dtype, small}), type_.shape);
+    return broadcastTo(graph_.add(step, narrowed, {type_.dtype, small}), type_.shape);
   }
 
   /// A view of one fixed place on an axis may point outside its operand when the view itself is empty.

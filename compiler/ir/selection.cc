@@ -31,6 +31,11 @@ Value sortKeys(Value x) {
 }
 
 Value leastPositions(Value keys, Dim count) {
+  if (count == 1) {
+    const int last = keys.rank() - 1;
+    const Value isLeast = equal(keys, reduce(ScalarOp::Min, keys, {last}, true));
+    return reduce(ScalarOp::Min, where(isLeast, iota(keys.graph(), keys.shape(), last), kMaxElements), {last}, true);
+  }
   const int last = keys.rank() - 1;
   return keys.graph().add(op::Sort{}, {unsqueeze(keys, {last})}, {DType::I64, replaced(keys.shape(), last, count)});
 }

@@ -14,8 +14,10 @@ class LoopShaper {
     for (int loop = rank() - 1; loop >= 0; --loop) {
       if (nest_.loops[loop] == 1) nest_ = replaceLoops(loop, 1, {});
     }
-    while (rank() > 0 && rank() < kMaxRank && splitInnermost()) {
+    while (rank() > 0 && rank() < kMaxRank && split(rank() - 1)) {
     }
+    // So the features of a convolution's group get a loop of their own, along which a window can share its loads.
+    if (rank() > 1 && rank() < kMaxRank && reducesAlong(rank() - 1)) split(rank() - 2);
     for (int loop = rank() - 2; loop >= 0; --loop) {
       const NestSpec merged = replaceLoops(loop, 2, {nest_.loops[loop] * nest_.loops[loop + 1]});
       if (divisionsIn(merged, loop).empty()) nest_ = merged;
@@ -50,19 +52,23 @@ class LoopShaper {
     return divisions;
   }
 
-  bool splitInnermost() {
-    const int last = rank() - 1;
+  bool reducesAlong(int loop) const {
     bool reduces = false;
     forEachNode(nest_.store.value,
-                [&](Expr node) { reduces = reduces || (node->kind == ExprKind::Reduce && node->uses(last)); });
-    for (const Dim division : divisionsIn(nest_, last)) {
+                [&](Expr node) { reduces = reduces || (node->kind == ExprKind::Reduce && node->uses(loop)); });
+    return reduces;
+  }
+
+  bool split(int loop) {
+    const bool needsWholeVectors = loop == rank() - 1 && reducesAlong(loop);
+    for (const Dim division : divisionsIn(nest_, loop)) {
       const Dim divisor = division.operands()[1];
       if (division.operands()[0].kind() != DimKind::Index || divisor.indices() != 0) continue;
-      // A reduction needs whole vectors, and the lanes can follow such a division by shuffles.
-      if (reduces && (divisor == 2 || divisor == 4 || divisor == 8)) continue;
-      const std::optional<Dim> outer = exactQuotient(nest_.loops[last], divisor);
+      // The lanes can follow such a division by shuffles.
+      if (needsWholeVectors && (divisor == 2 || divisor == 4 || divisor == 8)) continue;
+      const std::optional<Dim> outer = exactQuotient(nest_.loops[loop], divisor);
       if (!outer || *outer == 1) continue;
-      nest_ = replaceLoops(last, 1, {*outer, divisor});
+      nest_ = replaceLoops(loop, 1, {*outer, divisor});
       return true;
     }
     return false;

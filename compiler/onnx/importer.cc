@@ -195,9 +195,11 @@ std::vector<Dim> Importer::read(Value tensor, Interval range) {
 
 Value Importer::withShallowSizes(Value tensor) {
   constexpr int kDeepestSize = 64;
+  constexpr int kMostDeepSizes = 16;
   Shape shape = tensor.shape();
   for (Dim& size : shape) {
-    if (!size.isConstant() && size.node()->depth > kDeepestSize) size = read(fromSizes(graph_, {size}), kSizeRange)[0];
+    if (size.isConstant() || size.node()->depth <= kDeepestSize || ++deepSizes_ > kMostDeepSizes) continue;
+    size = read(fromSizes(graph_, {size}), kSizeRange)[0];
   }
   return shape == tensor.shape() ? tensor : reindex(tensor, shape, graph_.scope().indices(shape));
 }

@@ -80,6 +80,7 @@ class Importer {
   std::map<std::pair<uint32_t, int>, std::vector<Dim>> reads_;  // by the tensor's op and its number there
   int depth_ = 0;  // of the functions and subgraphs that are being imported
   size_t nodeCount_ = 0;
+  int deepSizes_ = 0;
   std::string composite_;  // the user's composite whose nodes are being imported
   bool inSchemaFunction_ = false;
 };

@@ -30,6 +30,8 @@ void simplifyGraph(Graph& graph);
 void keepFloat32(Graph& graph);
 /// Replaces the static values that the rest of the graph uses by constants, if they have at most `maxElements`.
 void foldConstants(Graph& graph, int64_t maxElements);
+/// Lets views and max pools between a Dequantize and a Quantize work on the codes.
+void keepCodes(Graph& graph);
 void pinBroadcasts(Graph& graph);
 void growCaches(Graph& graph);
 void viewRotations(Graph& graph);

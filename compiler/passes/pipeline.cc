@@ -17,6 +17,7 @@ void optimize(const PassRunner& run) {
   run("keep-float32", keepFloat32);
   // Patterns look for plain numbers. Weights wait for the target, so that they are merged and packed in one go.
   run("fold-scalars", [](Graph& graph) { foldConstants(graph, 1); });
+  run("keep-codes", keepCodes);
   run("pin-broadcasts", pinBroadcasts);
   run("grow-caches", growCaches);
   run("view-rotations", viewRotations);

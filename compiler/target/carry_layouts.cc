@@ -6,11 +6,14 @@
 // are transposed into their order, which undoes their own transposes, and its result is transposed back.
 
 #include <algorithm>
+#include <ranges>
+#include <unordered_set>
 
 #include "compiler/ir/arithmetic.h"
 #include "compiler/ir/constants.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/views.h"
+#include "compiler/shape/proof.h"
 #include "compiler/target/group_norms.h"
 #include "compiler/target/selection.h"
 
@@ -31,11 +34,16 @@ Shape permuted(const Shape& shape, const Order& order) {
   return result;
 }
 
-/// Whether the op shows [batch, spatial axes..., channels] as [batch, channels, spatial axes...].
+/// Whether the op shows [batch, spatial axes..., channels] as [batch, channels, spatial axes...], with all
+/// channels or a run of them.
 bool movesChannelsFirst(const Op& op) {
   if (!op.is<op::Reindex>() || op.isStatic || op.result().rank() < 3) return false;
   const Index at = axesOf(op.result());
-  return op.as<op::Reindex>()->index == join(join(Index{at[0]}, slice(at, 2)), Index{at[1]});
+  const Index& source = op.as<op::Reindex>()->index;
+  Index outer = source.empty() ? source : slice(source, 0, -1);
+  Index wanted = join(Index{at[0]}, slice(at, 2));
+  for (Index* index : {&outer, &wanted}) std::erase(*index, Dim(0));
+  return !source.empty() && outer == wanted && (source.back() - at[1]).indices() == 0;
 }
 
 /// The order of a view's axes. `users[a]` holds those that move along its operand's axis `a`; an axis that is among
@@ -98,15 +106,25 @@ Value arranged(Value value, const Order& order) {
   return reindex(constants, result.shape(), permuted(view->index, axes));
 }
 
+/// Whether it is a convolution, a pool or another reduction, but not the sum of an interpolation.
+bool gainsByLayout(const Op& op) {
+  return op.is<op::PackedConv, op::Normalize>() || (op.is<op::Reduce>() && !isMap(op.operands[0], ScalarOp::Select));
+}
+
 class LayoutCarrier {
  public:
   explicit LayoutCarrier(Graph& graph) : graph_(graph) {
-    auto seed = [&](Value image) { orders_[image] = axesFrom(0, image.rank()); };
-    forEachOp(graph.body(), [&](const Op& op) {
-      if (op.is<op::PackedConv>()) seed(op.result());
-      if (movesChannelsFirst(op)) seed(op.operands[0]);
-      if (op.is<op::Output>()) outputs_.push_back(op.operands[0]);
-    });
+    std::vector<const Op*> ops;
+    forEachOp(graph.body(), [&](const Op& op) { ops.push_back(&op); });
+    for (const Op* op : ops | std::views::reverse) {
+      if (op->is<op::Output>()) outputs_.push_back(op->operands[0]);
+      const bool isNeeded = op->types.size() == 1 && needsLayout_.contains(op->result());
+      if (op->is<op::PackedConv>()) orders_[op->result()] = axesFrom(0, op->result().rank());
+      if (isNeeded && movesChannelsFirst(*op)) orders_[op->operands[0]] = axesFrom(0, op->operands[0].rank());
+      if (gainsByLayout(*op) || (isNeeded && !op->is<op::MatMul, op::PackedMatMul>())) {
+        needsLayout_.insert(op->operands.begin(), op->operands.end());
+      }
+    }
   }
 
   bool hasWork() const { return !orders_.empty(); }
@@ -191,8 +209,20 @@ class LayoutCarrier {
     return build(op::Pad{arrangeSource(pad.index, order), reordered(pad.inside, order)}, order, 1);
   }
 
+  /// An upsampling that ends in an output would be transposed at its largest, so its source is transposed instead.
+  bool enlargesForOutput(const op::Gather& gather) const {
+    const Value source = old_->operands[0];
+    const int axis = gather.axes[0];
+    return gather.axes.size() == 1 && source.rank() == 4 && axis > 1 && old_->result().rank() == source.rank() + 1 &&
+           !provablyAtMost(old_->result().size(axis), source.size(axis)) && !needsLayout_.contains(old_->result());
+  }
+
   Value carry(const op::Gather& gather) {
     if (orderOf(old_->operands[0]) == nullptr) return {};
+    if (enlargesForOutput(gather)) {
+      operands_[0] = map(ScalarOp::Copy, {operands_[0]});
+      return graph_.add(gather, operands_, old_->result().type());
+    }
     const Order order = orderThrough(gather.index, &gather);
     const Order depths = inverseOf(*orderOf(old_->operands[0]));
     op::Gather moved = {arrangeSource(gather.index, order), gather.axes};
@@ -267,6 +297,7 @@ class LayoutCarrier {
   Graph& graph_;
   std::unordered_map<Value, Order> orders_;  // of old values
   std::vector<Value> outputs_;
+  std::unordered_set<Value> needsLayout_;  // old values that lead to an op which gains by a layout
   const Op* old_ = nullptr;
   const Rewriter* rewriter_ = nullptr;
   std::vector<Value> operands_;  // the new values of its operands

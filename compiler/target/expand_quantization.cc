@@ -37,14 +37,15 @@ Value gatheredBeforeDecoding(const Op& gather, const Rewriter& rewriter) {
   return decoded({parts[0], form->hasZero ? parts[1] : Value(), form->hasScale ? parts.back() : Value()});
 }
 
-/// Adding 1.5 * 2^23 rounds a small float32 to even, and leaves the integer in the low bits.
-Value roundedToBytes(Value scaled, Value zero) {
-  constexpr double kShift = 0x1.8p23;
+/// Adding this rounds a small float32 to even, and leaves the integer in the low bits.
+constexpr double kShift = 0x1.8p23;
+
+/// The code less its zero point, plus kShift.
+Value shiftedCode(Value scaled, Value zero) {
   const Interval range = rangeOf(zero.dtype());
   const Value offset = cast(zero, DType::I32);
   const Value low = cast(range.min - offset, DType::F32);
-  const Value clamped = min(where(scaled > low, scaled, low), cast(range.max - offset, DType::F32));
-  return cast(bitcast(clamped + kShift, DType::I32) + offset, zero.dtype());
+  return min(where(scaled > low, scaled, low), cast(range.max - offset, DType::F32)) + kShift;
 }
 
 bool isRepeatedConstant(Value value) { return (value.op().is<op::Reindex>() ? value.operand(0) : value).op().isStatic; }
@@ -62,16 +63,32 @@ Value rescaled(Value x, Value factor, int depth = 0) {
   return isScaled ? x.operand(0) * operand(1) : x * factor;
 }
 
+/// Whether a Dequantize in the middle of a chain takes away the zero point that the Quantize before it has added. The
+/// codes then need never be integers.
+bool undoesZeroPoint(const Op& dequantize, const Users& users) {
+  const Value codes = dequantize.operands[0];
+  const op::Dequantize& form = *dequantize.as<op::Dequantize>();
+  if (!codes.op().is<op::Quantize>() || !form.hasScale || users.of(codes).size() != 1) return false;
+  const std::optional<double> zero = uniformValueOf(codes.operand(2));
+  return zero && zero == (form.hasZero ? uniformValueOf(dequantize.operands[1]) : 0) &&
+         users.of(dequantize.result()).size() == 1 && users.of(dequantize.result())[0]->is<op::Map>();
+}
+
 }  // namespace
 
 void expandQuantization(Graph& graph) {
   if (!holdsAny<op::Quantize, op::Dequantize>(graph)) return;
-  std::unordered_set<Value> afterIntegerKernel;  // old values that follow from its sums element by element
+  std::unordered_set<Value> afterIntegerKernel;   // old values that follow from its sums element by element
+  std::unordered_map<Value, Value> shiftedCodes;  // by the old Quantize
+  const Users users(graph);
   Rewriter::run(graph, [&](const Op& old, Value rebuilt, const Rewriter& rewriter) {
     const bool passesOn = old.is<op::Map, op::Reindex, op::Reshape, op::Quantize, op::Dequantize>() &&
                           std::ranges::any_of(old.operands, [&](Value x) { return afterIntegerKernel.contains(x); });
     if (passesOn || (old.is<op::PackedMatMul, op::PackedConv>() && rebuilt.dtype() == DType::I32)) {
       afterIntegerKernel.insert(old.result());
+    }
+    if (old.is<op::Dequantize>() && undoesZeroPoint(old, users)) {
+      return (shiftedCodes.at(old.operands[0]) - kShift) * rewriter(old.operands.back());
     }
     if (old.is<op::Dequantize>()) return old.as<op::Dequantize>()->inEachRun ? Value() : decoded(*encodingOf(rebuilt));
     if (old.is<op::Gather>()) return gatheredBeforeDecoding(old, rewriter);
@@ -80,7 +97,10 @@ void expandQuantization(Graph& graph) {
     const Value x = rebuilt.operand(0);
     const Value scale = repeatedPart(rebuilt.operand(1));
     const bool merges = passesOn && scale && scale.op().isStatic;
-    return roundedToBytes(merges ? rescaled(x, 1 / scale) : x / rebuilt.operand(1), rebuilt.operand(2));
+    const Value zero = rebuilt.operand(2);
+    const Value shifted = shiftedCode(merges ? rescaled(x, 1 / scale) : x / rebuilt.operand(1), zero);
+    shiftedCodes[old.result()] = shifted;
+    return cast(bitcast(shifted, DType::I32) + cast(zero, DType::I32), zero.dtype());
   });
 }
 

@@ -1,8 +1,9 @@
 // A view costs nothing while it is read along memory. Read across, it is a gather, which only a nest of its own turns
-// into transposes of whole squares. So a transposed operand is stored first where an epilogue reads it, or where it is
-// broadcast: attention's gathered position bias is both.
+// into transposes of whole squares. So a transposed operand is stored first where an epilogue reads it, or where it
+// meets one that is not transposed.
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_set>
 
 #include "compiler/ir/arithmetic.h"
@@ -35,6 +36,9 @@ bool readsAcross(Value value) {
   });
 }
 
+/// Whether the value is as large as it seems, and no view. It is then computed or read along its rows.
+bool readsAlong(Value value) { return !value.op().is<op::Reindex, op::Reshape>() && !value.op().isStatic; }
+
 Value storedInOwnOrder(Value view) { return map(ScalarOp::Copy, {view}); }
 
 }  // namespace
@@ -42,14 +46,22 @@ Value storedInOwnOrder(Value view) { return map(ScalarOp::Copy, {view}); }
 void transposeOnce(Graph& graph) {
   const Groups groups(graph);
   std::unordered_set<const Value*> chosen;  // operands, by their place in their op
+  std::vector<const Op*> maps;
   forEachOp(graph.body(), [&](const Op& op) {
-    if (!op.is<op::Map>() || op.isStatic) return;
-    const Group* group = groups.of(op);
-    const bool isEpilogue = group != nullptr && !group->chains[0].head->is<op::Reduce, op::Scan>();
-    for (const Value& operand : op.operands) {
-      if (isEpilogue && groups.of(operand.op()) != group && readsAcross(operand)) chosen.insert(&operand);
-    }
+    if (op.is<op::Map>() && !op.isStatic && !isMap(op.result(), ScalarOp::Copy)) maps.push_back(&op);
   });
+  std::unordered_set<const Op*> boundToRows;  // the ops that are computed along their rows, whatever they read
+  for (const Op* op : maps | std::views::reverse) {
+    const Group* group = groups.of(*op);
+    const bool isEpilogue = group != nullptr && !group->chains[0].head->is<op::Reduce, op::Scan>();
+    const bool isBound = isEpilogue || boundToRows.contains(op);
+    const bool hasRival = std::ranges::any_of(op->operands, readsAlong);
+    for (const Value& operand : op->operands) {
+      if (group != nullptr && groups.of(operand.op()) == group) continue;
+      if (isBound) boundToRows.insert(&operand.op());
+      if ((isBound || hasRival) && readsAcross(operand)) chosen.insert(&operand);
+    }
+  }
   if (chosen.empty()) return;
   Rewriter::run(graph, [&](const Op& old, Value rebuilt, const Rewriter& rewriter) {
     if (std::ranges::none_of(old.operands, [&](const Value& operand) { return chosen.contains(&operand); }))

@@ -102,7 +102,10 @@ def test_batch_norm_bias_and_residual_join_the_convolution():
 
 def test_a_residual_network_never_changes_its_layout():
     compiled = assert_matches_onnxruntime(networks.resnet(), {"images": floats(2, 3, 45, 38)})
-    assert len(compiled.launches) == compiled.composites.count("conv") + 2  # the last pool and the classifier
+    others = (
+        3 if compiled.device == "cpu" else 2
+    )  # the last pool, the classifier, and the CPU's padded copy of the input
+    assert len(compiled.launches) == compiled.composites.count("conv") + others
 
 
 def test_a_detector():

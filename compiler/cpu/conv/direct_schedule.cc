@@ -114,11 +114,12 @@ class DirectSchedule {
     prepareScratch();
     const Variable tabulated(code_.integer(-1));
     const EvenShares blocks(e_(conv_.pixels()), e_(blocks_));
-    e_.forItems({conv_.groups, blocks_, conv_.panels()}, [&](std::span<const Val> item) {
-      block_ = blocks[item[1]];
-      code_.when(~equal(tabulated.get(), item[1]), [&] { e_.inBlock([&] { tabulatePixels(); }); });
-      tabulated.set(item[1]);
-      e_.at(conv_.groupPosition(), item[0], [&] { emitItem(item[0], item[2]); });
+    // The groups of a pixel share its cache lines and pages, so they take turns on a block of pixels.
+    e_.forItems({blocks_, conv_.groups, conv_.panels()}, [&](std::span<const Val> item) {
+      block_ = blocks[item[0]];
+      code_.when(~equal(tabulated.get(), item[0]), [&] { e_.inBlock([&] { tabulatePixels(); }); });
+      tabulated.set(item[0]);
+      e_.at(conv_.groupPosition(), item[1], [&] { emitItem(item[1], item[2]); });
     });
   }
 

@@ -12,7 +12,7 @@ namespace vmx::compiler {
 void addCostOf(const ConvSpec& conv, LaunchPlan& plan);
 
 Stage directStage(const ConvSpec& conv, const StageContext& context);
-/// Its items are the groups, then `blocks` even shares of the pixels, each within tuning::kPixelsInItem, and then the
+/// Its items are `blocks` even shares of the pixels, each within tuning::kPixelsInItem, then the groups, and then the
 /// panels.
 Stage directStage(const ConvSpec& conv, Dim blocks, const StageContext& context);
 

@@ -7,6 +7,7 @@
 
 namespace vmx::compiler {
 
+class Val;
 struct Isa;
 
 /// A set of the bits that an Isa defines.
@@ -23,6 +24,8 @@ struct Processor {
   int lanes = 0;         // of float32
   int accumulators = 0;  // the vector registers that a microkernel may fill with sums
   bool convertsHalves = false;
+  /// See Code.
+  Val (*scaleByPowerOfTwo)(Val x, Val n) = nullptr;
   /// An object file with microkernels for it. May be empty.
   std::string_view precompiled;
 };

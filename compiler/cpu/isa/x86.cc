@@ -51,8 +51,16 @@ Val oddSigned(Val words) { return asShorts(words) >> 8; }
 Val addInOrder(Val sums, Val terms) {
   const Val total = sums + terms;
   if (total.lanes() == kWidestVector) return total;
-  llvm::Value* bits = bitcast(total, Kind::F32).raw();
-  return bitcast({total.code(), total.code().state().builder.CreateArithmeticFence(bits, bits->getType())}, Kind::I32);
+  return bitcast(fenced(bitcast(total, Kind::F32)), Kind::I32);
+}
+
+Val scaleByPowerOfTwo(Val x, Val n) {
+  if (x.kind() != Kind::F32 || x.lanes() != kWidestVector) return {};
+  llvm::IRBuilder<>& builder = x.code().state().builder;
+  constexpr int kCurrentRounding = 4;
+  return {x.code(), builder.CreateIntrinsic(
+                        x.raw()->getType(), llvm::Intrinsic::x86_avx512_mask_scalef_ps_512,
+                        {x.raw(), n.raw(), x.raw(), builder.getInt16(0xFFFF), builder.getInt32(kCurrentRounding)})};
 }
 
 Val floatStep(Val left, Val right, Val sums) { return fma(left, right, sums); }
@@ -132,7 +140,8 @@ Processor processorOfLevel(int level) {
               .optionalFeatures = kAvx512Vnni,
               .lanes = 16,
               .accumulators = 24,
-              .convertsHalves = true};
+              .convertsHalves = true,
+              .scaleByPowerOfTwo = scaleByPowerOfTwo};
     default: throw UserError(ErrorKind::Unsupported, "this CPU is older than x86-64-v2, the oldest target");
   }
 }

@@ -6,6 +6,7 @@
 #include "compiler/cpu/loops/nest_layout.h"
 #include "compiler/cpu/schedules.h"
 #include "compiler/cpu/tuning.h"
+#include "compiler/kernel/loop_shaping.h"
 #include "compiler/shape/proof.h"
 
 namespace vmx::compiler {
@@ -25,6 +26,13 @@ bool readsBetterAlong(Expr reduction, int reduced, const NestSpec& nest) {
     return std::pair(-gathersAlong(reduction, position, extent), contiguousLoads(reduction, position));
   };
   return score(reduced, reduction->dims.back()) > score(inner, nest.loops.back());
+}
+
+bool hasShortRows(const NestSpec& nest) {
+  Expr reduction = onlyReductionOf(nest);
+  return reduction != nullptr && bitsOf(reduction->dtype) >= 32 &&
+         !provablyAtMost(nest.loops.back(), tuning::kMostDots) &&
+         !provablyLess(tuning::kLongestFoldedRow, elementCount(reduction->dims));
 }
 
 NestLayout layoutOf(const NestSpec& nest) {
@@ -47,6 +55,13 @@ NestLayout layoutOf(const NestSpec& nest) {
     isWide = !isShort && contiguousLoads(node, inner) > 0;
     if (nest.rowBytes != 0 || (!isShort && readsBetterAlong(node, reduced, nest))) hasLanes = false;
   });
+  if (!hasLanes && hasShortRows(nest)) {
+    return {.items = replaced(nest.loops, inner, ceilDiv(nest.loops[inner], kWidestVector)),
+            .hasLanes = true,
+            .block = kWidestVector,
+            .firstSharing = inner,
+            .foldsRows = true};
+  }
   if (!hasLanes) return {nest.loops};
   const Dim blocks = block == 0 ? min(nest.loops[inner], 1) : ceilDiv(nest.loops[inner], block);
   NestLayout layout = {replaced(nest.loops, inner, blocks), true, block, isWide, inner};
@@ -70,6 +85,39 @@ std::variant<WindowNest, TransposingNest, NestLayout> formOf(const NestSpec& nes
   if (const auto window = asWindowNest(nest)) return *window;
   if (const auto transposing = asTransposingNest(nest)) return *transposing;
   return layoutOf(nest);
+}
+
+Stage stageOf(const NestSpec& nest) {
+  const auto form = formOf(nest);
+  constexpr std::array kNames = {"window", "transposing", ""};
+  Stage stage = {.name = kNames[form.index()], .plan = costOf(nest.store.value, nest.loops)};
+  stage.plan.items = elementCount(std::visit([&](const auto& each) { return itemsOf(nest, each); }, form));
+  stage.plan.scratchBytes = nest.rowBytes != 0 ? nest.rowBytes + Evaluator::kRowSlackBytes : 0;
+  stage.code = CpuCode{[=](Evaluator& e) { std::visit([&](const auto& each) { emitNest(e, nest, each); }, form); }};
+  return stage;
+}
+
+bool isSizeOfInput(Dim size) {
+  return size.kind() == DimKind::Symbol && size.node()->scope->symbols()[size.node()->number].isInput;
+}
+
+/// A transpose that moves a batch last would store single elements if that is 1, as it often is.
+std::vector<Stage> withStagesForOne(Stage general, NestSpec nest, const StageContext& context) {
+  const Dim symbol = nest.loops.back();
+  const Dim isOne = isEqual(symbol, 1);
+  auto asOne = [&](Dim dim) {
+    return substitute(
+        dim, [&](const DimNode& leaf) { return &leaf == symbol.node() ? std::optional(Dim(1)) : std::nullopt; });
+  };
+  for (Dim& extent : nest.loops) extent = asOne(extent);
+  const Index at = context.scope.indices(nest.loops);
+  auto change = [&](Dim dim) { return asOne(substituteIndices(dim, at)); };
+  nest.store = {nest.store.buffer, change(nest.store.offset), context.pool.mapDims(nest.store.value, change)};
+  Stage single = stageOf(shapeLoops(std::move(nest), context.scope, context.pool));
+  single.name += single.name.empty() ? "single" : "_single";
+  single.plan.items = select(isOne, single.plan.items, 0);
+  general.plan.items = select(isOne, 0, general.plan.items);
+  return {general, single};
 }
 
 /// Plain scalar loops, for a nest that runs once. None if it is too large for that, or its sums would be ordered
@@ -114,12 +162,11 @@ void forPointsOf(Evaluator& e, const NestSpec& nest, const NestLayout& layout, s
 
 std::vector<Stage> planCpuStages(const NestSpec& nest, const StageContext& context) {
   if (const std::optional<Stage> quick = context.runsOnce ? unoptimizedStage(nest) : std::nullopt) return {*quick};
+  Stage stage = stageOf(nest);
   const auto form = formOf(nest);
-  constexpr std::array kNames = {"window", "transposing", ""};
-  Stage stage = {.name = kNames[form.index()], .plan = costOf(nest.store.value, nest.loops)};
-  stage.plan.items = elementCount(std::visit([&](const auto& each) { return itemsOf(nest, each); }, form));
-  stage.plan.scratchBytes = nest.rowBytes;
-  stage.code = CpuCode{[=](Evaluator& e) { std::visit([&](const auto& each) { emitNest(e, nest, each); }, form); }};
+  if (std::holds_alternative<TransposingNest>(form) && isSizeOfInput(nest.loops.back())) {
+    return withStagesForOne(std::move(stage), nest, context);
+  }
   const auto* layout = std::get_if<NestLayout>(&form);
   return layout != nullptr ? withTunedReduction(std::move(stage), nest, *layout) : std::vector{stage};
 }

@@ -4,6 +4,8 @@
 // A reduction down the columns of a wide matrix takes a few rows at a time and keeps its totals in the cache. Walking
 // down one column after another would leave the hardware's prefetchers nothing to follow.
 
+#include <array>
+
 #include "compiler/codegen/elements.h"
 #include "compiler/codegen/long_sum.h"
 #include "compiler/cpu/loops/nest_layout.h"
@@ -71,6 +73,7 @@ class SplitReduction {
   void forTotals(Evaluator& e, std::span<const Val> item, Val begin, Val end,
                  const std::function<void(Val)>& body) const {
     auto forPoints = [&](const Evaluator::Body& visit) { forPointsOf(e, nest_, layout_, item, {}, visit); };
+    if (layout_.foldsRows) return forPoints([&] { body(totalsOfRows(e, begin, end)); });
     if (layout_.block != tuning::kStreamedColumns)
       return forPoints([&] { body(e.partOfReduction(reduction_, begin, end)); });
 
@@ -101,6 +104,32 @@ class SplitReduction {
     forPoints([&] { body(load(placeOf(0), kind, lanes)); });
   }
 
+  /// See NestLayout::foldsRows. It combines in the order of foldLanes.
+  Val totalsOfRows(Evaluator& e, Val begin, Val end) const {
+    const Kind kind = registerKindOf(reduction_->dtype);
+    const int inner = static_cast<int>(nest_.loops.size()) - 1;
+    const int rows = e.lanesFor(nest_.loops.back());
+    const int width = e.lanesFor(reduction_->dims.back());
+    const Val memory = e.code().stack(int64_t{rows} * width * bytesOf(kind));
+    const Val first = e.inFirstLane(e.scope().indices(nest_.loops).back());
+    e.code().loop(min(e(nest_.loops.back()) - first, rows), [&](Val row) {
+      e.atLanes({.position = inner, .extent = nest_.loops.back(), .lanes = 1}, first + row, {},
+                [&] { store(advance(memory, row * width, kind), e.totalsInLanes(reduction_, begin, end)); });
+    });
+    std::vector<Val> vectors;
+    for (int k = 0; k < width; ++k) vectors.push_back(load(advance(memory, k * rows, kind), kind, rows));
+    for (int half = width / 2; half > 0; half /= 2) {
+      std::array<std::vector<int>, 2> halves;
+      for (int lane = 0; lane < 2 * rows; ++lane) halves[lane / half % 2].push_back(lane);
+      for (int k = 0; k < half; ++k) {
+        auto take = [&](int side) { return pickLanes(vectors[2 * k], vectors[2 * k + 1], halves[side]); };
+        const Val low = take(0);
+        vectors[k] = combined(reduction_->op, reduction_->dtype, low, take(1));
+      }
+    }
+    return vectors[0];
+  }
+
   bool drifts() const { return reduction_->op == ScalarOp::Add && isFloat(reduction_->dtype); }
   Dim offset(Evaluator& e) const { return flatten(e.scope().indices(nest_.loops), nest_.loops); }
   Val resultsOf(Evaluator& e, Val part) const {
@@ -119,7 +148,8 @@ class SplitReduction {
   Dim parts_;
 };
 
-/// Null unless the nest has just one, which gives each point a result of its own.
+}  // namespace
+
 Expr onlyReductionOf(const NestSpec& nest) {
   std::vector<Expr> reductions;
   forEachNode(nest.store.value, [&](Expr node) {
@@ -128,8 +158,6 @@ Expr onlyReductionOf(const NestSpec& nest) {
   const IndexSet allLoops = indexBit(static_cast<int>(nest.loops.size())) - 1;
   return nest.rowBytes == 0 && reductions.size() == 1 && reductions[0]->indices == allLoops ? reductions[0] : nullptr;
 }
-
-}  // namespace
 
 std::vector<Stage> withTunedReduction(Stage plain, const NestSpec& nest, NestLayout layout) {
   Expr reduction = onlyReductionOf(nest);
@@ -141,7 +169,7 @@ std::vector<Stage> withTunedReduction(Stage plain, const NestSpec& nest, NestLay
     layout.items.back() = ceilDiv(nest.loops.back(), layout.block);
   }
   const SplitReduction split(nest, layout, reduction);
-  if (split.parts() == 1 && !streams) return {plain};
+  if (split.parts() == 1 && !streams && !layout.foldsRows) return {plain};
 
   const Dim items = elementCount(layout.items);
   const Stage join = {.name = "joining",

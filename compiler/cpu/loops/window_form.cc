@@ -103,8 +103,10 @@ std::optional<WindowNest> asWindowNest(const NestSpec& nest) {
       !lanePatternOf(window.sample->dims[0], row + 1, nest.loops.back(), kWidestVector)) {
     return std::nullopt;
   }
-  window.outputStride = strideOf(window.sample, row).value_or(0);
-  if (window.outputStride == 0) return std::nullopt;
+  // The features of a group share their samples.
+  const std::optional<Dim> outputStride = strideOf(window.sample, row);
+  if (!outputStride || (*outputStride == 0 && (window.factor == nullptr || extents.size() == 1))) return std::nullopt;
+  window.outputStride = *outputStride;
 
   std::optional<WindowNest> best;
   for (int axis = static_cast<int>(extents.size()) - 1; axis >= 0; --axis) {

@@ -118,10 +118,12 @@ class WindowSchedule {
     const Kind kind = memoryKindOf(dtype_);
     const Dim start = substituteIndex(window_.sample->dims[0], window_.tap, 0);
     const Val samples = advance(e_.buffer(window_.sample->slot), pattern_ ? e_.inFirstLane(start) : 0, kind);
+    const std::optional<PatternLoader> loader =
+        pattern_ ? std::optional(PatternLoader(*pattern_, e_.mask())) : std::nullopt;
     for (const Column& column : columns_) {
       e_.where(column.counts, [&] {
         const Val first = advance(samples, e_(column.offset), kind);
-        Val sample = pattern_ ? loadInPattern(first, kind, *pattern_, e_.mask()) : e_.loadAt(first, kind, start);
+        Val sample = loader ? (*loader)(first, kind) : e_.loadAt(first, kind, start);
         if (window_.rowInside.uses(channels_.position)) sample = e_.maskedOr(sample, neutral);
         for (const auto& [output, tap] : column.outputsAndTaps) {
           const Val total = totals[output].get();

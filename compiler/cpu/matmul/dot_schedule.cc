@@ -18,8 +18,10 @@ class DotPlanner {
     const MatMulSpec& m = matmul_;
     const Dim isDeep = isAtMost(tuning::kShallowestDot, m.depth);
     if (runsAlongDepth(m.right)) {
-      add("dots", both(isDeep, isAtMost(m.columns, tuning::kMostDots)), m.right, m.rows, m.columns);
-      add("row_dots", both(isDeep, isAtMost(m.rows, tuning::kMostDots)), m.right, m.rows, m.columns, true);
+      add("dots", both(isDeep, isAtMost(m.columns, tuning::kMostDots)), m.right, m.rows,
+          min(m.columns, tuning::kMostDots));
+      add("row_dots", both(isDeep, isAtMost(m.rows, tuning::kMostDots)), m.right, min(m.rows, tuning::kMostDots),
+          m.columns, true);
     } else if (contiguousLoads(m.right, m.columnPosition()) > 0) {
       Expr column = context_.pool.mapDims(m.right, [&](Dim dim) { return inOneColumn(dim); });
       if (runsAlongDepth(column)) add("dots", both(isDeep, isEqual(m.columns, 1)), column, m.rows, 1);

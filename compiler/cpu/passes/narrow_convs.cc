@@ -1,5 +1,6 @@
 #include "compiler/cpu/passes/narrow_convs.h"
 
+#include "compiler/cpu/tuning.h"
 #include "compiler/ir/arithmetic.h"
 #include "compiler/ir/constants.h"
 #include "compiler/ir/quantized.h"
@@ -8,11 +9,12 @@
 
 namespace vmx::compiler {
 
-bool hasGroupsOfFour(const Selection& selection) {
+bool hasGroupsWithinVector(const Selection& selection) {
   const int64_t groups = selection.op().as<op::Conv>()->groups;
   const Value weights = selection.right();
-  return groups > 1 && weights.dtype() == DType::F32 && !isEncoded(selection.left()) && weights.size(0) == 4 * groups &&
-         (weights.size(1) == 1 || weights.size(1) == 2 || weights.size(1) == 4);
+  const Dim features = floorDiv(weights.size(0), groups);
+  return groups > 1 && weights.dtype() == DType::F32 && !isEncoded(selection.left()) &&
+         (features == 4 || features == 8) && floorMod(features, max(weights.size(1), 1)) == 0;
 }
 
 Value selectWindow(Selection& selection) {
@@ -56,6 +58,41 @@ Value selectFewFeatures(Selection& selection, Value weights, int64_t panelWidth)
   };
   const Value terms = pad(ofTaps, join(sums, Shape{taps}), source, scalar(image.graph(), DType::F32, 0));
   return channelsFirst(sum(terms, {last + 1}, false));
+}
+
+// The image is copied with its channels last and its padding written out. A row of taps is then one run in memory,
+// which the kernel takes as the channels of a single tap, and no window has a border.
+Value selectFewChannels(Selection& selection, Value weights, int64_t panelWidth) {
+  op::Window window = selection.op().as<op::Conv>()->window;
+  const Value image = channelsLast(selection.left());
+  const int last = image.rank() - 2;  // of the spatial axes
+  const Dim channels = image.size(-1);
+  const Dim run = window.taps.back() * channels;
+  if (selection.op().as<op::Conv>()->groups != 1 || weights.dtype() != DType::F32 || !weights.op().isStatic ||
+      window.dilations.back() != 1 || !provablyLess(channels, tuning::kFewestChannelsForRuns) ||
+      !provablyAtMost(tuning::kShortestRunOfTaps, run)) {
+    return {};
+  }
+  const Shape outputs = slice(selection.result().shape(), 2);
+  Shape sizes;
+  for (int axis = 0; axis < last; ++axis) {
+    sizes.push_back(
+        max((outputs[axis] - 1) * window.strides[axis] + (window.taps[axis] - 1) * window.dilations[axis] + 1, 0));
+  }
+  auto source = [&](Index at) {
+    for (int axis = 0; axis < last; ++axis) at[axis + 1] = at[axis + 1] - window.before[axis];
+    return at;
+  };
+  const Shape padded = join(join(Shape{image.size(0)}, sizes), Shape{channels});
+  const Value copy = map(ScalarOp::Copy, {pad(image, padded, source, scalar(image.graph(), DType::F32, 0))});
+  const Value rows = reshape(copy, join(slice(padded, 0, last), Shape{sizes.back() * channels}));
+  const Dim step = window.strides.back() * channels;
+  const Value runs = reindex(rows, join(slice(padded, 0, last), Shape{outputs.back(), run}), [&](const Index& at) {
+    return join(slice(at, 0, last), Index{at[last] * step + at.back()});
+  });
+  window.taps.back() = window.strides.back() = 1;
+  window.before = Shape(last, 0);
+  return channelsFirst(selection.addPackedConv(runs, channelsLast(weights), window, panelWidth));
 }
 
 }  // namespace vmx::compiler

@@ -25,7 +25,9 @@ const Blob* floatsOf(Value value) {
   return counts ? &constant->data : nullptr;
 }
 
-bool hasFloatPanels(const Op& op) { return op.is<op::PackedMatMul>() && floatsOf(op.operands[1]) != nullptr; }
+bool hasFloatPanels(const Op& op) {
+  return op.is<op::PackedMatMul>() && op.operands[1].rank() == 3 && floatsOf(op.operands[1]) != nullptr;
+}
 
 /// Whether the panels are those of the table's transpose.
 bool holdsTable(Value panels, Value table) {

@@ -9,6 +9,7 @@
 #include "compiler/cpu/passes/narrow_convs.h"
 #include "compiler/cpu/passes/packing.h"
 #include "compiler/cpu/passes/passes.h"
+#include "compiler/cpu/tuning.h"
 #include "compiler/ir/arithmetic.h"
 #include "compiler/ir/constants.h"
 #include "compiler/ir/quantized.h"
@@ -110,6 +111,13 @@ Value blockMatMul(const Selection& selection, const BlockWeights& weights, bool 
                            selection.result().type());
 }
 
+/// Whether the weights have so few columns that they are better left as rows, for dot products.
+bool wastesPanel(Value weights) {
+  const int64_t depth = weights.size(0).constant();
+  const int64_t mostColumns = depth >= tuning::kDeepestNarrowPanel ? kWidestVector : tuning::kMostDots;
+  return depth >= tuning::kShallowestDot && weights.size(1).constant() <= mostColumns;
+}
+
 Value selectMatMul(Selection& selection, const Isa& isa, WeightFormat format) {
   const Type& type = selection.result().type();
   const Value weights = selection.right();
@@ -134,6 +142,8 @@ Value selectMatMul(Selection& selection, const Isa& isa, WeightFormat format) {
     }
     return selection.addSums(op::MatMul{}, operands, type);
   }
+  if (wastesPanel(weights))
+    return selection.addSums(op::PackedMatMul{}, {selection.left(), swapLastAxes(weights)}, type);
   // narrowWeights would find the same dtype, but only once all the weights had been widened in memory.
   const Value panels = cast(panelsOf(weights, width), hasFloatWeights ? sourceTypeOf(weights) : type.dtype);
   return selection.addSums(op::PackedMatMul{}, {selection.left(), panels}, type);
@@ -160,13 +170,16 @@ Value encodedPanelsOf(const Selection& selection, int64_t width) {
 }
 
 Value selectConv(Selection& selection, const Isa& isa, bool allowsWinograd) {
-  if (selection.isThin() || hasGroupsOfFour(selection)) return selectWindow(selection);
+  if (selection.isThin() || hasGroupsWithinVector(selection)) return selectWindow(selection);
   if (const Value exact = selectIntegerConv(selection, isa.baselineFor(operandTypesFor(DType::U8)).tile.columns)) {
     return exact;
   }
   if (const Value shifted =
           selectFewFeatures(selection, withoutSubnormals(selection.right()), isa.baselineFor({}).tile.columns))
     return shifted;
+  if (const Value byRows =
+          selectFewChannels(selection, withoutSubnormals(selection.right()), isa.baselineFor({}).tile.columns))
+    return byRows;
   const DType dtype = selection.result().dtype();
   const op::Window& window = selection.op().as<op::Conv>()->window;
   // Winograd's transformed weights and sums take four times the room, so narrower panels keep them in the cache.

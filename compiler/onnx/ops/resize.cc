@@ -10,6 +10,7 @@
 #include "compiler/onnx/ops/interpolation.h"
 #include "compiler/onnx/ops/sliding_window.h"
 #include "compiler/shape/division.h"
+#include "compiler/shape/proof.h"
 
 namespace vmx::compiler {
 namespace {
@@ -34,6 +35,11 @@ std::optional<std::vector<float>> knownFloats(Value values) {
   return numbers;
 }
 
+/// An image of any size that is brought to a fixed one mostly shrinks.
+bool mayEnlarge(const Stretch& stretch) {
+  return !provablyAtMost(stretch.to, stretch.from) && (stretch.from.isConstant() || !stretch.to.isConstant());
+}
+
 class Resizer {
  public:
   explicit Resizer(const Node& node)
@@ -54,6 +60,8 @@ class Resizer {
     plan();
     Value y = x_;
     Value outside;
+    // Along the last axis elements are gathered one by one, which is best done while there are few rows.
+    if (!stretches_.empty() && mayEnlarge(stretches_.back())) std::ranges::reverse(stretches_);
     for (const Stretch& stretch : stretches_) {
       if (stretch.factor == 1 && !crops()) continue;
       if (repeatsPixels(stretch)) {
