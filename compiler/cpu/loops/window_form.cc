@@ -7,6 +7,7 @@
 #include "compiler/cpu/lane_pattern.h"
 #include "compiler/cpu/loops/nest_forms.h"
 #include "compiler/cpu/tuning.h"
+#include "compiler/ir/constants.h"
 #include "compiler/shape/proof.h"
 
 namespace vmx::compiler {
@@ -21,6 +22,9 @@ std::vector<std::pair<int, Dim>> loopsInRow(const NestSpec& nest, const WindowNe
 }
 
 bool isNeutral(Expr fill, ScalarOp combine) {
+  if (fill->kind == ExprKind::Apply && fill->op == ScalarOp::Cast && fill->operands[0]->kind == ExprKind::Size) {
+    return combine == ScalarOp::Max && !isFloat(fill->dtype) && fill->operands[0]->dims[0] == rangeOf(fill->dtype).min;
+  }
   if (fill->kind != ExprKind::Literal) return false;
   const DType dtype = fill->dtype;
   if (combine == ScalarOp::Add || (combine == ScalarOp::Max && isUnsigned(dtype))) return fill->bits == 0;
