@@ -5,6 +5,7 @@ option(VMX_BUILD_COMPILER "Build the compiler, which needs LLVM and protobuf; OF
 option(VMX_BUILD_TOOLS "Build vm-compile, vm-run and vm-dump" ON)
 option(VMX_BUILD_TESTS "Build the tests and the benchmark programs" OFF)
 option(VMX_BUILD_PYTHON "Build the Python package, which needs nanobind and NumPy" ${VMX_BUILD_TESTS})
+option(VMX_BUILD_ORT "Build ONNX Runtime's C API over VMX, which needs the package py-rattler for its headers" ${VMX_BUILD_TESTS})
 set(VMX_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 
 if(NOT CMAKE_BUILD_TYPE)

@@ -18,7 +18,7 @@ target_include_directories(vmx_headers INTERFACE
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/c> $<BUILD_INTERFACE:${DLPACK_INCLUDE_DIR}>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 
-vmx_glob_sources(sources c/*.cc)
+vmx_glob_sources(sources c/*.cc session/*.cc)
 add_library(vmx_c OBJECT ${sources})
 target_compile_definitions(vmx_c PRIVATE VMX_VERSION="${PROJECT_VERSION}")
 target_link_libraries(vmx_c PRIVATE vmx_vm vmx_headers)
@@ -57,4 +57,7 @@ endif()
 
 if(VMX_BUILD_PYTHON)
   add_subdirectory(python)
+endif()
+if(VMX_BUILD_ORT)
+  add_subdirectory(ort)
 endif()

@@ -89,9 +89,10 @@ class Compilation {
       function.signature = std::move(model.signature);
     });
     for (const Signature::Input& input : function.signature.inputs) {
+      inputNames_.insert(input.name);
       dimNames_.insert(input.dimNames.begin(), input.dimNames.end());
     }
-    if (isLast) checkThatAllDimsExist();
+    if (isLast) checkThatAllNamesExist();
 
     reportStep("optimising", 0.5);
     optimize(run);
@@ -107,6 +108,9 @@ class Compilation {
     reportStep("fusing kernels", 0.7);
     for (const Remark& remark : emitFunction(graph, signature, target, module)) {
       if (options_.remark) options_.remark(remark);
+      if (!remark.isFallback) continue;
+      module.executable.fallbacks.push_back(std::make_unique<fb::FallbackT>(fb::FallbackT{
+          {}, remark.function, remark.device, remark.nodes, remark.operation, remark.kernel, remark.reasons}));
     }
     dump(prefix + "kernels", [&] {
       std::string text;
@@ -118,10 +122,15 @@ class Compilation {
     ++stepsDone_;
   }
 
-  void checkThatAllDimsExist() {
+  void checkThatAllNamesExist() {
+    for (const auto& [name, shape] : options_.shapes) {
+      if (inputNames_.contains(name)) continue;
+      throw UserError(ErrorKind::InvalidArgument, "a shape is given for '{}', but the model's inputs are: {}", name,
+                      fmt::join(inputNames_, ", "));
+    }
     dimNames_.erase("");
     for (const auto& [name, range] : options_.dims) {
-      if (dimNames_.contains(name)) continue;
+      if (range.isOptional || dimNames_.contains(name)) continue;
       throw UserError(ErrorKind::InvalidArgument, "no input has a dimension called '{}'; the model has: {}", name,
                       dimNames_.empty() ? "none" : fmt::format("{}", fmt::join(dimNames_, ", ")));
     }
@@ -137,6 +146,7 @@ class Compilation {
   size_t steps_;
   size_t stepsDone_ = 0;
   std::vector<std::unique_ptr<Graph>> graphs_;
+  std::set<std::string> inputNames_;
   std::set<std::string> dimNames_;
   int dumps_ = 0;
 };

@@ -13,7 +13,7 @@ std::vector<Blob> evaluateStatic(const std::vector<Value>& values) {
   Signature signature;
   for (const Value value : copyStatic(values, graph)) {
     graph.addOp(op::Output{static_cast<int>(signature.outputs.size()), value.rank()}, {value}, {});
-    signature.outputs.emplace_back("a constant");
+    signature.outputs.push_back({"a constant"});
   }
   const std::unique_ptr<Target> host = makeCpuTarget({hostProcessor()}, {.winograd = false, .runsOnce = true});
   host->selectKernels(graph);

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 
 // The file around the FlatBuffer, as docs/format.md describes it.
@@ -37,6 +38,8 @@ constexpr uint64_t roundUp(uint64_t value, uint64_t step) { return (value + step
 
 /// XXH3, 64 bits.
 uint64_t checksumOf(Bytes bytes);
+/// XXH3, 128 bits, in hexadecimal.
+std::string digestOf(Bytes bytes);
 
 inline uint64_t checksumOf(const FileHeader& header) {
   return checksumOf(std::as_bytes(std::span(&header, 1)).first(offsetof(FileHeader, headerChecksum)));

@@ -11,6 +11,9 @@ std::optional<std::string_view> lookalikeOf(Bytes bytes) {
   if (content.starts_with(kLfsPointerStart)) {
     return "it is a Git LFS pointer; fetch the file with 'git lfs pull'";
   }
+  if (content.size() > 8 && content.substr(4).starts_with("ORTM")) {
+    return "it is in ONNX Runtime's own .ort format; use the .onnx file that it was converted from";
+  }
   if (content.starts_with("PK\x03\x04") || content.starts_with("\x80\x02")) {
     return "it is a zip archive or a pickle, such as a PyTorch checkpoint; export the model with torch.onnx.export";
   }

@@ -136,7 +136,7 @@ class CodeVerifier {
 };
 
 void verifyFunction(const fb::ExecutableT& executable, const fb::FunctionT& function) {
-  for (const auto* tensors : {&function.inputs, &function.outputs}) {
+  for (const auto* tensors : {&function.inputs, &function.outputs, &function.initializers}) {
     for (const auto& tensor : *tensors) {
       require(isDType(tensor->dtype) && tensor->dims.size() <= kMaxRank, "tensor '{}' has an invalid type",
               tensor->name);

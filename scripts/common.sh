@@ -50,5 +50,6 @@ configure() {
 
 # The same with the tests, which need .venv.
 configure_with_tests() {
-  configure "$@" -DVMX_BUILD_TESTS=ON -DPython_EXECUTABLE="$root/.venv/bin/python"
+  configure "$@" -DVMX_BUILD_TESTS=ON -DPython_EXECUTABLE="$root/.venv/bin/python" \
+    -DVMX_ORT_HEADERS="$root/build/_deps/onnxruntime"
 }

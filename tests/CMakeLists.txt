@@ -29,6 +29,24 @@ endif()
 vmx_add_tests(api_tests SOURCES bindings/c_api_test.cc bindings/operator_test.cc LIBRARIES vmx_test_support vmx)
 add_dependencies(api_tests keep)
 
+# A build without the compiler takes these from one that has it.
+set(VMX_COMPILED_MODELS ${PROJECT_BINARY_DIR}/tests/models CACHE PATH "The compiled form of tests/bindings/models")
+vmx_add_tests(session_tests SOURCES bindings/session_test.cc LIBRARIES vmx)
+target_compile_definitions(session_tests PRIVATE VMX_COMPILED_MODELS="${VMX_COMPILED_MODELS}")
+if(TARGET vmx_ort)
+  target_sources(session_tests PRIVATE bindings/ort_test.cc)
+  target_link_libraries(session_tests PRIVATE vmx_ort)
+endif()
+if(TARGET vmx_compiler_library AND TARGET vm-compile)
+  file(MAKE_DIRECTORY ${VMX_COMPILED_MODELS})
+  foreach(name append containers)
+    set(source ${CMAKE_CURRENT_SOURCE_DIR}/bindings/models/${name}.onnxtxt)
+    add_custom_command(OUTPUT ${VMX_COMPILED_MODELS}/${name}.vmx DEPENDS ${source} vm-compile vmx_compiler_library VERBATIM
+                       COMMAND vm-compile ${source} -o ${VMX_COMPILED_MODELS}/${name}.vmx)
+    target_sources(session_tests PRIVATE ${VMX_COMPILED_MODELS}/${name}.vmx)
+  endforeach()
+endif()
+
 vmx_add_tests(remark_tests SOURCES bindings/remarks_test.cc LIBRARIES vmx_static)
 
 # ThreadSanitizer defines operator new itself.

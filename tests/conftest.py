@@ -6,6 +6,7 @@ import pytest
 from tests.cuda import standin
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when onnxruntime is imported
+os.environ["VMX_CACHE_BYTES"] = "0"  # so that no test depends on an earlier one
 pytest.register_assert_rewrite("support")
 
 from support.levels import LEVELS, cap_level  # noqa: E402

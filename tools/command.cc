@@ -11,6 +11,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "format/byte_size.h"
 #include "format/environment.h"
 #include "format/error.h"
 #include "format/file.h"
@@ -28,6 +29,11 @@ Command::~Command() { vmx_status_free(vmx_set_log_callback(VMX_LOG_WARNING, null
 
 void Command::addModel(std::string& path, const std::string& help) {
   app_->add_option("MODEL", path, help)->required()->option_text(" ");
+}
+
+void Command::addShapes(std::vector<std::string>& shapes) {
+  add("--shape", "NAME=A,B,3", shapes,
+      "An input's shape, in place of the one that an ONNX model\ndeclares or lacks; may be repeated");
 }
 
 void Command::addPrecision(std::string& precision) {
@@ -150,6 +156,19 @@ std::map<std::string, SizeRange> parseDims(const std::vector<std::string>& texts
   return dims;
 }
 
+void useShapes(Options& options, const std::vector<std::string>& texts) {
+  for (const std::string& text : texts) {
+    const size_t equals = text.rfind('=');
+    if (equals == std::string::npos || equals == 0) throw UsageError("--shape '{}' is not NAME=SIZE,SIZE,...", text);
+    const std::string_view sizes = trimmed(std::string_view(text).substr(equals + 1), " []()");
+    try {
+      options.setShape(text.substr(0, equals), sizes.empty() ? std::vector<std::string>() : splitAtCommas(sizes));
+    } catch (const Error& error) {
+      throw UsageError("--shape: {}", error.what());
+    }
+  }
+}
+
 void usePrecision(Options& options, const std::string& precision) {
   try {
     if (!precision.empty()) options.setPrecision(precision);
@@ -160,21 +179,9 @@ void usePrecision(Options& options, const std::string& precision) {
 
 uint64_t parseMebibytes(std::string_view flag, std::string_view text) {
   constexpr double kMebibyte = 1 << 20;
-  std::map<std::string, double, std::less<>> units = {{"", kMebibyte}, {"b", 1}};
-  for (int power = 1; const std::string prefix : {"k", "m", "g", "t"}) {
-    units[prefix] = units[prefix + "i"] = units[prefix + "ib"] = std::pow(1024, power);
-    units[prefix + "b"] = std::pow(1000, power++);
-  }
-
-  std::string lowered(text);
-  std::ranges::transform(lowered, lowered.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  char* end = nullptr;
-  const double number = std::strtod(lowered.c_str(), &end);
-  const auto unit = units.find(trimmed(end, " "));
-  if (unit == units.end() || (end == lowered.c_str() && !text.empty())) {
-    throw UsageError("{} is '{}', but must be a number of MiB or a size such as 512M or 8G", flag, text);
-  }
-  const double bytes = number * unit->second;
+  const std::optional<double> size = text.empty() ? 0 : parseByteSize(text, kMebibyte);
+  if (!size) throw UsageError("{} is '{}', but must be a number of MiB or a size such as 512M or 8G", flag, text);
+  const double bytes = *size;
   if (!(bytes >= 0) || bytes > 1e9 * kMebibyte) throw UsageError("{} must be from 0 to 1e9 MiB", flag);
   return static_cast<uint64_t>(std::ceil(bytes));
 }

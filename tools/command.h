@@ -43,6 +43,7 @@ class Command {
 
   void addModel(std::string& path, const std::string& help);
   void addModels(std::vector<std::string>& paths, const std::string& help);
+  void addShapes(std::vector<std::string>& shapes);
   void addPrecision(std::string& precision);
   void add(const std::string& name, bool& flag, const std::string& help);
   /// T is std::string, int, double, or std::vector<std::string> for an option that may be repeated.
@@ -103,11 +104,13 @@ struct SizeRange {
 /// Reads the values of --dim: NAME=N or NAME=LO..HI.
 std::map<std::string, SizeRange> parseDims(const std::vector<std::string>& texts);
 
+/// Applies the values of --shape.
+void useShapes(Options& options, const std::vector<std::string>& texts);
+
 /// Applies the value of --precision, if there is one.
 void usePrecision(Options& options, const std::string& precision);
 
-/// Reads the value of `flag`: a number of MiB, or a number with a unit. K, Ki and KiB are 1024 bytes, KB is 1000, and
-/// so on up to T, in either case.
+/// Reads the value of `flag`: a number of MiB, or a size with a unit.
 uint64_t parseMebibytes(std::string_view flag, std::string_view text);
 
 void createFolder(const std::filesystem::path& path);

@@ -10,7 +10,9 @@ struct Flags {
   std::string precision;
   std::string weights = "exact";
   std::vector<std::string> dims;
+  std::vector<std::string> shapes;
   bool ignoreDimNames = false;
+  bool exactReshape = false;
   bool noWinograd = false;
   std::vector<std::string> plugins;
   std::vector<std::string> composites;
@@ -24,7 +26,8 @@ Options optionsFrom(const Flags& flags) {
     for (const std::string& target : splitAtCommas(list)) options.addTarget(target);
   }
   usePrecision(options, flags.precision);
-  options.setWeights(flags.weights);
+  useShapes(options, flags.shapes);
+  options.setWeights(flags.weights).setExactReshape(flags.exactReshape);
   for (const auto& [name, range] : parseDims(flags.dims)) options.setDim(name, range.min, range.max);
   for (const std::string& plugin : flags.plugins) options.addPlugin(plugin);
   for (const std::string& file : flags.composites) options.addComposites(file);
@@ -97,6 +100,10 @@ int main(int argc, char** argv) {
   command.add("--weights", "FORMAT", flags.weights,
               "Round the weights of the CPU's products to f16, int8 or int4\n(default: exact)");
   command.add("--dim", "NAME=N|LO..HI", flags.dims, "Fix or bound a named dimension; may be repeated");
+  command.addShapes(flags.shapes);
+  command.add(
+      "--exact-reshape", flags.exactReshape,
+      "Let a size that is computed for Reshape be 0 or -1, with\ntheir special meanings; may give slower kernels");
   command.add("--ignore-dim-names", flags.ignoreDimNames, "Do not take equal names on inputs for equal sizes");
   command.add("--no-winograd", flags.noWinograd, "Sum 3x3 convolutions directly: slower, with less rounding error");
   command.add("--plugin", "LIBRARY", flags.plugins, "A shared library of your own operators; may be repeated");

@@ -60,7 +60,10 @@ std::vector<HostStep> hostStepsOf(const fb::ExecutableT& executable, const fb::F
 }
 
 void printTensors(const char* role, const Tensors& tensors) {
-  for (const auto& tensor : tensors) printLine("  {:<7}{}: {}", role, tensor->name, describeType(*tensor));
+  for (const auto& tensor : tensors) {
+    printLine("  {:<7}{}: {}{}", role, tensor->name, describeType(*tensor),
+              tensor->holds_strings ? ", the codes of strings" : "");
+  }
 }
 
 void printShapes(const fb::FunctionT& function) {
@@ -125,6 +128,7 @@ Json describeFunction(const fb::ExecutableT& executable, const fb::FunctionT& fu
                {"inputs", listOf(function.inputs, describeTensor)},
                {"outputs", listOf(function.outputs, describeTensor)},
                {"host_steps", Json::array()}};
+  if (!function.strings.empty()) json["strings"] = function.strings;
   for (const HostStep& step : hostStepsOf(executable, function)) {
     json["host_steps"].push_back({{"kind", step.kind}, {"what", step.what}});
   }

@@ -19,6 +19,7 @@ struct Flags {
   std::vector<std::string> feedBack;
   int steps = 1;
   std::vector<std::string> dims;
+  std::vector<std::string> shapes;
   std::string outputDir;
   std::string expect;
   Tolerance tolerance;
@@ -58,7 +59,15 @@ void checkFlags(const Flags& flags) {
   }
 }
 
-Program load(const Flags& flags) {
+const char* functionOf(const Flags& flags) { return flags.function.empty() ? nullptr : flags.function.c_str(); }
+
+/// The variant of a model that suits the given inputs.
+struct Loaded {
+  Program program;
+  std::map<std::string, Array> inputs;
+};
+
+Loaded load(const Flags& flags) {
   Options options;
   try {
     options.setDevice(flags.device);
@@ -68,12 +77,20 @@ Program load(const Flags& flags) {
   usePrecision(options, flags.precision);
   options.setVerify(flags.verify);
   for (const std::string& plugin : flags.plugins) options.addPlugin(plugin);
+  useShapes(options, flags.shapes);
+  if (!flags.function.empty()) options.setFunction(flags.function);
   const ProgressLine progress(options);
-  return Program(flags.model, options);
+  const Session session(flags.model, options);
+  const Program first = session.variant({});
+  std::map<std::string, Array> inputs =
+      readInputs(Context(first, functionOf(flags)).function(), session.signature(), flags.inputs);
+  std::vector<std::pair<std::string, View>> views;
+  for (const auto& [name, array] : inputs) views.emplace_back(name, array.view());
+  return {session.variant(views), std::move(inputs)};
 }
 
 Context createContext(const Program& program, const Flags& flags, uint64_t memoryLimit) {
-  Context context(program, flags.function.empty() ? nullptr : flags.function.c_str());
+  Context context(program, functionOf(flags));
   try {
     context.setThreads(flags.threads);
   } catch (const Error& error) {
@@ -84,7 +101,6 @@ Context createContext(const Program& program, const Flags& flags, uint64_t memor
 }
 
 void prepareInputs(Context& context, const Flags& flags, Report& report) {
-  report.inputs = readInputs(report.function, flags.inputs);
   report.generated = shapeMissingInputs(context, parseDims(flags.dims), report.inputs);
   for (const size_t i : report.generated) {
     printNote("vm-run: generated input '{}': {}", report.function.inputs[i]->name, report.inputs[i].describe());
@@ -166,7 +182,7 @@ void runInTime(Context& context, const Flags& flags, Report& report) try {
   std::optional<Watchdog> watchdog;
   if (flags.timeout > 0) watchdog.emplace(context, flags.timeout);
   if (const auto dims = parseDims(flags.dims); hasRange(dims)) {
-    report.sweep = sweep(context, dims, readInputs(report.function, flags.inputs));
+    report.sweep = sweep(context, dims, std::exchange(report.inputs, {}));
   } else {
     prepareInputs(context, flags, report);
     flags.dryRun ? dryRun(context, flags, report) : realRun(context, flags, report);
@@ -180,7 +196,7 @@ int runModel(const Flags& flags) {
   checkFlags(flags);
   const uint64_t memoryLimit = parseMebibytes("--memory-limit", flags.memoryLimit);
   const Stopwatch stopwatch;
-  const Program program = load(flags);
+  auto [program, inputs] = load(flags);
   Context context = createContext(program, flags, memoryLimit);
   if (!flags.seed.empty()) {
     const std::optional<uint64_t> seed = parseNumber<uint64_t>(flags.seed);
@@ -188,6 +204,9 @@ int runModel(const Flags& flags) {
     context.setSeed(*seed);
   }
   Report report{context.function(), program.target(), context.threads(), stopwatch.seconds()};
+  for (const vmx_tensor_info* input : std::span(report.function.inputs, report.function.input_count)) {
+    report.inputs.push_back(std::move(inputs[input->name]));
+  }
 
   runInTime(context, flags, report);
   flags.json ? printAsJson(report) : printAsText(report);
@@ -214,12 +233,13 @@ int main(int argc, char** argv) {
       "  vm-run model.vmx --dim batch=1 --dim seq=128 --bench --profile\n"
       "  vm-run model.vmx --bench --dim seq=8..512\n"
       "  vm-run decoder.vmx --dim past=128 --dim seq=1 --feed-back 'present.*=past_key_values.*' --steps 100\n");
-  command.addModel(flags.model, "A .vmx file, or an ONNX model to compile in this process");
+  command.addModel(flags.model, "A .vmx file, or an ONNX model to compile through the cache");
   command.add("--function", "NAME", flags.function, "The function to run, in a file that has several");
   command.add("--input", "INPUT", flags.inputs,
               "NAME=FILE.npy, NAME=1,2,3, FILE.npz (by its keys) or\nFILE.npy (in order); may be repeated");
   command.add("--dim", "NAME=N", flags.dims,
               "The size of a dimension of generated inputs, or with\n--bench a range LO..HI to sweep; may be repeated");
+  command.addShapes(flags.shapes);
   command.add("--feed-back", "OUT=IN", flags.feedBack,
               "Make an output the input of the next step; * matches\nany text; may be repeated");
   command.add("--steps", "N", flags.steps, "Run and time N steps, and keep the last one's outputs");

@@ -122,11 +122,15 @@ int64_t Context::dryRun(std::span<const TensorView> inputs, std::span<Output> ou
   }
 }
 
-void Context::setThreads(int threads) {
+void Context::checkThreadCount(int threads) {
   if (threads < 0 || threads > kMaxThreads) {
     throw UserError(ErrorKind::InvalidArgument, "the thread count is {}, but must be 1 to {}, or 0 for every core",
                     threads, kMaxThreads);
   }
+}
+
+void Context::setThreads(int threads) {
+  checkThreadCount(threads);
   machine_.pool.resize(threads == 0 ? availableThreads() : threads);
 }
 

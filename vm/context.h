@@ -38,6 +38,8 @@ class Context {
   /// Fails as a run with that many inputs would.
   void checkInputCount(size_t count) const;
 
+  /// Fails as setThreads would.
+  static void checkThreadCount(int threads);
   /// With 0, as at the start, one for each physical core that the process may use.
   void setThreads(int threads);
   int threads() const { return machine_.pool.threads(); }
@@ -46,6 +48,7 @@ class Context {
   void setMemoryLimit(int64_t bytes);
   /// What the context holds between runs, but for recycled outputs.
   int64_t memoryBytes() const { return machine_.workspace.regionBytes(); }
+  void shareOutputs(std::shared_ptr<BlockPool> pool) { machine_.workspace.shareOutputs(std::move(pool)); }
   /// Returns to the system the memory that is kept for later runs.
   void trim();
   /// Queues the runs of a CUDA program in the caller's CUstream; with nothing, in the context's own.

@@ -31,6 +31,9 @@ class Workspace {
   }
   void swap(size_t a, size_t b) { std::swap(regions_[a], regions_[b]); }
 
+  /// Recycles outputs through a pool that other workspaces use too.
+  void shareOutputs(std::shared_ptr<BlockPool> pool) { outputs_ = std::move(pool); }
+
   void beginRun() { outputBytes_ = spareBytes_ = 0; }
   OutputMemory allocateOutput(int64_t bytes);
   /// For bytes that countOutput and grantSpareRows have allowed.

@@ -7,6 +7,7 @@
 #include "bindings/c/options.h"
 #include "bindings/c/status.h"
 #include "format/error.h"
+#include "vm/cuda/device.h"
 #include "vm/lazy.h"
 
 namespace vmx::capi {
@@ -55,6 +56,29 @@ const CompilerEntry& compiler() {
   return entry.get(openCompiler);
 }
 
+std::filesystem::path compilerPath() {
+  if (std::error_code ignored; kBesideThisLibrary.is_absolute() && exists(kBesideThisLibrary, ignored))
+    return kBesideThisLibrary;
+  Dl_info library = {};
+  dladdr(compiler().version, &library);
+  return library.dli_fname;
+}
+
+std::shared_ptr<const Program> compileAndLoad(const ModelSource& model, const vmx_options& options) {
+  if (options.cudaDevice) cuda::Device::open(*options.cudaDevice);  // so that its absence is told before the compile
+  RemarkReporter remarks(options.onRemark);
+  CompileOptions settings = options.forCompiling(remarks);
+  settings.targets = {options.cudaDevice ? "cuda" : "native"};
+  ResidentProgram compiled = compiler().compileInProcess(model, settings);
+  remarks.finish();
+  return std::make_shared<const Program>(std::move(compiled), options.forLoading());
+}
+
+// A damaged .vmx is reported as that, and not as a bad ONNX model.
+bool isExecutable(const std::filesystem::path& path) {
+  return path.extension() == ".vmx" || hasMagic(Mapping::ofFile(path).bytes());
+}
+
 }  // namespace vmx::capi
 
 using vmx::capi::guarded;
@@ -80,6 +104,6 @@ vmx_status* vmx_compile_functions(const char* const* names, const char* const* m
 vmx_status* vmx_compile_memory(const void* model, size_t size, const char* output_path, const vmx_options* options) {
   return guarded([&] {
     const vmx::Bytes bytes(static_cast<const std::byte*>(required(model, "model")), size);
-    vmx::capi::compile({{.bytes = bytes}}, output_path, options);
+    vmx::capi::compile({vmx::capi::optionsOf(options).sourceOf(bytes)}, output_path, options);
   });
 }

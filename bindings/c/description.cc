@@ -8,8 +8,11 @@ namespace vmx::capi {
 DescribedProgram::DescribedProgram(std::shared_ptr<const Program> program) : program_(std::move(program)) {
   if (program_->cuda() != nullptr) device_ = {kDLCUDA, program_->cuda()->device().ordinal};
   for (const fb::FunctionT* function : program_->functions()) {
+    std::vector<vmx_string>& strings = strings_.emplace_back();
+    for (const std::string& text : function->strings) strings.push_back({text.c_str(), text.size()});
     functions_.push_back({function->name.c_str(), function->inputs.size(), describe(function->inputs),
-                          function->outputs.size(), describe(function->outputs)});
+                          function->outputs.size(), describe(function->outputs), strings.size(), strings.data()});
+    initializers_.push_back(describe(function->initializers));
   }
   const fb::MetadataT& model = *program_->executable().metadata;
   for (const auto& property : model.properties) {
@@ -33,7 +36,7 @@ const vmx_tensor_info* const* DescribedProgram::describe(const std::vector<std::
     std::vector<vmx_dim>& dims = dims_.emplace_back();
     for (const auto& dim : tensor->dims) dims.push_back({dim->size, dim->name.c_str(), dim->min, dim->max});
     tensors_.push_back({tensor->name.c_str(), toDlpack(DType{tensor->dtype}), dims.size(), dims.data(),
-                        tensor->dynamic_rank, tensor->index_limit});
+                        tensor->dynamic_rank, tensor->index_limit, tensor->holds_strings});
     list.push_back(&tensors_.back());
   }
   return list.data();

@@ -19,6 +19,7 @@ class DescribedProgram {
 
   const std::shared_ptr<const Program>& program() const { return program_; }
   const std::vector<vmx_function_info>& functions() const { return functions_; }
+  const vmx_tensor_info* const* initializersOf(size_t function) const { return initializers_[function]; }
   const vmx_metadata& metadata() const { return metadata_; }
   DLDevice device() const { return device_; }
 
@@ -30,6 +31,8 @@ class DescribedProgram {
   std::deque<vmx_tensor_info> tensors_;
   std::deque<std::vector<const vmx_tensor_info*>> tensorLists_;
   std::vector<vmx_function_info> functions_;
+  std::vector<const vmx_tensor_info* const*> initializers_;
+  std::deque<std::vector<vmx_string>> strings_;
   std::vector<const char*> keys_;
   std::vector<const char*> values_;
   vmx_metadata metadata_ = {};

@@ -1,7 +1,9 @@
 #include "bindings/c/dlpack_types.h"
 
+#include <algorithm>
 #include <array>
 
+#include "format/error.h"
 #include "format/limits.h"
 
 namespace vmx::capi {
@@ -49,11 +51,63 @@ DType fromDlpack(DLDataType dtype) {
   return DType::None;
 }
 
+std::string describeDevice(DLDevice device) {
+  if (device.device_type == kDLCPU) return "the CPU";
+  if (device.device_type == kDLCUDA) return fmt::format("cuda:{}", device.device_id);
+  return fmt::format("DLPack device type {}", static_cast<int>(device.device_type));
+}
+
+TensorView viewOf(const DLTensor& tensor, DLDevice device, const char* name) {
+  const DLDeviceType type = tensor.device.device_type;
+  const bool isOnDevice = type != kDLCPU && type != kDLCUDAHost;
+  if (isOnDevice) {
+    const bool isInReach = type == kDLCUDAManaged || (type == kDLCUDA && tensor.device.device_id == device.device_id);
+    if (device.device_type != kDLCUDA || !isInReach) {
+      throw UserError(ErrorKind::InvalidArgument, "input '{}' is on {}, but the model runs on {}", name,
+                      describeDevice(tensor.device), describeDevice(device));
+    }
+  }
+  if (tensor.ndim < 0 || (tensor.ndim > 0 && tensor.shape == nullptr)) {
+    throw UserError(ErrorKind::InvalidArgument, "input '{}' has a negative rank or no shape", name);
+  }
+  return {.dtype = fromDlpack(tensor.dtype),
+          .shape = {tensor.shape, static_cast<size_t>(tensor.ndim)},
+          .data = tensor.data == nullptr ? nullptr : static_cast<const std::byte*>(tensor.data) + tensor.byte_offset,
+          .strides = tensor.strides,
+          .isOnDevice = isOnDevice};
+}
+
+size_t checkedBytesOf(const TensorView& tensor, const char* name) {
+  const std::optional<int64_t> count = elementCount(tensor.shape);
+  if (tensor.dtype == DType::None || !count || tensor.shape.size() > kMaxRank ||
+      (tensor.data == nullptr && count != 0)) {
+    throw UserError(ErrorKind::InvalidArgument, "'{}' has an unknown type, no data, or the impossible shape {}", name,
+                    describeShape(tensor.shape));
+  }
+  return *count * bytesOf(tensor.dtype);
+}
+
+void copyInOrder(const TensorView& tensor, std::byte* destination) {
+  const int64_t bytes = elementCount(tensor.shape).value_or(0) * bytesOf(tensor.dtype);
+  if (bytes > 0 && !isRowMajor(tensor)) return gather(tensor, destination);
+  std::copy_n(static_cast<const std::byte*>(tensor.data), bytes, destination);
+}
+
+DLTensor tensorOf(const Output& output, DLDevice device) {
+  DLTensor tensor =
+      makeTensor(output.dtype, output.shape(), output.data, output.isOnDevice ? device : DLDevice{kDLCPU, 0});
+  if (output.strides) tensor.strides = const_cast<int64_t*>(output.strides->data());
+  return tensor;
+}
+
 }  // namespace vmx::capi
 
-const char* vmx_dtype_name(DLDataType dtype) { return vmx::nameOf(vmx::capi::fromDlpack(dtype)).data(); }
+const char* vmx_dtype_name(DLDataType dtype) {
+  return vmx::capi::isString(dtype) ? "string" : vmx::nameOf(vmx::capi::fromDlpack(dtype)).data();
+}
 
 DLDataType vmx_dtype_from_name(const char* name) {
+  if (name != nullptr && std::string_view(name) == "string") return vmx::capi::kStringType;
   for (size_t number = 0; name != nullptr && number < vmx::kDTypes.size(); ++number) {
     if (vmx::kDTypes[number].name == name) return vmx::capi::kDlpackTypes[number];
   }

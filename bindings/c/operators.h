@@ -18,6 +18,7 @@ class OperatorSet {
   void add(const vmx_operator& definition);
   void addPlugin(const std::filesystem::path& path);
 
+  bool isEmpty() const { return operators_.empty(); }
   bool has(std::string_view domain, std::string_view name) const { return find(domain, name) != nullptr; }
   /// Fills in `use.outputs`.
   void inferTypes(fb::ExternalT& use) const;

@@ -2,7 +2,6 @@
 #include "bindings/c/description.h"
 #include "bindings/c/options.h"
 #include "bindings/c/status.h"
-#include "vm/cuda/device.h"
 #include "vm/fork_guard.h"
 
 namespace vmx::capi {
@@ -10,26 +9,12 @@ namespace {
 
 [[gnu::constructor]] void installForkGuard() { ForkGuard::install(); }
 
-vmx_program* load(auto&& source, const vmx_options* options) {
-  auto program =
-      std::make_shared<const Program>(std::forward<decltype(source)>(source), optionsOf(options).forLoading());
+vmx_program* handleOf(std::shared_ptr<const Program> program) {
   return new vmx_program{std::make_shared<const DescribedProgram>(std::move(program))};
 }
 
-vmx_program* compileAndLoad(const ModelSource& model, const vmx_options* options) {
-  const std::optional<int> cudaDevice = optionsOf(options).cudaDevice;
-  if (cudaDevice) cuda::Device::open(*cudaDevice);  // so that its absence is told before the compile
-  RemarkReporter remarks(optionsOf(options).onRemark);
-  CompileOptions settings = optionsOf(options).forCompiling(remarks);
-  settings.targets = {cudaDevice ? "cuda" : "native"};
-  ResidentProgram compiled = compiler().compileInProcess(model, settings);
-  remarks.finish();
-  return load(std::move(compiled), options);
-}
-
-// A damaged .vmx is reported as that, and not as a bad ONNX model.
-bool isExecutable(const std::filesystem::path& path) {
-  return path.extension() == ".vmx" || hasMagic(Mapping::ofFile(path).bytes());
+vmx_program* load(const auto& source, const vmx_options* options) {
+  return handleOf(std::make_shared<const Program>(source, optionsOf(options).forLoading()));
 }
 
 }  // namespace
@@ -41,7 +26,7 @@ vmx_status* vmx_program_load(const char* path, const vmx_options* options, vmx_p
   return guarded([&] {
     vmx_program*& result = resultIn(program, "program");
     const std::filesystem::path file = required(path, "path");
-    result = isExecutable(file) ? load(file, options) : compileAndLoad({.path = file}, options);
+    result = isExecutable(file) ? load(file, options) : handleOf(compileAndLoad({.path = file}, optionsOf(options)));
   });
 }
 
@@ -49,7 +34,8 @@ vmx_status* vmx_program_load_memory(const void* bytes, size_t size, const vmx_op
   return guarded([&] {
     vmx_program*& result = resultIn(program, "program");
     const vmx::Bytes model(static_cast<const std::byte*>(required(bytes, "bytes")), size);
-    result = vmx::hasMagic(model) ? load(model, options) : compileAndLoad({.bytes = model}, options);
+    result = vmx::hasMagic(model) ? load(model, options)
+                                  : handleOf(compileAndLoad(optionsOf(options).sourceOf(model), optionsOf(options)));
   });
 }
 

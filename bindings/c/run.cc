@@ -8,37 +8,10 @@
 namespace vmx::capi {
 namespace {
 
-std::string describeDevice(DLDevice device) {
-  if (device.device_type == kDLCPU) return "the CPU";
-  if (device.device_type == kDLCUDA) return fmt::format("cuda:{}", device.device_id);
-  return fmt::format("DLPack device type {}", static_cast<int>(device.device_type));
-}
-
-TensorView viewOf(const vmx_context& context, const DLTensor& tensor, const char* name) {
-  const DLDeviceType type = tensor.device.device_type;
-  const bool isOnDevice = type != kDLCPU && type != kDLCUDAHost;
-  if (isOnDevice) {
-    const DLDevice ours = context.program->device();
-    const bool isInReach = type == kDLCUDAManaged || (type == kDLCUDA && tensor.device.device_id == ours.device_id);
-    if (ours.device_type != kDLCUDA || !isInReach) {
-      throw UserError(ErrorKind::InvalidArgument, "input '{}' is on {}, but the model runs on {}", name,
-                      describeDevice(tensor.device), describeDevice(ours));
-    }
-  }
-  if (tensor.ndim < 0 || (tensor.ndim > 0 && tensor.shape == nullptr)) {
-    throw UserError(ErrorKind::InvalidArgument, "input '{}' has a negative rank or no shape", name);
-  }
-  return {.dtype = fromDlpack(tensor.dtype),
-          .shape = {tensor.shape, static_cast<size_t>(tensor.ndim)},
-          .data = tensor.data == nullptr ? nullptr : static_cast<const std::byte*>(tensor.data) + tensor.byte_offset,
-          .strides = tensor.strides,
-          .isOnDevice = isOnDevice};
-}
-
 void bindInOrder(vmx_context& context, const DLTensor* inputs, size_t count) {
   context.vm.checkInputCount(count);
   for (size_t i = 0; i < count; ++i) {
-    context.inputs[i] = viewOf(context, required(inputs, "inputs")[i], context.info.inputs[i]->name);
+    context.inputs[i] = viewOf(required(inputs, "inputs")[i], context.program->device(), context.info.inputs[i]->name);
   }
 }
 
@@ -53,7 +26,7 @@ void bindByName(vmx_context& context, const char* const* names, const DLTensor* 
   for (size_t i = 0; i < context.inputs.size(); ++i) {
     const char* name = context.info.inputs[i]->name;
     if (context.namedInputs[i] == nullptr) throw UserError(ErrorKind::InvalidArgument, "input '{}' is missing", name);
-    context.inputs[i] = viewOf(context, *context.namedInputs[i], name);
+    context.inputs[i] = viewOf(*context.namedInputs[i], context.program->device(), name);
   }
 }
 
@@ -73,12 +46,8 @@ vmx_status* execute(vmx_context* context, const auto& body) {
     }
     discard(context->latest);
     std::swap(context->latest, context->pending);
-    std::ranges::transform(context->latest.outputs, context->latest.tensors.begin(), [&](Output& output) {
-      const DLDevice device = output.isOnDevice ? context->program->device() : DLDevice{kDLCPU, 0};
-      DLTensor tensor = makeTensor(output.dtype, output.shape(), output.data, device);
-      if (output.strides) tensor.strides = output.strides->data();
-      return tensor;
-    });
+    std::ranges::transform(context->latest.outputs, context->latest.tensors.begin(),
+                           [&](Output& output) { return tensorOf(output, context->program->device()); });
   });
 }
 

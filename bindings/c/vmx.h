@@ -6,8 +6,8 @@
 // Ownership.  Free each handle with its own function, which accepts NULL, in any order. A const pointer that the
 //             library returns belongs to the handle that it came from. The library keeps no pointer that it is given,
 //             but for output buffers and the `user` of a callback.
-// Threads.    Any number of threads may share a program, and options that none of them changes. A context serves one
-//             thread at a time; only vmx_context_cancel may be called meanwhile.
+// Threads.    Any number of threads may share a program, and options that none of them changes. So may they a session.
+//             A context serves one thread at a time; only vmx_context_cancel may be called meanwhile.
 // Structs.    Those that the library hands out singly may gain members at their end.
 
 #ifndef VMX_H
@@ -54,6 +54,12 @@ VMX_API void vmx_status_free(vmx_status* status);
 
 // Element types are DLPack's, with the codes of DLPack 1.1 for bool and the small floats. A type narrower than a byte
 // takes a whole byte, with its bits at the low end and zeros above them.
+
+/// The element of a tensor of strings, which only a session takes and gives. Its type is called "string".
+typedef struct vmx_string {
+  const char* data;  ///< In an output, a null follows it.
+  size_t size;
+} vmx_string;
 
 /// The name that NumPy or ml_dtypes gives a type, such as "float32"; NULL if VMX has no such type.
 VMX_API const char* vmx_dtype_name(DLDataType dtype);
@@ -159,6 +165,17 @@ VMX_API vmx_status* vmx_options_set_precision(vmx_options* options, const char* 
 VMX_API vmx_status* vmx_options_set_weights(vmx_options* options, const char* format);
 /// Compiles for the sizes `min` to `max` of a named dimension; other sizes are then refused.
 VMX_API vmx_status* vmx_options_set_dim(vmx_options* options, const char* name, int64_t min, int64_t max);
+/// The same, and it is no mistake if the model has no such dimension.
+VMX_API vmx_status* vmx_options_set_dim_if_present(vmx_options* options, const char* name, int64_t min, int64_t max);
+/// Gives an input a shape in place of the one that the model declares or lacks. Each size is a number, a name or "?".
+VMX_API vmx_status* vmx_options_set_shape(vmx_options* options, const char* input, const char* const* sizes,
+                                          size_t rank);
+/// Gives a 0 or -1 in Reshape's target its special meaning even where it is computed from the inputs' sizes.
+VMX_API vmx_status* vmx_options_set_exact_reshape(vmx_options* options, bool exact);
+/// Compiles with a copy of a tensor on the CPU in place of the initializer of that name, if there is one.
+VMX_API vmx_status* vmx_options_set_initializer(vmx_options* options, const char* name, const DLTensor* tensor);
+/// Where the external data of a model that is given as bytes lies.
+VMX_API vmx_status* vmx_options_set_data_folder(vmx_options* options, const char* folder);
 /// Treats every unknown size of every input as its own, whatever it is called.
 VMX_API vmx_status* vmx_options_set_ignore_dim_names(vmx_options* options, bool ignore);
 /// Whether 3x3 convolutions on the CPU may use Winograd's algorithms, which are faster and round more.
@@ -220,6 +237,7 @@ typedef struct vmx_tensor_info {
   const vmx_dim* dims;
   bool dynamic_rank;    ///< An output whose rank is decided at run time; `rank` is then the largest.
   int64_t index_limit;  ///< For an input that indexes tables of fixed length, the shortest length; else 0.
+  bool holds_strings;   ///< Its int64 elements are positions in the function's `strings`, or past them for others.
 } vmx_tensor_info;
 
 typedef struct vmx_function_info {
@@ -228,6 +246,8 @@ typedef struct vmx_function_info {
   const vmx_tensor_info* const* inputs;
   size_t output_count;
   const vmx_tensor_info* const* outputs;
+  size_t string_count;
+  const vmx_string* strings;
 } vmx_function_info;
 
 /// What the ONNX model says of itself.
@@ -319,8 +339,15 @@ VMX_API vmx_status* vmx_context_set_output_device(vmx_context* context, size_t i
 
 // CUDA, for callers that have no other library for it. Streams are those of vmx_context_set_stream.
 
-/// Fails if there is no driver that works.
+/// Fails if there is no driver that works. It starts the driver, which a child that is forked later cannot use.
 VMX_API vmx_status* vmx_cuda_device_count(int* count);
+/// Whether there is a device that runs VMX's kernels. It asks in a child process, so this one's driver does not start.
+VMX_API bool vmx_cuda_is_available(void);
+/// Makes a row-major tensor of zeros with the device, type and shape of `like`. Call its deleter.
+VMX_API vmx_status* vmx_cuda_allocate(const DLTensor* like, DLManagedTensor** tensor);
+/// Copies a tensor on the host or on `device` to that device, into row-major order, behind the stream's work, and
+/// waits.
+VMX_API vmx_status* vmx_cuda_store(const DLTensor* tensor, void* stream, int device, void* destination);
 /// Copies a tensor on a device to the host, into row-major order, behind the stream's work, and waits for that.
 VMX_API vmx_status* vmx_cuda_fetch(const DLTensor* tensor, void* stream, void* destination);
 /// Makes what is queued in `later` from now on wait for all that `earlier` holds now.
@@ -375,6 +402,99 @@ typedef struct vmx_scaling_entry {
 /// Lends the entries of the latest vmx_dry_run until the next call of this function. There are none for a dry run that
 /// stopped early, or for a CUDA program.
 VMX_API vmx_status* vmx_context_scaling(vmx_context* context, const vmx_scaling_entry* const** entries, size_t* count);
+
+// Sessions: a model as its file describes it, for any number of threads at once.
+//
+// A session compiles an ONNX model through the compile cache, on the assumptions that give the fastest code. For a run
+// that breaks one it compiles a variant: equal dimension names at unequal sizes, an input with a rank that the model
+// does not declare, an overridden initializer, a computed 0 or -1 for Reshape. A .vmx keeps its contract.
+
+typedef struct vmx_session vmx_session;
+
+// These options concern only sessions.
+
+/// As for vmx_context_create, vmx_context_set_threads and vmx_context_set_memory_limit.
+VMX_API vmx_status* vmx_options_set_function(vmx_options* options, const char* function);
+VMX_API vmx_status* vmx_options_set_threads(vmx_options* options, int threads);
+VMX_API vmx_status* vmx_options_set_memory_limit(vmx_options* options, size_t bytes);
+/// Starts the random stream. Runs that overlap get further streams, from `seed` + 1 on.
+VMX_API vmx_status* vmx_options_set_seed(vmx_options* options, uint64_t seed);
+
+typedef enum vmx_value_kind {
+  VMX_VALUE_NONE = 0,      ///< A missing optional, or an initializer that is not overridden.
+  VMX_VALUE_TENSOR = 1,    ///< One tensor.
+  VMX_VALUE_SEQUENCE = 2,  ///< Any number of tensors, on the CPU.
+  VMX_VALUE_MAP = 3,       ///< A vector of keys and a vector of values, on the CPU.
+  VMX_VALUE_MAPS = 4,      ///< A sequence of maps: their common keys, and a matrix with a row of values for each.
+} vmx_value_kind;
+
+typedef struct vmx_value {
+  vmx_value_kind kind;
+  size_t count;
+  const DLTensor* tensors;
+} vmx_value;
+
+typedef struct vmx_value_info {
+  const char* name;
+  vmx_value_kind kind;
+  bool is_optional;
+  DLDataType dtype;  ///< Of the elements, or of a map's values.
+  DLDataType key_dtype;
+  /// A tensor's shape as the model declares it, or else as far as the compiler has inferred it.
+  bool has_shape;
+  size_t rank;
+  const vmx_dim* dims;
+  const vmx_tensor_info* compiled;  ///< The tensor of the session's first program that has the elements.
+} vmx_value_info;
+
+typedef struct vmx_signature {
+  size_t input_count;
+  size_t initializer_count;
+  const vmx_value_info* const* inputs;  ///< After them come the initializers that a run may override.
+  size_t output_count;
+  const vmx_value_info* const* outputs;
+} vmx_signature;
+
+/// Any member may be 0.
+typedef struct vmx_run_options {
+  size_t size;  ///< sizeof(vmx_run_options)
+  void* user;
+  vmx_poll_callback poll;  ///< See vmx_context_set_poll.
+  /// Makes the run a profiled one, and is told its entries before the run returns.
+  void (*profile)(void* user, const vmx_profile_entry* const* entries, size_t count);
+  bool has_stream;
+  void* stream;  ///< See vmx_context_set_stream.
+  /// For each output, whether a tensor stays on the CUDA device. With NULL, all do if an input lies there.
+  const bool* stays_on_device;
+} vmx_run_options;
+
+/// Opens a .vmx file or an ONNX model. The options are copied, and their callbacks are also called when a run compiles
+/// a variant. VMX_PRECISION, VMX_WEIGHTS and VMX_WINOGRAD in the environment stand in for options that were not set.
+VMX_API vmx_status* vmx_session_open(const char* path, const vmx_options* options, vmx_session** session);
+/// The same for bytes, which the caller may free afterwards.
+VMX_API vmx_status* vmx_session_open_memory(const void* bytes, size_t size, const vmx_options* options,
+                                            vmx_session** session);
+/// No run may be in progress.
+VMX_API void vmx_session_free(vmx_session* session);
+VMX_API const vmx_signature* vmx_session_signature(const vmx_session* session);
+/// The first variant, which has the metadata, the target and the device.
+VMX_API const vmx_program* vmx_session_program(const vmx_session* session);
+
+/// Without `names`, the inputs go in the signature's order. With them, optionals may be left out. Either way the
+/// initializers may. `outputs` gets a new value for each output, or NULLs after a failure. `options` may be NULL.
+VMX_API vmx_status* vmx_session_run(vmx_session* session, const char* const* names, const vmx_value* inputs,
+                                    size_t count, const vmx_run_options* options, vmx_value** outputs);
+/// Like vmx_dry_run. `shapes` gets a sequence with a tensor without data for each output of the compiled function.
+VMX_API vmx_status* vmx_session_dry_run(vmx_session* session, const char* const* names, const vmx_value* inputs,
+                                        size_t count, vmx_value** shapes, size_t* arena_bytes);
+/// Gives the variant for some tensors, by the names that a compiled function has for them, to run in a context of your
+/// own.
+VMX_API vmx_status* vmx_session_variant(vmx_session* session, const char* const* names, const DLTensor* inputs,
+                                        size_t count, vmx_program** program);
+/// Gives up the memory that is kept for later runs.
+VMX_API vmx_status* vmx_session_trim(vmx_session* session);
+/// For an output of a session, which may outlive that. Any thread may call it.
+VMX_API void vmx_value_free(vmx_value* value);
 
 #ifdef __cplusplus
 }

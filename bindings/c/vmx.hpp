@@ -36,6 +36,7 @@ struct Free {
   void operator()(vmx_options* options) const { vmx_options_free(options); }
   void operator()(vmx_program* program) const { vmx_program_free(program); }
   void operator()(vmx_context* context) const { vmx_context_free(context); }
+  void operator()(vmx_session* session) const { vmx_session_free(session); }
   void operator()(DLManagedTensor* tensor) const { tensor->deleter(tensor); }
 };
 
@@ -216,6 +217,24 @@ class Options {
   Options& setDim(const std::string& name, int64_t min, int64_t max) {
     return after(vmx_options_set_dim(get(), name.c_str(), min, max));
   }
+  Options& setDimIfPresent(const std::string& name, int64_t min, int64_t max) {
+    return after(vmx_options_set_dim_if_present(get(), name.c_str(), min, max));
+  }
+  Options& setShape(const std::string& input, const std::vector<std::string>& sizes) {
+    return after(vmx_options_set_shape(get(), input.c_str(), detail::pointersTo(sizes).data(), sizes.size()));
+  }
+  Options& setExactReshape(bool exact) { return after(vmx_options_set_exact_reshape(get(), exact)); }
+  Options& setInitializer(const std::string& name, const View& view) {
+    const DLTensor tensor = view.get();
+    return after(vmx_options_set_initializer(get(), name.c_str(), &tensor));
+  }
+  Options& setDataFolder(const std::filesystem::path& folder) {
+    return after(vmx_options_set_data_folder(get(), folder.c_str()));
+  }
+  Options& setFunction(const std::string& name) { return after(vmx_options_set_function(get(), name.c_str())); }
+  Options& setThreads(int threads) { return after(vmx_options_set_threads(get(), threads)); }
+  Options& setMemoryLimit(size_t bytes) { return after(vmx_options_set_memory_limit(get(), bytes)); }
+  Options& setSeed(uint64_t seed) { return after(vmx_options_set_seed(get(), seed)); }
   Options& setWinograd(bool allowed) { return after(vmx_options_set_winograd(get(), allowed)); }
   Options& setIgnoreDimNames(bool ignore) { return after(vmx_options_set_ignore_dim_names(get(), ignore)); }
   Options& addComposites(const std::filesystem::path& path) {
@@ -286,6 +305,9 @@ class Program {
     check(vmx_program_load_memory(bytes, size, options.get(), &program));
     handle_.reset(program);
   }
+
+  /// Takes over a handle.
+  explicit Program(vmx_program* program) : handle_(program) {}
 
   vmx_program* get() const { return handle_.get(); }
   size_t functionCount() const { return vmx_program_function_count(get()); }
@@ -397,6 +419,99 @@ class Context {
   }
 
   detail::Owned<vmx_context> handle_;
+};
+
+/// An output of a session. Copies share it.
+class Value {
+ public:
+  explicit Value(vmx_value* value) : value_(value, vmx_value_free) {}
+
+  const vmx_value& get() const { return *value_; }
+  vmx_value_kind kind() const { return get().kind; }
+  /// The number of its tensors.
+  size_t size() const { return get().count; }
+  const DLTensor& operator[](size_t index) const {
+    if (index >= size()) throw Error(VMX_INVALID_ARGUMENT, "the value has no tensor " + std::to_string(index));
+    return get().tensors[index];
+  }
+  /// One of its tensors, which keeps the value alive.
+  Tensor tensor(size_t index = 0) const {
+    struct Holder {
+      DLManagedTensor managed;
+      std::shared_ptr<const vmx_value> owner;
+    };
+    auto* holder = new Holder{
+        {(*this)[index], nullptr, [](DLManagedTensor* self) { delete static_cast<Holder*>(self->manager_ctx); }},
+        value_};
+    holder->managed.manager_ctx = holder;
+    return Tensor(&holder->managed);
+  }
+
+ private:
+  std::shared_ptr<const vmx_value> value_;
+};
+
+class Session {
+ public:
+  explicit Session(const std::filesystem::path& path, const Options& options = {}) {
+    vmx_session* session = nullptr;
+    check(vmx_session_open(path.c_str(), options.get(), &session));
+    handle_.reset(session);
+  }
+
+  Session(const void* bytes, size_t size, const Options& options = {}) {
+    vmx_session* session = nullptr;
+    check(vmx_session_open_memory(bytes, size, options.get(), &session));
+    handle_.reset(session);
+  }
+
+  vmx_session* get() const { return handle_.get(); }
+  const vmx_signature& signature() const { return *vmx_session_signature(get()); }
+  const vmx_metadata& metadata() const { return *vmx_program_metadata(vmx_session_program(get())); }
+
+  /// Values of any kind, in the signature's order unless there are `names`.
+  std::vector<Value> runValues(const std::vector<vmx_value>& inputs, const char* const* names = nullptr,
+                               const vmx_run_options* options = nullptr) const {
+    std::vector<vmx_value*> results(signature().output_count);
+    std::vector<Value> outputs;
+    outputs.reserve(results.size());
+    check(vmx_session_run(get(), names, inputs.data(), inputs.size(), options, results.data()));
+    for (vmx_value* result : results) outputs.emplace_back(result);
+    return outputs;
+  }
+
+  /// Tensors by name.
+  std::vector<Value> run(const std::vector<std::pair<std::string, View>>& inputs) const {
+    const Named named(inputs);
+    std::vector<vmx_value> values;
+    for (const DLTensor& tensor : named.tensors) values.push_back({VMX_VALUE_TENSOR, 1, &tensor});
+    return runValues(values, named.names.data());
+  }
+
+  Program variant(const std::vector<std::pair<std::string, View>>& inputs) const {
+    const Named named(inputs);
+    vmx_program* program = nullptr;
+    check(vmx_session_variant(get(), named.names.data(), named.tensors.data(), inputs.size(), &program));
+    return Program(program);
+  }
+
+  void trim() const { check(vmx_session_trim(get())); }
+
+ private:
+  struct Named {
+    explicit Named(const std::vector<std::pair<std::string, View>>& inputs) {
+      for (const auto& [name, view] : inputs) {
+        names.push_back(name.c_str());
+        tensors.push_back(view.get());
+      }
+      names.push_back(nullptr);  // so that there is an array
+    }
+
+    std::vector<const char*> names;
+    std::vector<DLTensor> tensors;
+  };
+
+  detail::Owned<vmx_session> handle_;
 };
 
 }  // namespace v1

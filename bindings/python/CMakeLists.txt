@@ -7,6 +7,8 @@ set(package ${PROJECT_BINARY_DIR}/python/vmx)
 vmx_glob_sources(sources native/*.cc)
 nanobind_add_module(vmx_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN vmx ${sources})
 set_target_properties(vmx_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/lib)
+# With DT_RUNPATH, the loader would pass over a conda interpreter's own, newer libstdc++, and PyTorch would then not load.
+target_link_options(vmx_python PRIVATE LINKER:--disable-new-dtags)
 target_include_directories(vmx_python PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(vmx_python PRIVATE vmx Python::NumPy ${CMAKE_DL_LIBS})
 if(TARGET vmx_compiler_library)

@@ -13,6 +13,7 @@ std::vector<Stage> planCpuStages(const PipelineSpec& pipeline, const StageContex
 std::vector<Stage> planCpuStages(const ConvSpec& conv, const StageContext& context);
 std::vector<Stage> planCpuStages(const NestSpec& nest, const StageContext& context);
 std::vector<Stage> planCpuStages(const ScanSpec& scan, const StageContext& context);
+std::vector<Stage> planCpuStages(const ForestSpec& forest, const StageContext& context);
 
 // A family with one stage has these two instead.
 LaunchPlan planLaunch(const ScatterSpec& scatter);

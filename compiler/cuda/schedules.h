@@ -31,5 +31,6 @@ std::vector<Stage> planStages(const ScatterSpec& scatter, const StageContext& co
 std::vector<Stage> planStages(const SortSpec& sort, const StageContext& context);
 std::vector<Stage> planStages(const CompactSpec& compact, const StageContext& context);
 std::vector<Stage> planStages(const NmsSpec& nms, const StageContext& context);
+std::vector<Stage> planStages(const ForestSpec& forest, const StageContext& context);
 
 }  // namespace vmx::compiler::cuda

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "compiler/ir/rewrite.h"
+#include "compiler/options.h"
 #include "compiler/shape/proof.h"
 
 namespace vmx::compiler {
@@ -46,15 +47,33 @@ void widen(fb::DimensionT& dimension, const fb::DimensionT& other) {
   dimension.max = std::min(dimension.max, other.max) < 0 ? -1 : std::max(dimension.max, other.max);
 }
 
-void describeInputs(const Signature& signature, const Graph& graph, fb::FunctionT& function) {
-  for (const Signature::Input& input : signature.inputs) {
-    fb::TensorT& tensor = *function.inputs.emplace_back(std::make_unique<fb::TensorT>());
-    tensor.name = input.name;
-    tensor.dtype = static_cast<uint8_t>(input.dtype);
-    for (size_t axis = 0; axis < input.shape.size(); ++axis) {
-      tensor.dims.push_back(describeSize(input.shape[axis], input.dimNames[axis]));
-    }
+void describeMeaning(const Signature::Meaning& meaning, fb::TensorT& tensor) {
+  tensor.holds_strings = meaning.holdsStrings;
+  tensor.holds_keys = meaning.holdsKeys;
+  tensor.declares_shape = meaning.declared.has_value();
+  if (!meaning.declared) return;
+  for (const auto& [size, name] : *meaning.declared) {
+    fb::DimensionT& dimension = *tensor.declared_dims.emplace_back(std::make_unique<fb::DimensionT>());
+    dimension.size = size;
+    dimension.name = name;
   }
+}
+
+std::unique_ptr<fb::TensorT> describeInput(const Signature::Input& input) {
+  auto tensor = std::make_unique<fb::TensorT>();
+  tensor->name = input.name;
+  tensor->dtype = static_cast<uint8_t>(input.dtype);
+  describeMeaning(input.meaning, *tensor);
+  tensor->dynamic_rank = input.hasNoRank;
+  for (size_t axis = 0; axis < input.shape.size(); ++axis) {
+    tensor->dims.push_back(describeSize(input.shape[axis], input.dimNames[axis]));
+  }
+  return tensor;
+}
+
+void describeInputs(const Signature& signature, const Graph& graph, fb::FunctionT& function) {
+  std::ranges::transform(signature.inputs, std::back_inserter(function.inputs), describeInput);
+  std::ranges::transform(signature.initializers, std::back_inserter(function.initializers), describeInput);
   const Users users(graph);
   for (const auto& op : graph.body().ops) {
     if (const auto* parameter = op->as<op::Parameter>(); parameter != nullptr && isInteger(op->result().dtype())) {
@@ -67,7 +86,8 @@ void describeOutputs(const Signature& signature, const Graph& graph, fb::Functio
   function.outputs.resize(signature.outputs.size());
   auto describe = [&](int number, const Type& type, Dim rank) {
     auto tensor = std::make_unique<fb::TensorT>();
-    tensor->name = signature.outputs[number];
+    tensor->name = signature.outputs[number].name;
+    describeMeaning(signature.outputs[number].meaning, *tensor);
     tensor->dtype = static_cast<uint8_t>(type.dtype);
     tensor->dynamic_rank = !rank.isConstant();
     for (const Dim size : type.shape) {
@@ -107,7 +127,7 @@ void emitEntry(const Signature& signature, const ShapeScope& scope, Assembler& a
       if (!size.isConstant()) {
         const Symbol& symbol = scope.symbols()[size.node()->number];
         parts[1] = fmt::format(", but '{}' is ", symbol.name);
-        parts[2] = fmt::format(" (from {}); if the two may differ, compile with --ignore-dim-names", symbol.origin);
+        parts[2] = fmt::format(" (from {}){}", symbol.origin, kIgnoreDimNamesHint);
       }
       assembler.emit(Opcode::Match, {number, axis, sizes(size), module.addMessage(parts)});
     }
@@ -120,6 +140,7 @@ void emitEntry(const Signature& signature, const ShapeScope& scope, Assembler& a
 
 void describeFunction(const Signature& signature, const Graph& graph, fb::FunctionT& function) {
   function.name = signature.name;
+  function.strings = signature.strings;
   describeInputs(signature, graph, function);
   describeOutputs(signature, graph, function);
   std::unordered_set<int> bound;

@@ -11,6 +11,12 @@ namespace vmx::compiler {
 inline constexpr int64_t kMaxSymbolicElements = 64;
 
 Value constant(Graph& graph, Type type, Blob data);
+/// `dtype` must be that of T.
+template <typename T>
+Value vectorOf(Graph& graph, DType dtype, std::vector<T> elements) {
+  Type type = {dtype, {std::ssize(elements)}};
+  return constant(graph, std::move(type), Blob::of(std::move(elements)));
+}
 /// A tensor of rank 0. An integer dtype must be able to hold `value`.
 Value scalar(Graph& graph, DType dtype, double value);
 /// `value` in every element.

@@ -148,6 +148,23 @@ struct Nms {
   VMX_PRIMITIVE("nms")
 };
 
+// Decision trees.
+
+/// (keys, nodes, roots, values) sends each row of integer keys [rows, columns] down trees, and combines the float64
+/// `values` [leaves, width] of the leaves that it reaches by Add, Min or Max. The int32 `roots` are
+/// [parts, groups, trees of a group, 2]: each tree's root, and the least of its nodes that is no leaf. The result is
+/// [parts, rows, width].
+///
+/// A row of `nodes`, which has the keys' dtype, holds a threshold, a column, the node that follows if the key in that
+/// column is at most the threshold, and what is added to that if not. The leaves come first, and lead to themselves.
+/// Any other node comes after those that it leads to.
+/// A node is named by its offset, in elements, from the first that is no leaf.
+struct Forest {
+  static constexpr int kFields = 4;
+  ScalarOp combine = ScalarOp::Add;
+  VMX_PRIMITIVE("forest", combine)
+};
+
 // Reductions.
 
 /// Combines the operand's last axes, those that the result lacks, by Add, Mul, Min or Max.
@@ -313,9 +330,9 @@ namespace vmx::compiler {
 using Attributes =
     std::variant<op::Parameter, op::Constant, op::Sizes, op::Formula, op::Map, op::Assert, op::Dequantize, op::Quantize,
                  op::Reshape, op::Reindex, op::Pad, op::Gather, op::Concat, op::Append, op::Scatter, op::Sort,
-                 op::Compact, op::Nms, op::Reduce, op::Scan, op::MatMul, op::Conv, op::PackedMatMul, op::PackedConv,
-                 op::Softmax, op::Normalize, op::Check, op::Read, op::Seed, op::If, op::Loop, op::Infer, op::Invoke,
-                 op::Extend, op::Output>;
+                 op::Compact, op::Nms, op::Forest, op::Reduce, op::Scan, op::MatMul, op::Conv, op::PackedMatMul,
+                 op::PackedConv, op::Softmax, op::Normalize, op::Check, op::Read, op::Seed, op::If, op::Loop, op::Infer,
+                 op::Invoke, op::Extend, op::Output>;
 
 std::string_view nameOf(const Attributes& attributes);
 bool sameAttributes(const Attributes& a, const Attributes& b);

@@ -88,6 +88,13 @@ class TypeRules {
            });
   }
 
+  bool operator()(const op::Forest&) const {
+    return x_.size() == 4 && x_[0].rank() == 2 && x_[1].dtype() == x_[0].dtype() &&
+           x_[1].size(1) == op::Forest::kFields && x_[2].dtype() == DType::I32 && x_[2].rank() == 4 &&
+           x_[3].dtype() == DType::F64 && result().dtype() == DType::F64 &&
+           provablyEqual(result().shape(), {x_[2].size(0), x_[0].size(0), x_[3].size(1)});
+  }
+
   bool operator()(const op::Reduce&) const {
     return keepsDType() && x_[0].rank() > result().rank() &&
            provablyEqual(slice(x_[0].shape(), 0, result().rank()), result().shape());

@@ -248,7 +248,7 @@ std::vector<Launch> lower(const Op& op, const Fusion& fusion, ExprPool& pool) {
   if (const auto* append = op.as<op::Append>()) {
     return {lowerPart(op, op.operands[1], append->axis, append->start, fusion, pool)};
   }
-  if (op.is<op::Sort, op::Compact, op::Nms>()) return {lowerSelection(op, fusion, pool)};
+  if (op.is<op::Sort, op::Compact, op::Nms, op::Forest>()) return {lowerSelection(op, fusion, pool)};
   const Value value = op.result();
   ElementReader reader(fusion, pool, {value});
   const Index at = axesOf(value);

@@ -50,6 +50,23 @@ NmsSpec suppressSpec(const Op& op, ElementReader& reader) {
           .rowOffset = rowOffsetOf(op.result())};
 }
 
+ForestSpec forestSpec(const Op& op, ElementReader& reader) {
+  const Value keys = op.operands[0];
+  const Value values = op.operands[3];
+  return {.rows = keys.size(0),
+          .columns = keys.size(1),
+          .trees = slice(op.operands[2].shape(), 0, 3),
+          .nodes = op.operands[1].size(0) - values.size(0),
+          .leaves = values.size(0),
+          .width = values.size(1),
+          .combine = op.as<op::Forest>()->combine,
+          .keyType = keys.dtype(),
+          .keysBuffer = reader.bufferOf(keys),
+          .nodesBuffer = reader.bufferOf(op.operands[1]),
+          .rootsBuffer = reader.bufferOf(op.operands[2]),
+          .valuesBuffer = reader.bufferOf(values)};
+}
+
 }  // namespace
 
 Launch lowerSelection(const Op& op, const Fusion& fusion, ExprPool& pool) {
@@ -58,6 +75,7 @@ Launch lowerSelection(const Op& op, const Fusion& fusion, ExprPool& pool) {
   if (op.is<op::Scatter>()) return reader.take(scatterSpec(op, reader));
   if (op.is<op::Sort>()) return reader.take(sortSpec(op, reader));
   if (op.is<op::Compact>()) return reader.take(compactSpec(op, reader));
+  if (op.is<op::Forest>()) return reader.take(forestSpec(op, reader));
   VMX_ASSERT(op.is<op::Nms>());
   return reader.take(suppressSpec(op, reader));
 }

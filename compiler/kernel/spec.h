@@ -213,8 +213,26 @@ struct NmsSpec {
   static constexpr int kBoxPosition = 2;
 };
 
+/// op::Forest, with its operands in the buffers that it names.
+struct ForestSpec {
+  Dim rows;
+  Dim columns;
+  Shape trees;  // parts, groups, and the trees of a group
+  Dim nodes;    // without the leaves
+  Dim leaves;
+  Dim width;
+  ScalarOp combine = ScalarOp::Add;
+  DType keyType = DType::I32;
+  int keysBuffer = 0;
+  int nodesBuffer = 0;
+  int rootsBuffer = 0;
+  int valuesBuffer = 0;
+  VMX_KERNEL_FAMILY("forest", rows, columns, trees, nodes, leaves, width, combine, keyType, keysBuffer, nodesBuffer,
+                    rootsBuffer, valuesBuffer)
+};
+
 using KernelSpec = std::variant<NestSpec, ScanSpec, MatMulSpec, ConvSpec, PipelineSpec, AttentionSpec, ScatterSpec,
-                                SortSpec, CompactSpec, NmsSpec>;
+                                SortSpec, CompactSpec, NmsSpec, ForestSpec>;
 
 KernelSpec specOf(const PipelineSpec::Part& part);
 std::string_view familyOf(const KernelSpec& spec);

@@ -57,4 +57,12 @@ LaunchPlan costOf(const ScatterSpec& scatter) {
   return cost;
 }
 
+LaunchPlan costOf(const ForestSpec& forest) {
+  // A tree takes about as long as this many vectorised flops.
+  constexpr int64_t kFlopsOfTree = 400;
+  return {.flops = forest.rows * elementCount(forest.trees) * kFlopsOfTree,
+          .bytes = forest.rows *
+                   (forest.columns * bytesOf(forest.keyType) + forest.trees[0] * forest.width * bytesOf(DType::F64))};
+}
+
 }  // namespace vmx::compiler

@@ -95,5 +95,6 @@ std::vector<Dim> integersOf(const KernelSpec& spec, const Stage& stage);
 LaunchPlan costOf(Expr expr, const Shape& loops);
 LaunchPlan costOf(const AttentionSpec& attention);
 LaunchPlan costOf(const ScatterSpec& scatter);
+LaunchPlan costOf(const ForestSpec& forest);
 
 }  // namespace vmx::compiler

@@ -8,7 +8,7 @@
 #include "compiler/ir/control.h"
 #include "compiler/ir/scoped_origins.h"
 #include "compiler/onnx/external.h"
-#include "compiler/onnx/model/node_order.h"
+#include "compiler/onnx/model/needed_nodes.h"
 #include "compiler/onnx/model/runtime_schemas.h"
 #include "compiler/onnx/model/schemas.h"
 #include "compiler/onnx/model/sparse.h"
@@ -43,11 +43,12 @@ std::string nameOf(const onnx::NodeProto& node) {
 
 const OnnxValue* Namespace::find(const std::string& name) const {
   if (const auto found = onnxValues.find(name); found != onnxValues.end()) return &found->second;
+  if (const auto found = unsupported.find(name); found != unsupported.end()) throw UserError(found->second);
   return outer != nullptr ? outer->find(name) : nullptr;
 }
 
-Importer::Importer(Graph& graph, ModelFile& file, const ExternalOperators& externals)
-    : graph_(graph), file_(file), externals_(externals) {
+Importer::Importer(Graph& graph, ModelFile& file, const CompileOptions& options)
+    : graph_(graph), file_(file), options_(options), afterHeavyWork_(nodesAfterHeavyWork(file.proto().graph())) {
   for (const onnx::FunctionProto& function : file.proto().functions()) {
     functions_[{canonicalDomain(function.domain()), function.name(), function.overload()}] = &function;
   }
@@ -63,7 +64,7 @@ bool Importer::Definition::isSupported() const {
 Importer::Definition Importer::definitionOf(const onnx::NodeProto& node, const Opsets& opsets) const {
   Definition definition = {.domain = canonicalDomain(node.domain())};
   if (const auto opset = opsets.find(definition.domain); opset != opsets.end()) definition.opset = opset->second;
-  definition.isExternal = externals_.has && externals_.has(definition.domain, node.op_type());
+  definition.isExternal = options_.externals.has && options_.externals.has(definition.domain, node.op_type());
   if (definition.isExternal) return definition;
   if (const auto local = functions_.find({definition.domain, node.op_type(), node.overload()});
       local != functions_.end()) {
@@ -76,7 +77,8 @@ Importer::Definition Importer::definitionOf(const onnx::NodeProto& node, const O
     definition.schema = nullptr;
     return definition;
   }
-  if (definition.domain.empty()) definition.valueLowering = findValueOperator(node.op_type());
+  if (definition.schema == nullptr) return definition;
+  definition.valueLowering = findValueOperator(definition.domain, node.op_type());
   definition.lowering = findOperator(definition.domain, node.op_type());
   return definition;
 }
@@ -120,7 +122,18 @@ void Importer::checkSupport() const {
 
 void Importer::importInitializers(const onnx::GraphProto& graph, Namespace& names) {
   for (const onnx::TensorProto& tensor : graph.initializer()) {
-    names.onnxValues[tensor.name()] = importTensor(graph_, file_, tensor);
+    if (const auto given = options_.initializers.find(tensor.name()); given != options_.initializers.end()) {
+      names.onnxValues[tensor.name()] = importReplacement(graph_, tensor, given->second);
+      continue;
+    }
+    const bool holdsStrings = tensor.data_type() == onnx::TensorProto::STRING;
+    try {
+      const Value value = holdsStrings ? importStrings(graph_, strings_, tensor) : importTensor(graph_, file_, tensor);
+      (names.onnxValues[tensor.name()] = value).form.holdsStrings = holdsStrings;
+    } catch (const UserError& error) {
+      if (error.kind() != ErrorKind::Unsupported) throw;
+      names.unsupported.emplace(tensor.name(), error);
+    }
   }
   for (const onnx::SparseTensorProto& tensor : graph.sparse_initializer()) {
     names.onnxValues[tensor.values().name()] = importSparseTensor(graph_, file_, tensor);
@@ -176,7 +189,7 @@ OnnxValues Importer::importSubgraph(const onnx::GraphProto& subgraph, const Name
 }
 
 Value Importer::tensorOf(const OnnxValue& onnxValue) {
-  if (!onnxValue.isTensor()) graph_.fail("it takes a tensor, but is given a sequence or an optional");
+  if (!onnxValue.isTensor()) graph_.fail("it takes a tensor, but is given a sequence, an optional or a map");
   if (!onnxValue) return {};
   const int padding = onnxValue.data.rank() - variants_.decide(onnxValue.rank, onnxValue.form.ranks);
   if (padding == 0) return onnxValue.data;
@@ -215,15 +228,15 @@ void Importer::importNode(const onnx::NodeProto& node, Namespace& names) {
     OnnxValues wanted = lower(node, names, inputs);
     wanted.resize(node.output_size());
     for (int i = 0; i < node.output_size(); ++i) {
-      if (node.output(i).empty()) {
-        wanted[i] = {};
-      } else if (!wanted[i]) {
-        graph_.fail({"its output {} is not supported", i}, ErrorKind::Unsupported);
-      }
+      if (node.output(i).empty()) wanted[i] = {};
     }
     return wanted;
   });
   for (int i = 0; i < node.output_size(); ++i) {
+    if (!outputs[i] && !node.output(i).empty()) {
+      const std::string why = graph_.located({"its output {} is not supported", i}).toString();
+      names.unsupported.emplace(node.output(i), UserError(ErrorKind::Unsupported, "{}", why));
+    }
     if (outputs[i] && !names.onnxValues.emplace(node.output(i), outputs[i]).second) {
       graph_.fail({"the name '{}' is defined twice", node.output(i)});
     }
@@ -240,20 +253,41 @@ OnnxValues Importer::lower(const onnx::NodeProto& node, const Namespace& names, 
     return inlineFunction(*definition.localFunction, node, definition, names.opsets, onnxValues);
   }
   if (definition.schema != nullptr) checkAgainstSchema(graph_, *definition.schema, node, onnxValues);
-  if (definition.valueLowering != nullptr) {
-    return definition.valueLowering->lower(
-        ValueNode(*this, node, definition.schema, definition.opset, names, onnxValues));
+  const bool hasStrings = std::ranges::any_of(onnxValues, [](const OnnxValue& x) { return x.form.holdsStrings; });
+  const bool hasMaps = std::ranges::any_of(onnxValues, [](const OnnxValue& x) { return x.form.isMap; });
+  const bool takesThem = definition.valueLowering != nullptr ? definition.valueLowering->takesStringsAndMaps
+                                                             : definition.lowering != nullptr;
+  if ((hasStrings || hasMaps) && !takesThem) {
+    graph_.fail({"it is not supported on {}", hasMaps ? "maps" : "strings"}, ErrorKind::Unsupported);
   }
+  if (definition.valueLowering == nullptr) return lowerOnTensors(node, definition, names, onnxValues);
+  return definition.valueLowering->lower(
+      ValueNode(*this, node, definition.schema, definition.opset, names, onnxValues));
+}
 
+OnnxValues Importer::lowerOnTensors(const onnx::NodeProto& node, const Definition& definition, const Namespace& names,
+                                    const OnnxValues& onnxValues) {
   std::vector<Value> inputs;
-  for (const OnnxValue& onnxValue : onnxValues) inputs.push_back(tensorOf(onnxValue));
+  std::vector<bool> holdStrings;
+  for (const OnnxValue& onnxValue : onnxValues) {
+    inputs.push_back(tensorOf(onnxValue));
+    holdStrings.push_back(onnxValue.form.holdsStrings);
+  }
   auto asOnnxValues = [](const std::vector<Value>& values) { return OnnxValues(values.begin(), values.end()); };
-  if (definition.isExternal) return asOnnxValues(importExternal(graph_, externals_, definition.domain, node, inputs));
-  if (definition.schema != nullptr) checkInputTypes(graph_, *definition.schema, node, inputs);
+  if (definition.isExternal)
+    return asOnnxValues(importExternal(graph_, options_.externals, definition.domain, node, inputs));
+  if (definition.schema != nullptr) checkInputTypes(graph_, *definition.schema, node, inputs, holdStrings);
   if (definition.lowering != nullptr) {
-    Results results = definition.lowering->lower(Node(*this, node, definition.schema, definition.opset, inputs));
-    for (Value& result : results.values) result = result ? withShallowSizes(result) : result;
-    return asOnnxValues(results.values);
+    const Results results =
+        definition.lowering->lower(Node(*this, node, definition.schema, definition.opset, inputs, holdStrings));
+    OnnxValues outputs;
+    for (const Value result : results.values) {
+      const size_t number = outputs.size();
+      outputs.emplace_back(result ? withShallowSizes(result) : result).form.holdsStrings =
+          result &&
+          ((number == 0 && results.startsWithStrings) || givesStrings(*definition.schema, number, holdStrings));
+    }
+    return outputs;
   }
   const Temporarily expanding(inSchemaFunction_, true);
   const onnx::FunctionProto body = functionBodyOf(graph_, *definition.schema, definition.opset, node, inputs);

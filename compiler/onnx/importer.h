@@ -3,8 +3,10 @@
 #include <map>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "compiler/onnx/model/model_file.h"
+#include "compiler/onnx/model/string_table.h"
 #include "compiler/onnx/values/variants.h"
 
 namespace onnx {
@@ -21,8 +23,10 @@ struct Namespace {
   Opsets opsets;
   const Namespace* outer = nullptr;
   std::unordered_map<std::string, OnnxValue> onnxValues;
+  /// Why each of these names has no value. That matters only if something reads it.
+  std::unordered_map<std::string, UserError> unsupported;
 
-  /// Null if there is none.
+  /// Null if there is none. Throws for an unsupported one.
   const OnnxValue* find(const std::string& name) const;
 };
 
@@ -31,12 +35,15 @@ class Importer {
  public:
   using Nodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
 
-  Importer(Graph& graph, ModelFile& file, const ExternalOperators& externals);
+  Importer(Graph& graph, ModelFile& file, const CompileOptions& options);
 
   Graph& graph() const { return graph_; }
   ModelFile& file() const { return file_; }
   Variants& variants() { return variants_; }
+  StringTable& strings() { return strings_; }
+  const CompileOptions& options() const { return options_; }
   Namespace mainNamespace() const;
+  bool leadsToHeavyWork(const onnx::NodeProto& node) const { return !afterHeavyWork_.contains(&node); }
 
   /// Fails with a list of all the model's operators that cannot be compiled.
   void checkSupport() const;
@@ -69,12 +76,16 @@ class Importer {
   Value withShallowSizes(Value tensor);
   void importNode(const onnx::NodeProto& node, Namespace& names);
   OnnxValues lower(const onnx::NodeProto& node, const Namespace& names, const OnnxValues& onnxValues);
+  OnnxValues lowerOnTensors(const onnx::NodeProto& node, const Definition& definition, const Namespace& names,
+                            const OnnxValues& onnxValues);
   OnnxValues inlineFunction(const onnx::FunctionProto& function, const onnx::NodeProto& call,
                             const Definition& definition, const Opsets& opsets, const OnnxValues& inputs);
 
   Graph& graph_;
   ModelFile& file_;
-  const ExternalOperators& externals_;
+  const CompileOptions& options_;
+  StringTable strings_;
+  std::unordered_set<const onnx::NodeProto*> afterHeavyWork_;
   std::map<std::tuple<std::string, std::string, std::string>, const onnx::FunctionProto*> functions_;
   Variants variants_{graph_};
   std::map<std::pair<uint32_t, int>, std::vector<Dim>> reads_;  // by the tensor's op and its number there

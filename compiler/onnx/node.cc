@@ -87,6 +87,31 @@ std::vector<std::string> Node::texts(std::string_view name) const {
   return {get(name).strings().begin(), get(name).strings().end()};
 }
 
+bool Node::hasStrings(std::string_view name) const {
+  if (!has(name)) return false;
+  const onnx::AttributeProto& attribute = get(name);
+  return attribute.type() == onnx::AttributeProto::STRING || attribute.type() == onnx::AttributeProto::STRINGS ||
+         attribute.t().data_type() == onnx::TensorProto::STRING;
+}
+
+Value Node::strings(std::string_view name) const {
+  const onnx::AttributeProto& attribute = get(name);
+  if (attribute.has_t()) return importStrings(graph(), importer_.strings(), attribute.t());
+  if (attribute.type() == onnx::AttributeProto::STRING) return fromSize(graph(), codeOf(attribute.s()));
+  std::vector<int64_t> codes;
+  for (const std::string& text : attribute.strings()) codes.push_back(codeOf(text));
+  return vectorOf(graph(), DType::I64, std::move(codes));
+}
+
+int64_t Node::codeOf(const std::string& text) const { return importer_.strings().codeOf(text); }
+bool Node::reshapesExactly() const { return importer_.options().exactReshape; }
+bool Node::leadsToHeavyWork() const { return importer_.leadsToHeavyWork(proto_); }
+
+Blob Node::dataOf(Value tensor) const {
+  const auto* known = tensor.madeBy<op::Constant>();
+  return known != nullptr ? known->data : graph().evaluate({tensor})[0];
+}
+
 std::vector<Dim> Node::elements(Value tensor) const {
   constexpr int64_t kLongestList = 1 << 16;
   if (auto known = elementsAsSizes(tensor)) return *known;
@@ -105,12 +130,9 @@ std::vector<Dim> Node::elements(Value tensor) const {
   if (count.constant() > kLongestList) refuse({"a list of {} numbers", count});
 
   const Value wide = cast(tensor, DType::I64);
-  std::vector<Dim> values;
   if (wide.op().isStatic) {
-    const auto* known = wide.madeBy<op::Constant>();
-    const Blob data = known != nullptr ? known->data : graph().evaluate({wide})[0];
-    for (int64_t i = 0; i < count.constant(); ++i) values.emplace_back(data.element<int64_t>(i));
-    return values;
+    const std::vector<int64_t> values = contentsOf<int64_t>(wide);
+    return {values.begin(), values.end()};
   }
   return importer_.read(wide, tensor.dtype() == DType::Bool ? rangeOf(DType::Bool) : Interval());
 }

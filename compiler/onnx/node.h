@@ -24,8 +24,18 @@ class Importer;
 class Node {
  public:
   Node(Importer& importer, const onnx::NodeProto& proto, const onnx::OpSchema* schema, int opset,
-       std::vector<Value> inputs)
-      : importer_(importer), proto_(proto), schema_(schema), opset_(opset), inputs_(std::move(inputs)) {}
+       std::vector<Value> inputs, std::vector<bool> holdStrings = {})
+      : importer_(importer),
+        proto_(proto),
+        schema_(schema),
+        opset_(opset),
+        inputs_(std::move(inputs)),
+        holdStrings_(std::move(holdStrings)) {}
+
+  /// The same attributes and outputs.
+  Node with(std::vector<Value> inputs, int opset) const {
+    return {importer_, proto_, schema_, opset, std::move(inputs)};
+  }
 
   Graph& graph() const;
   int opset() const { return opset_; }
@@ -34,6 +44,10 @@ class Node {
   const std::vector<Value>& inputs() const { return inputs_; }
   bool hasInput(size_t number) const { return number < inputs_.size() && inputs_[number]; }
   Value input(size_t number) const;
+  /// Empty if it is omitted.
+  Value optionalInput(size_t number) const { return hasInput(number) ? inputs_[number] : Value(); }
+  /// Whether an input's elements are the codes of strings.
+  bool holdsStrings(size_t number) const { return number < holdStrings_.size() && holdStrings_[number]; }
   /// Fails unless it has at least this rank.
   Value input(size_t number, int leastRank) const;
   /// With rank 0; any tensor of one element is taken.
@@ -54,6 +68,20 @@ class Node {
   std::vector<int64_t> integers(std::string_view name) const;
   std::vector<float> reals(std::string_view name) const;
   std::vector<std::string> texts(std::string_view name) const;
+  /// Whether the attribute is a string, a list of them or a tensor of them.
+  bool hasStrings(std::string_view name) const;
+  /// The tensor of their codes.
+  Value strings(std::string_view name) const;
+  int64_t codeOf(const std::string& text) const;
+
+  /// The elements of a tensor that is known while compiling, which must have the dtype of T.
+  template <typename T>
+  std::vector<T> contentsOf(Value tensor) const {
+    const Blob data = dataOf(tensor);
+    std::vector<T> all(tensor.count().constant());
+    for (size_t i = 0; i < all.size(); ++i) all[i] = data.element<T>(i);
+    return all;
+  }
 
   /// The elements of a small integer tensor as expressions. Those that depend on data are read at run time.
   std::vector<Dim> elements(Value tensor) const;
@@ -74,6 +102,11 @@ class Node {
   /// Those of the attribute `axes`, or all if it names none.
   std::vector<int> axesOrAll(int rank) const;
 
+  /// Whether a Reshape here must give a computed 0 or -1 its meaning, even if that makes the sizes harder to follow.
+  bool reshapesExactly() const;
+  /// Whether a matmul, a convolution or a subgraph may come after the node.
+  bool leadsToHeavyWork() const;
+
   void require(Dim condition, const Message& failure) const { graph().require(condition, failure); }
   [[noreturn]] void fail(const Message& failure) const { graph().fail(failure); }
   [[noreturn]] void refuse(const Message& what) const {
@@ -86,12 +119,14 @@ class Node {
 
  private:
   const onnx::AttributeProto* find(std::string_view name) const;
+  Blob dataOf(Value tensor) const;
 
   Importer& importer_;
   const onnx::NodeProto& proto_;
   const onnx::OpSchema* schema_;
   int opset_;
   std::vector<Value> inputs_;
+  std::vector<bool> holdStrings_;
 };
 
 }  // namespace vmx::compiler

@@ -16,6 +16,8 @@ struct Results {
   Results(std::vector<Value> list) : values(std::move(list)) {}
 
   std::vector<Value> values;
+  /// Whether the first holds strings. That need not be said if the schema gives it the type of an input that does.
+  bool startsWithStrings = false;
 };
 
 /// How an ONNX operator, in every opset, becomes primitives. An operator that has none is expanded from the function
@@ -28,14 +30,18 @@ struct Operator {
 
 /// Null if there is none.
 const Operator* findOperator(std::string_view domain, std::string_view name);
+/// Lowers the node as ONNX's operator `name` of that opset, on other inputs.
+Value lowerAs(std::string_view name, const Node& node, std::vector<Value> inputs, int opset = 21);
 
 // The families, each from the file of its name in ops/.
 std::vector<Operator> activationOperators();
 std::vector<Operator> attentionOperators();
-std::vector<Operator> blockProductOperators();
+std::vector<Operator> blockQuantizationOperators();
 std::vector<Operator> castOperators();
 std::vector<Operator> convolutionOperators();
 std::vector<Operator> elementwiseOperators();
+std::vector<Operator> experimentalOperators();
+std::vector<Operator> expertOperators();
 std::vector<Operator> fusedOperators();
 std::vector<Operator> generatorOperators();
 std::vector<Operator> indexingOperators();
@@ -43,6 +49,7 @@ std::vector<Operator> layoutOperators();
 std::vector<Operator> linearOperators();
 std::vector<Operator> normalizationOperators();
 std::vector<Operator> poolingOperators();
+std::vector<Operator> qlinearOperators();
 std::vector<Operator> quantizationOperators();
 std::vector<Operator> randomOperators();
 std::vector<Operator> recurrentOperators();
@@ -53,5 +60,10 @@ std::vector<Operator> scatterOperators();
 std::vector<Operator> selectionOperators();
 std::vector<Operator> shapeOperators();
 std::vector<Operator> signalOperators();
+// In ops/ml/.
+std::vector<Operator> encoderOperators();
+std::vector<Operator> featureOperators();
+std::vector<Operator> linearModelOperators();
+std::vector<Operator> treeOperators();
 
 }  // namespace vmx::compiler

@@ -36,8 +36,19 @@ bool readsAcross(Value value) {
   });
 }
 
+/// Whether each element of a row is looked up by itself, so that no order of the loops reads along memory.
+bool gathersRows(Value value) {
+  const auto* gather = value.madeBy<op::Gather>();
+  return gather != nullptr && value.rank() > 0 &&
+         std::ranges::none_of(gather->index, [&](Dim at) { return (at.indices() & indexBit(value.rank() - 1)) != 0; });
+}
+
 /// Whether the value is as large as it seems, and no view. It is then computed or read along its rows.
-bool readsAlong(Value value) { return !value.op().is<op::Reindex, op::Reshape>() && !value.op().isStatic; }
+bool readsAlong(Value value) {
+  const Op& op = value.op();
+  if (gathersRows(value) || (op.is<op::Map>() && std::ranges::any_of(op.operands, gathersRows))) return false;
+  return !op.is<op::Reindex, op::Reshape>() && !op.isStatic;
+}
 
 Value storedInOwnOrder(Value view) { return map(ScalarOp::Copy, {view}); }
 

@@ -252,7 +252,8 @@ TEST(Dtypes, EachHasItsOwnDlpackType) {
   EXPECT_STREQ(vmx_dtype_name(dtypeOf<bool>()), "bool");
   EXPECT_STREQ(vmx_dtype_name(dtypeOf<uint16_t>()), "uint16");
   EXPECT_EQ(vmx_dtype_name({kDLComplex, 64, 1}), nullptr);
-  EXPECT_EQ(vmx_dtype_from_name("string").bits, 0);
+  EXPECT_EQ(vmx_dtype_from_name("complex64").bits, 0);
+  EXPECT_STREQ(vmx_dtype_name(vmx_dtype_from_name("string")), "string");
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include <limits>
 #include <random>
 
+#include "compiler/onnx/model/runtime_schemas.h"
 #include "tests/fuzz/fuzzer.h"
 
 namespace {
@@ -124,6 +125,7 @@ class Mutator {
 
   void addAttribute(onnx::NodeProto& node) {
     const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(node.op_type(), node.domain());
+    if (schema == nullptr) schema = vmx::compiler::findRuntimeSchema(node.domain(), node.op_type());
     if (schema == nullptr || schema->attributes().empty()) return;
     auto declared = schema->attributes().begin();
     std::advance(declared, below(static_cast<int>(schema->attributes().size())));

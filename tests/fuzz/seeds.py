@@ -1,4 +1,4 @@
-"""Writes the first corpus of a fuzzer. Usage: python -m tests.fuzz.seeds executable|array|model FOLDER"""
+"""Writes the first corpus of a fuzzer. Usage: PYTHONPATH=tests python -m tests.fuzz.seeds executable|array|model FOLDER"""
 
 import io
 import struct
@@ -11,6 +11,7 @@ import onnx
 import onnx.parser
 
 import vmx
+from support.single_nodes import SINGLES
 from tests.onnx_suite.cases import load_cases, with_symbolic_sizes
 from tests.random_graphs.steps import generate
 
@@ -49,9 +50,19 @@ def model():
     for seed in range(300):
         graph, outputs = generate(seed)
         yield graph.model(outputs)[0].SerializeToString()
+    for single in SINGLES:
+        yield from (single.model().SerializeToString(), without_large_weights(single.model()))
     for case in load_cases():
         if not case.out_of_scope and "expanded" not in case.name:
             yield from (case.model, with_symbolic_sizes(case.model), with_constant_operands(case))
+
+
+def without_large_weights(proto):
+    """They become inputs."""
+    for tensor in [each for each in proto.graph.initializer if each.ByteSize() > 256]:
+        proto.graph.input.append(onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
+        proto.graph.initializer.remove(tensor)
+    return proto.SerializeToString()
 
 
 def with_constant_operands(case):

@@ -19,6 +19,7 @@ RANDOM_OPERATORS = {
     "RandomUniform",
     "RandomUniformLike",
 }
+TEXT_OPERATORS = {"RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer"}
 RANDOM = "one generator's random numbers"
 
 
@@ -90,13 +91,11 @@ def _out_of_scope(model, inputs):
     graph = model.graph
     domains = {node.domain for node in graph.node}
     operators = {node.op_type for node in graph.node}
-    if "ai.onnx.ml" in domains:
-        return "ai.onnx.ml"
     if any(domain.endswith(".training") for domain in domains):
         return "training"
     if "ImageDecoder" in operators:
         return "image decoding"
-    if any(_tensor_type(each.type).elem_type == onnx.TensorProto.STRING for each in [*graph.input, *graph.output]):
-        return "strings"
+    if operators & TEXT_OPERATORS:
+        return "text processing"
     drops_at_random = "Dropout" in operators and len(inputs) == 3 and inputs[1] != 0 and inputs[2]
     return RANDOM if drops_at_random or operators & RANDOM_OPERATORS else None

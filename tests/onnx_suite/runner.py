@@ -3,6 +3,7 @@
 import enum
 import multiprocessing
 import os
+import re
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -21,8 +22,13 @@ class Outcome(enum.StrEnum):
     REFUSED = "refused"
     OTHER_NUMBERS = "drew other random numbers"
     DISPUTED = "as ONNX's reference evaluator, not as expected"
+    NOT_CARRIED = "not run, as its Python API cannot carry a type"
     WRONG = "wrong"
     CRASHED = "crashed"
+
+
+class NotCarriedError(Exception):
+    """The engine has loaded the model, but NumPy has no type of its own for an input or an output."""
 
 
 class Result(NamedTuple):
@@ -84,6 +90,7 @@ def compare(got, want, rtol, atol):
             compare(ours, theirs, rtol, atol)
     else:
         assert isinstance(got, np.ndarray), f"{type(got).__name__} where a tensor is expected"
+        want = want.astype(object) if want.dtype.kind == "U" else want
         assert (got.dtype, got.shape) == (want.dtype, want.shape), (
             f"{got.dtype}{got.shape} for {want.dtype}{want.shape}"
         )
@@ -115,7 +122,14 @@ def _onnxruntime():
     def load(model):
         session = onnxruntime.InferenceSession(model, options)
         names = [each.name for each in session.get_inputs()]
-        return lambda inputs: session.run(None, dict(zip(names, inputs, strict=False)))
+        types = [each.type for each in session.get_inputs() + session.get_outputs()]
+
+        def run(inputs):
+            if any(re.search(r"bfloat16|float[468]|int[24]\b", each, re.IGNORECASE) for each in types):
+                raise NotCarriedError
+            return session.run(None, dict(zip(names, inputs, strict=False)))
+
+        return run
 
     return load, lambda error: True
 
@@ -140,6 +154,8 @@ def _judge(case, load, is_refusal, symbolic):
     try:
         run = load(with_symbolic_sizes(case.model) if symbolic else case.model)
         outputs = [run(inputs) for inputs, _ in case.data_sets]
+    except NotCarriedError:
+        return Result(Outcome.NOT_CARRIED)
     except Exception as error:
         return Result(Outcome.REFUSED if is_refusal(error) else Outcome.CRASHED, f"{type(error).__name__}: {error}")
     try:

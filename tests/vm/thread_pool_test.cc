@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <deque>
 #include <filesystem>
 #include <fstream>
 #include <map>
@@ -14,6 +15,7 @@
 #include <utility>
 
 #include "tests/support/program_builder.h"
+#include "vm/cpu/host.h"
 #include "vm/cpu/share.h"
 
 namespace vmx::test {
@@ -140,6 +142,30 @@ TEST(ThreadPool, WakesOnlyTheWorkersThatALaunchUses) {
     const auto hasWoken = [&](const auto& worker) { return worker.second != before.at(worker.first); };
     EXPECT_EQ(std::ranges::count_if(awaitSleep(kThreads - 1), hasWoken), threads - 1);
   }
+}
+
+TEST(ThreadPool, ManyCallersShareOneSetOfWorkers) {
+  constexpr int kThreads = 8;
+  std::deque<ThreadPool> pools;
+  std::vector<std::thread> callers;
+  for (int caller = 0; caller < 6; ++caller) {
+    callers.emplace_back([&pool = pools.emplace_back(kThreads)] {
+      std::vector<std::byte> scratch(64 * kThreads);
+      std::vector<int> counts(200);
+      const int64_t argument = addressOf(counts.data());
+      for (int round = 1; round <= 300; ++round) {
+        pool.run({increment, &argument, std::ssize(counts), scratch.data(), 64}, kLongNanoseconds);
+        if (round % 3 == 0) pool.rest();
+        ASSERT_EQ(std::ranges::count(counts, round), counts.size());
+      }
+    });
+  }
+  for (std::thread& caller : callers) caller.join();
+  gather(pools.front(), kThreads);
+  const size_t most = std::max(kThreads, availableThreads()) - 1;
+  EXPECT_THAT(awaitSleep(most).size(), testing::AllOf(testing::Ge(kThreads - 1), testing::Le(most)));
+  pools.clear();
+  EXPECT_THAT(awaitSleep(0), testing::IsEmpty());
 }
 
 TEST(ThreadPool, TheCallerTakesWhatNoWorkerReaches) {

@@ -33,6 +33,7 @@ Array convertFor(const vmx_tensor_info& input, StoredArray stored) {
 
 /// The last axis of unknown size takes what the fixed ones leave, and the other unknown sizes are 1.
 std::vector<int64_t> shapeForValues(const vmx_tensor_info& input, size_t count) {
+  if (input.dynamic_rank && count != 1) return {static_cast<int64_t>(count)};
   std::vector<int64_t> shape;
   for (const vmx_dim& dim : std::span(input.dims, input.rank)) shape.push_back(dim.size < 0 ? 1 : dim.size);
   const size_t fixed = Array{.shape = shape}.count();
@@ -67,8 +68,9 @@ std::optional<Array> parseValues(const vmx_tensor_info& input, std::string_view 
 
 class InputReader {
  public:
-  explicit InputReader(const vmx_function_info& function)
-      : function_(function), inputs_(inputsOf(function)), arrays_(inputs_.size()) {}
+  /// `inputs` are the function's, and then those that only a name can give.
+  InputReader(const vmx_function_info& function, Signature inputs)
+      : function_(function), inputs_(inputs), arrays_(inputs_.size()) {}
 
   void read(const std::string& argument) {
     std::error_code ignored;
@@ -82,13 +84,18 @@ class InputReader {
     }
   }
 
-  std::vector<Array> finish() && {
+  std::map<std::string, Array> finish() && {
     for (StoredArray& stored : unnamed_) {
       const size_t index = std::ranges::find(arrays_, DType::None, &Array::dtype) - arrays_.begin();
-      if (index == arrays_.size()) throw UsageError("too many inputs; the model has {}", listNames(inputs_));
+      if (index >= function_.input_count)
+        throw UsageError("too many inputs; the model has {}", listNames(inputsOf(function_)));
       place(index, convertFor(*inputs_[index], std::move(stored)));
     }
-    return std::move(arrays_);
+    std::map<std::string, Array> byName;
+    for (size_t i = 0; i < arrays_.size(); ++i) {
+      if (arrays_[i].dtype != DType::None) byName[inputs_[i]->name] = std::move(arrays_[i]);
+    }
+    return byName;
   }
 
  private:
@@ -140,8 +147,12 @@ class InputReader {
 
 }  // namespace
 
-std::vector<Array> readInputs(const vmx_function_info& function, const std::vector<std::string>& arguments) {
-  InputReader reader(function);
+std::map<std::string, Array> readInputs(const vmx_function_info& function, const vmx_signature& signature,
+                                        const std::vector<std::string>& arguments) {
+  std::vector<const vmx_tensor_info*> inputs(function.inputs, function.inputs + function.input_count);
+  for (size_t i = 0; i < signature.initializer_count; ++i)
+    inputs.push_back(signature.inputs[signature.input_count + i]->compiled);
+  InputReader reader(function, inputs);
   for (const std::string& argument : arguments) reader.read(argument);
   return std::move(reader).finish();
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -7,8 +8,9 @@
 
 namespace vmx::tools {
 
-/// Reads the values of --input into the function's order. An input that was not given has the dtype None.
-std::vector<Array> readInputs(const vmx_function_info& function, const std::vector<std::string>& arguments);
+/// Reads the values of --input, by the names of the function's inputs and of the signature's initializers.
+std::map<std::string, Array> readInputs(const vmx_function_info& function, const vmx_signature& signature,
+                                        const std::vector<std::string>& arguments);
 
 std::vector<View> viewsOf(const std::vector<Array>& arrays);
 

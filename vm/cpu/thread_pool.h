@@ -24,8 +24,11 @@ struct Fault {
   std::array<int64_t, kMaxFaultValues> values = {};
 };
 
-/// Spreads the work items of a launch over the calling thread and workers, which start at the first launch, and again
-/// in a forked child. One thread uses a pool at a time.
+class Job;
+class Workers;
+
+/// Spreads the work items of a launch over the calling thread and some of the process's workers, which all pools share.
+/// One thread uses a pool at a time.
 class ThreadPool {
  public:
   /// The least work, in estimated nanoseconds, that is worth handing to a thread.
@@ -36,7 +39,7 @@ class ThreadPool {
     return nanoseconds < 2 * kMinShareNanoseconds ? 1 : std::min({threads, items, nanoseconds / kMinShareNanoseconds});
   }
 
-  /// `threads` counts the caller.
+  /// `threads` counts the caller. A launch gets fewer while other pools need workers too.
   explicit ThreadPool(int threads);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
@@ -46,23 +49,22 @@ class ThreadPool {
   void resize(int threads);
 
   /// Returns when every item is done, with the fault of the lowest items that had one. `nanoseconds` estimates the time
-  /// that one thread would take. From now on the workers spin between launches.
+  /// that one thread would take. From now on the pool keeps its workers, which spin between launches.
   Fault run(const Launch& launch, int64_t nanoseconds);
 
-  /// Says that no launch is about to follow, so that the workers soon sleep.
+  /// Says that no launch is about to follow, so that the workers serve others or soon sleep.
   void rest() {
-    if (isBusy_) letWorkersSleep();
+    if (isBusy_) giveBackWorkers();
   }
 
  private:
-  class Team;
-
-  void letWorkersSleep();
-  void disband();
+  void giveBackWorkers();
 
   int threads_;
   bool isBusy_ = false;
-  std::unique_ptr<Team> team_;
+  uint64_t epoch_ = 0;
+  std::shared_ptr<Workers> workers_;
+  std::unique_ptr<Job> job_;
 };
 
 }  // namespace vmx

@@ -1,15 +1,23 @@
 #include "vm/cuda/device.h"
 
+#include <fcntl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <array>
 #include <map>
 #include <mutex>
 
+#include "format/blocked_signals.h"
 #include "format/error.h"
+#include "format/file.h"
 #include "vm/lazy.h"
 #include "vm/log.h"
 
 namespace vmx::cuda {
 namespace {
+
+constexpr int kOldestCapability = 8;
 
 int attributeOf(int device, int attribute) {
   int value = 0;
@@ -38,7 +46,7 @@ Device openDevice(int ordinal) {
   driver().getDeviceName(name.data(), name.size() - 1, device);
   const int major = attributeOf(device, kComputeCapabilityMajor);
   const int minor = attributeOf(device, kComputeCapabilityMinor);
-  if (major < 8) {
+  if (major < kOldestCapability) {
     throw UserError(ErrorKind::Unsupported,
                     "CUDA device {} ({}) has compute capability {}.{}, but VMX needs 8.0 or newer", ordinal,
                     name.data(), major, minor);
@@ -62,6 +70,41 @@ int countDevices() {
   int count = 0;
   driver().countDevices(&count);
   return count;
+}
+
+bool hasUsableDevice() {
+  auto ask = []() -> char {
+    try {
+      for (int ordinal = 0, count = countDevices(); ordinal < count; ++ordinal) {
+        int device = 0;
+        driver().getDevice(&device, ordinal);
+        if (attributeOf(device, kComputeCapabilityMajor) >= kOldestCapability) return 1;
+      }
+    } catch (const UserError&) {  // NOLINT(bugprone-empty-catch): a driver that fails has no usable device
+    }
+    return 0;
+  };
+  try {
+    // Until it has started, the driver refuses every such call.
+    if (int count = 0; driver().countDevices.call(&count) == 0) return ask() != 0;
+  } catch (const UserError&) {
+    return false;
+  }
+  std::array<int, 2> ends = {};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return false;
+  const Descriptor reading(ends[0]);
+  Descriptor writing(ends[1]);
+  const BlockedSignals blocked;
+  const pid_t child = fork();
+  if (child == 0) {
+    const char answer = ask();
+    _exit(write(writing.number(), &answer, 1) == 1 ? 0 : 1);
+  }
+  writing.close();
+  char answer = 0;
+  if (child < 0 || read(reading.number(), &answer, 1) != 1) answer = 0;
+  if (child > 0) waitpid(child, nullptr, 0);
+  return answer != 0;
 }
 
 Device Device::open(int ordinal) {

@@ -11,6 +11,10 @@ namespace vmx::cuda {
 /// Throws UserError if there is no driver that works.
 int countDevices();
 
+/// Whether any device runs VMX's kernels. A child process finds out, since a driver that has started cannot be used in
+/// children that are forked later.
+bool hasUsableDevice();
+
 /// A GPU and its primary context, which every other user of CUDA in the process shares. The context is never released.
 struct Device {
   /// Throws UserError unless there is such a device and it runs VMX's kernels.

@@ -65,6 +65,7 @@ inline constexpr unsigned kEventWithoutTiming = 2;
   X(releasePinned,     cuMemFreeHost,                     void*) \
   X(copyToDevice,      cuMemcpyHtoDAsync_v2,              Address, const void*, size_t, StreamHandle) \
   X(copyToHost,        cuMemcpyDtoHAsync_v2,              void*, Address, size_t, StreamHandle) \
+  X(copyOnDevice,      cuMemcpyDtoDAsync_v2,              Address, Address, size_t, StreamHandle) \
   X(fill,              cuMemsetD8Async,                   Address, unsigned char, size_t, StreamHandle) \
   X(createStream,      cuStreamCreate,                    StreamHandle*, unsigned) \
   X(destroyStream,     cuStreamDestroy_v2,                StreamHandle) \

@@ -29,9 +29,7 @@ std::string sayOf(const vmx_tensor_info& input, const std::string& what) {
   return std::string("input ") + nb::repr(textOf(input.name)).c_str() + " " + what;
 }
 
-[[noreturn]] void refuse(const vmx_tensor_info& input, const std::string& what) {
-  throw Error(VMX_INVALID_ARGUMENT, sayOf(input, what));
-}
+bool isString(DLDataType dtype) { return dtype.code == kDLOpaqueHandle; }
 
 std::string nameOfDtype(nb::handle array) { return nb::str(array.attr("dtype").attr("name")).c_str(); }
 
@@ -52,6 +50,7 @@ int numpyTypeOf(DLDataType dtype) {
   };
   switch (dtype.code) {
     case kBoolCode: return NPY_BOOL;
+    case kDLOpaqueHandle: return NPY_OBJECT;
     case kDLInt: return byWidth({NPY_INT8, NPY_INT16, NPY_INT32, NPY_INT64});
     case kDLUInt: return byWidth({NPY_UINT8, NPY_UINT16, NPY_UINT32, NPY_UINT64});
     case kDLFloat: return byWidth({NPY_NOTYPE, NPY_FLOAT16, NPY_FLOAT32, NPY_FLOAT64});
@@ -59,12 +58,13 @@ int numpyTypeOf(DLDataType dtype) {
   }
 }
 
-/// Numbers take the input's type, unless that would drop their fractions.
-nb::object arrayOfNumbers(nb::handle value, const vmx_tensor_info& declared) {
+/// Numbers take the input's type, unless that would drop their fractions and not `convertsAll`.
+nb::object arrayOfNumbers(nb::handle value, const vmx_tensor_info& declared, bool convertsAll) {
   nb::object found = checked(PyArray_FromAny(value.ptr(), nullptr, 0, 0, 0, nullptr));
   const int type = PyArray_TYPE(asArray(found));
   const bool takesFractions = declared.dtype.code > kDLUInt && declared.dtype.code != kBoolCode;
-  const bool fits = PyTypeNum_ISINTEGER(type) || PyTypeNum_ISBOOL(type) || (PyTypeNum_ISFLOAT(type) && takesFractions);
+  const bool fits =
+      convertsAll || PyTypeNum_ISINTEGER(type) || PyTypeNum_ISBOOL(type) || (PyTypeNum_ISFLOAT(type) && takesFractions);
   if (!fits && PyArray_SIZE(asArray(found)) != 0) return found;
   return checked(PyArray_FromAny(value.ptr(), giveAway(numpyDtype(declared.dtype)), 0, 0, 0, nullptr));
 }
@@ -80,12 +80,37 @@ size_t bytesOf(const DLTensor& tensor) { return elementCount(tensor) * ((tensor.
 
 }  // namespace
 
+void refuse(const vmx_tensor_info& input, const std::string& what) {
+  throw Error(VMX_INVALID_ARGUMENT, sayOf(input, what));
+}
+
 void importNumpy() {
   if (_import_array() < 0) nb::raise_python_error();
 }
 
-Input::Input(nb::handle value, const vmx_tensor_info& declared, StreamNumber stream) try {
-  if (PyArray_Check(value.ptr())) {
+Input::Input(nb::handle value, const vmx_tensor_info& declared, StreamNumber stream, bool isInSequence) try {
+  take(value, declared, stream, isInSequence);
+} catch (const nb::python_error& error) {
+  const std::string wanted = vmx_dtype_name(declared.dtype);
+  raiseRefusal(sayOf(declared, "cannot be read as a tensor of " + wanted + ": " + nb::str(error.value()).c_str()),
+               error);
+}
+
+Input::Input(const nb::tuple& shape, const vmx_tensor_info& declared, ShapeOnly) {
+  std::vector<int64_t> sizes;
+  if (!nb::try_cast(shape, sizes)) refuse(declared, "is a tuple, so it must be a shape: integers of 64 bits");
+  setRank(sizes.size(), declared);
+  std::ranges::copy(sizes, shape_.begin());
+  tensor_.dtype = declared.dtype;
+}
+
+void Input::take(nb::handle value, const vmx_tensor_info& declared, StreamNumber stream, bool isInSequence) {
+  const bool isArray = PyArray_Check(value.ptr());
+  if (!isArray && nb::hasattr(value, kHeldData))
+    return take(nb::getattr(value, kHeldData), declared, stream, isInSequence);
+  if (isString(declared.dtype)) {
+    takeStrings(value, declared);
+  } else if (isArray) {
     takeNumpy(nb::borrow(value), declared);
   } else if (PyArray_IsScalar(value.ptr(), Generic)) {
     takeNumpy(checked(PyArray_FromScalar(value.ptr(), nullptr)), declared);
@@ -96,18 +121,26 @@ Input::Input(nb::handle value, const vmx_tensor_info& declared, StreamNumber str
   } else if (nb::hasattr(value, "__dlpack__")) {
     takeDlpack(value, declared, stream);
   } else {
-    takeNumpy(arrayOfNumbers(value, declared), declared);
+    takeNumpy(arrayOfNumbers(value, declared, isInSequence), declared);
   }
-} catch (const nb::python_error& error) {
-  const std::string wanted = vmx_dtype_name(declared.dtype);
-  raiseRefusal(sayOf(declared, "cannot be read as a tensor of " + wanted + ": " + nb::str(error.value()).c_str()),
-               error);
 }
 
-std::vector<int64_t> shapeIn(nb::handle tuple, const vmx_tensor_info& declared) {
-  std::vector<int64_t> shape;
-  if (!nb::try_cast(tuple, shape)) refuse(declared, "is a tuple, so it must be a shape: integers of 64 bits");
-  return shape;
+// As in ONNX Runtime, an object that is no string counts as its str(), so that a missing category is "nan".
+void Input::takeStrings(nb::handle value, const vmx_tensor_info& declared) {
+  if (PyArray_Check(value.ptr()) && PyArray_ISNUMBER(asArray(value)))
+    refuse(declared, "is " + nameOfDtype(value) + ", but the model takes string");
+  const nb::object array =
+      checked(PyArray_FromAny(value.ptr(), giveAway(numpyDtype(declared.dtype)), 0, 0, NPY_ARRAY_FORCECAST, nullptr));
+  setRank(PyArray_NDIM(asArray(array)), declared);
+  std::copy_n(PyArray_DIMS(asArray(array)), tensor_.ndim, shape_.begin());
+  for (const nb::handle element : array.attr("ravel")().attr("tolist")()) {
+    const nb::bytes text(nb::isinstance<nb::bytes>(element) ? nb::borrow(element)
+                                                            : checked(PyUnicode_AsUTF8String(nb::str(element).ptr())));
+    texts_.emplace_back(text.c_str(), text.size());
+  }
+  for (const std::string& text : texts_) strings_.push_back({text.data(), text.size()});
+  tensor_.data = strings_.data();
+  tensor_.dtype = declared.dtype;
 }
 
 void Input::setRank(size_t rank, const vmx_tensor_info& declared) {
@@ -156,7 +189,7 @@ void Input::takeDlpack(nb::handle value, const vmx_tensor_info& declared, Stream
 DLTensor Input::get() {
   if (ours_ != nullptr) return ours_->get();
   tensor_.shape = shape_.data();
-  tensor_.strides = strides_.data();
+  tensor_.strides = array_.is_valid() || foreign_.is_valid() ? strides_.data() : nullptr;
   return tensor_;
 }
 
@@ -167,6 +200,15 @@ nb::object numpyDtype(DLDataType dtype) {
 
 nb::object toNumpy(Tensor tensor) {
   const DLTensor& elements = tensor.get();
+  if (isString(elements.dtype)) {
+    nb::object array = copyToNumpy(elements, /*withElements=*/false);
+    auto* objects = static_cast<PyObject**>(elementsOf(array));
+    for (size_t i = 0; i < tensor.size(); ++i) {
+      const vmx_string& string = static_cast<const vmx_string*>(elements.data)[i];
+      nb::handle(std::exchange(objects[i], textOf({string.data, string.size}).release().ptr())).dec_ref();
+    }
+    return array;
+  }
   const bool isShared = elements.strides != nullptr;
   std::array<npy_intp, VMX_MAX_RANK> strides = {};
   for (int axis = 0; isShared && axis < elements.ndim; ++axis) {

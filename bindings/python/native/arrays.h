@@ -4,6 +4,7 @@
 #include <nanobind/ndarray.h>
 
 #include <array>
+#include <string>
 #include <vector>
 
 #include "bindings/c/vmx.hpp"
@@ -17,22 +18,35 @@ namespace nb = nanobind;
 
 void importNumpy();
 
+/// The attribute in which an OrtValue has what it holds.
+inline constexpr const char* kHeldData = "_held";
+
+[[noreturn]] void refuse(const vmx_tensor_info& input, const std::string& what);
+
 /// A Python value as the input of a run: a NumPy array, any DLPack tensor, a number or nested lists of numbers. It
 /// keeps the elements alive, and its own copy of the shape, which another thread could change during the run.
 class Input {
  public:
-  /// A tensor on a CUDA device is made ready for `stream`.
-  Input(nb::handle value, const vmx_tensor_info& declared, StreamNumber stream = kDefaultStream);
+  /// A tensor on a CUDA device is made ready for `stream`. In a sequence, NumPy converts whatever is no array.
+  Input(nb::handle value, const vmx_tensor_info& declared, StreamNumber stream = kDefaultStream,
+        bool isInSequence = false);
+  /// For a dry run.
+  struct ShapeOnly {};
+  Input(const nb::tuple& shape, const vmx_tensor_info& declared, ShapeOnly);
 
   /// Valid until this object moves.
   DLTensor get();
 
  private:
+  void take(nb::handle value, const vmx_tensor_info& declared, StreamNumber stream, bool isInSequence);
+  void takeStrings(nb::handle value, const vmx_tensor_info& declared);
   void takeNumpy(nb::object array, const vmx_tensor_info& declared);
   void takeDlpack(nb::handle value, const vmx_tensor_info& declared, StreamNumber stream);
   void setRank(size_t rank, const vmx_tensor_info& declared);
 
   nb::object array_;
+  std::vector<std::string> texts_;
+  std::vector<vmx_string> strings_;
   nb::ndarray<nb::ro> foreign_;
   const DeviceTensor* ours_ = nullptr;  // which `array_` keeps alive
   DLTensor tensor_ = {.device = {kDLCPU, 0}};
@@ -40,12 +54,9 @@ class Input {
   std::array<int64_t, VMX_MAX_RANK> strides_;
 };
 
-/// The sizes in a tuple that stands for an input of a dry run.
-std::vector<int64_t> shapeIn(nb::handle tuple, const vmx_tensor_info& declared);
-
 nb::object numpyDtype(DLDataType dtype);
 
-/// An array that owns the tensor's memory.
+/// An array that owns the tensor's memory, or one of objects for strings.
 nb::object toNumpy(Tensor tensor);
 
 /// An array of its own with the elements of a row-major tensor, or with zeros.

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "bindings/python/native/errors.h"
+#include "bindings/python/native/gil.h"
 
 namespace vmx::python {
 namespace {
@@ -16,14 +17,13 @@ nanobind::tuple tupleOfTexts(const std::vector<std::string>& strings) {
   return nanobind::tuple(texts);
 }
 
-nanobind::list fieldsOf(const Remarks& remarks) {
-  nanobind::list fields;
-  for (const Remark& remark : remarks.list) {
-    fields.append(nanobind::make_tuple(textOf(remark.function), textOf(remark.device), tupleOfTexts(remark.nodes),
-                                       textOf(remark.operation), textOf(remark.kernel), tupleOfTexts(remark.reasons),
-                                       remark.isFallback));
-  }
-  return fields;
+void append(void* list, const vmx_remark* plain) {
+  const Remark remark = Remark::copyOf(*plain);
+  const WithGil gil;
+  nanobind::borrow<nanobind::list>(static_cast<PyObject*>(list))
+      .append(nanobind::make_tuple(textOf(remark.function), textOf(remark.device), tupleOfTexts(remark.nodes),
+                                   textOf(remark.operation), textOf(remark.kernel), tupleOfTexts(remark.reasons),
+                                   remark.isFallback));
 }
 
 std::string remarkText(const std::string& function, const std::string& device, const std::vector<std::string>& nodes,
@@ -34,9 +34,8 @@ std::string remarkText(const std::string& function, const std::string& device, c
 
 }  // namespace
 
-void bindRemarks(nanobind::module_& module) {
-  nanobind::class_<Remarks>(module, "Remarks").def(nanobind::init()).def("fields", fieldsOf);
-  module.def("remark_text", remarkText);
-}
+void collectRemarks(Options& options, const nanobind::list& remarks) { options.setRemarks(append, remarks.ptr()); }
+
+void bindRemarks(nanobind::module_& module) { module.def("remark_text", remarkText); }
 
 }  // namespace vmx::python

@@ -2,16 +2,12 @@
 
 #include <nanobind/nanobind.h>
 
-#include <vector>
-
 #include "bindings/c/vmx.hpp"
 
 namespace vmx::python {
 
-/// Filled during a compile, without the GIL.
-struct Remarks {
-  std::vector<Remark> list;
-};
+/// Makes compiles append the fields of each remark to a list, which must outlive them.
+void collectRemarks(Options& options, const nanobind::list& remarks);
 
 void bindRemarks(nanobind::module_& module);
 

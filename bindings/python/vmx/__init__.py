@@ -5,8 +5,10 @@ model = vmx.load("model.vmx")
 """
 
 import importlib
-from types import ModuleType
+from typing import Any
 
+from vmx import _onnxruntime
+from vmx._compile import compile, explain
 from vmx._errors import (
     CancelledError,
     Error,
@@ -18,52 +20,54 @@ from vmx._errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
-from vmx._model import Model, RunOptions, compile, explain, load
+from vmx._model import Model, load
 from vmx._native import DeviceTensor
 from vmx._native import version as __version__
+from vmx._onnxruntime import *  # noqa: F403
 from vmx._operators import Node, Operator, TensorType
 from vmx._remarks import Remark
-from vmx._session import InferenceSession, NodeArg, get_available_providers, get_device
-from vmx._session_options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, SessionOptions
-from vmx._types import ModelMetadata, Plan, TensorInfo
+from vmx._runtime import LACKING as _LACKING
+from vmx._types import Plan, TensorInfo
 
 __all__ = [
     "CancelledError",
     "DeviceTensor",
     "Error",
-    "ExecutionMode",
-    "ExecutionOrder",
     "FileError",
-    "GraphOptimizationLevel",
-    "InferenceSession",
     "InternalError",
     "InvalidArgumentError",
     "InvalidModelError",
     "Model",
-    "ModelMetadata",
     "Node",
-    "NodeArg",
     "Operator",
     "OperatorError",
     "OutOfMemoryError",
     "Plan",
     "Remark",
-    "RunOptions",
-    "SessionOptions",
     "TensorInfo",
     "TensorType",
     "UnsupportedError",
     "__version__",
     "compile",
     "explain",
-    "get_available_providers",
-    "get_device",
+    "install",
     "load",
 ]
+__all__ += _onnxruntime.__all__
 
 
-def __getattr__(name: str) -> ModuleType:
+def install(fallback: bool = False) -> None:
+    """Makes every later `import onnxruntime` in this process give VMX, whether or not the real package is installed.
+
+    With `fallback`, the real one runs the models that VMX refuses, and each gives a warning.
+    """
+    importlib.import_module("vmx._install").install(fallback)
+
+
+def __getattr__(name: str) -> Any:
     # The backend needs onnx, which nothing else does.
     if name == "backend":
         return importlib.import_module("vmx.backend")
+    if name in _LACKING:
+        return _LACKING[name]
     raise AttributeError(f"module 'vmx' has no attribute '{name}'")

@@ -74,6 +74,17 @@ class MissingFolderError(FileError, FileNotFoundError):
     """A relative path, in a working folder that has been removed."""
 
 
+ONNXRUNTIME_ERRORS: dict[str, type[Error]] = {
+    **dict.fromkeys(("Fail", "RuntimeException"), Error),
+    **dict.fromkeys(("InvalidGraph", "InvalidProtobuf", "NoModel"), InvalidModelError),
+    **dict.fromkeys(("EngineError", "EPFail", "DeviceReset"), InternalError),
+    **dict.fromkeys(("NotImplemented", "ModelLoaded", "ModelRequiresCompilation"), UnsupportedError),
+    **dict.fromkeys(("NoSuchFile", "NotFound"), FileError),
+    "InvalidArgument": InvalidArgumentError,
+    "ModelLoadCanceled": CancelledError,
+}
+"""What each of onnxruntime's exceptions is once VMX is installed in its place."""
+
 # By exact type, so that an application's own exceptions pass as they are.
 _BY_BUILTIN: dict[type[BaseException], type[Error]] = {
     ValueError: InvalidArgumentError,

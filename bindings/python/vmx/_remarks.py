@@ -1,7 +1,5 @@
 """What the compiler says of the kernels that it chose."""
 
-import contextlib
-from collections.abc import Iterator
 from dataclasses import astuple, dataclass
 
 from vmx import _native
@@ -26,21 +24,16 @@ class Remark:
         return _native.remark_text(*astuple(self))
 
 
-@contextlib.contextmanager
-def collecting(options: _native.Options) -> Iterator[list[Remark]]:
-    """Gives a list that gets the remarks of the block's compile when the block ends, and then warns of fallbacks."""
-    collected = _native.Remarks()
-    options.collect_remarks(collected)
-    remarks: list[Remark] = []
-    yield remarks
-    remarks += [Remark(*fields) for fields in collected.fields()]
-    warn_of_fallbacks(remarks)
+def take_remarks(collected: "list[_native.RemarkFields]") -> list[Remark]:
+    """Empties the list that compiles append to, and warns of its fallbacks.
 
-
-def warn_of_fallbacks(remarks: list[Remark]) -> None:
-    """In one record, which goes to standard error unless the application has set up logging."""
+    That is one record, which goes to standard error unless the application has set up logging.
+    """
+    remarks = [Remark(*fields) for fields in collected]
+    del collected[: len(remarks)]
     if fallbacks := [remark for remark in remarks if remark.is_fallback]:
         import logging  # here, since it would add milliseconds to every import of vmx
 
         more = f"\nand {len(fallbacks) - 1} more, which vmx.explain lists" if len(fallbacks) > 1 else ""
         logging.getLogger("vmx").warning("%s%s", fallbacks[0], more)
+    return remarks

@@ -2,7 +2,7 @@
 
 import importlib
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -33,6 +33,9 @@ class TensorInfo:
     dynamic_rank: bool  # the rank is decided at run time, and `shape` has the largest
     sequence: bool = False  # a list of arrays, of which `shape` says nothing
     optional: bool = False  # may be None
+    key_dtype: str | None = None  # a dict with such keys; with `sequence`, a list of them
+    declared_shape: tuple[int | str | None, ...] = field(default=(), compare=False, repr=False)
+    index_limit: int = field(default=0, compare=False, repr=False)  # the length of the shortest table that it indexes
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,9 @@ class Plan:
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
-    """The dtype for one of the types that NumPy lacks."""
+    """Strings are objects, and the types that NumPy lacks are those of ml_dtypes."""
+    if name == "string" or name in np.sctypeDict:
+        return np.dtype(object if name == "string" else name)
     try:
         scalar: type[np.generic] = getattr(importlib.import_module("ml_dtypes"), name)
     except (ImportError, AttributeError):

@@ -9,7 +9,7 @@ from onnx.backend import base
 
 from vmx._errors import UnsupportedError, reading
 from vmx._model import Model, load
-from vmx._session import get_device
+from vmx._providers import get_device
 
 
 class BackendRep(base.BackendRep):

@@ -64,6 +64,20 @@ bool isInside(const std::filesystem::path& file, const std::filesystem::path& fo
   return std::ranges::mismatch(folder, file).in1 == folder.end();
 }
 
+/// Where a link to a model's data may lead: to the model's `folder`, or where the model's own link leads. The Hugging
+/// Face cache links CACHE/REPOSITORY/snapshots/... to CACHE/REPOSITORY/blobs, and large files on to CACHE/blobs/XX.
+std::vector<std::filesystem::path> foldersForData(const std::filesystem::path& model,
+                                                  const std::filesystem::path& folder) {
+  std::vector<std::filesystem::path> folders = {folder, weakly_canonical(absolute(model)).parent_path()};
+  if (folders.back().parent_path().filename() == "blobs") folders.push_back(folders.back().parent_path());
+  for (std::filesystem::path above = folder; above.has_relative_path(); above = above.parent_path()) {
+    const std::filesystem::path repository = above.parent_path();
+    if (above.filename() != "snapshots" || repository.filename().string().find("--") == std::string::npos) continue;
+    folders.insert(folders.end(), {repository / "blobs", repository.parent_path() / "blobs"});
+  }
+  return folders;
+}
+
 }  // namespace
 
 ModelFile::ModelFile(const ModelSource& source) : path_(source.path) {
@@ -109,8 +123,6 @@ std::optional<Blob> ModelFile::rawDataOf(const onnx::TensorProto& tensor) {
   return Blob::of(std::vector(tensor.raw_data().begin(), tensor.raw_data().end()));
 }
 
-// In the Hugging Face cache, the model and its data are links into one other folder. So a link may lead to the folder
-// that the model's own link leads to, and nowhere else.
 std::filesystem::path ModelFile::findExternalFile(const std::filesystem::path& location) const {
   const std::filesystem::path folder = weakly_canonical(absolute(path_).parent_path());
   const std::filesystem::path plain = (folder / location).lexically_normal();
@@ -118,7 +130,8 @@ std::filesystem::path ModelFile::findExternalFile(const std::filesystem::path& l
     std::error_code error;
     std::filesystem::path real = canonical(plain, error);
     if (error) throw UserError(ErrorKind::Io, "cannot open '{}': {}", plain.string(), error.message());
-    if (isInside(real, folder) || isInside(real, weakly_canonical(absolute(path_)).parent_path())) return real;
+    auto holdsIt = [&](const std::filesystem::path& allowed) { return isInside(real, allowed); };
+    if (std::ranges::any_of(foldersForData(path_, folder), holdsIt)) return real;
   }
   throw UserError(ErrorKind::InvalidModel, "is at '{}', which leads out of the model's folder", location.string());
 }

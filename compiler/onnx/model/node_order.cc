@@ -1,13 +1,7 @@
 #include "compiler/onnx/model/node_order.h"
 
-#include <set>
-
 namespace vmx::compiler {
-namespace {
 
-using Names = std::set<std::string_view>;
-
-/// Its inputs, and what its subgraphs take from outside.
 Names namesUsedBy(const onnx::NodeProto& node) {
   Names used(node.input().begin(), node.input().end());
   for (const onnx::AttributeProto& attribute : node.attribute()) {
@@ -25,8 +19,6 @@ Names namesUsedBy(const onnx::NodeProto& node) {
   used.erase("");
   return used;
 }
-
-}  // namespace
 
 std::vector<const onnx::NodeProto*> inOrderOfUse(const Importer::Nodes& nodes) {
   std::unordered_map<std::string_view, int> makers;

@@ -66,21 +66,31 @@ void checkAgainstSchema(const Graph& graph, const onnx::OpSchema& schema, const 
 }
 
 void checkInputTypes(const Graph& graph, const onnx::OpSchema& schema, const onnx::NodeProto& node,
-                     const std::vector<Value>& inputs) {
-  std::map<std::string, DType> bound;  // by the schema's name for the type
+                     const std::vector<Value>& inputs, const std::vector<bool>& holdStrings) {
+  std::map<std::string, std::string_view> bound;  // by the schema's name for the type
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i]) continue;
-    const DType dtype = inputs[i].dtype();
+    const std::string_view dtype = holdStrings[i] ? "string" : nameOf(inputs[i].dtype());
+    onnx::TypeProto type = typeOf(inputs[i], false);
+    if (holdStrings[i]) type.mutable_tensor_type()->set_elem_type(onnx::TensorProto::STRING);
     const onnx::OpSchema::FormalParameter& formal = formalInput(schema, i);
-    if (!formal.GetTypes().contains(onnx::Utils::DataTypeUtils::ToType(typeOf(inputs[i], false)))) {
+    if (!formal.GetTypes().contains(onnx::Utils::DataTypeUtils::ToType(type))) {
       graph.fail({"its input '{}' is {}, which {} does not take as '{}' in this opset", node.input(static_cast<int>(i)),
-                  nameOf(dtype), node.op_type(), formal.GetName()});
+                  dtype, node.op_type(), formal.GetName()});
     }
-    const DType first = bound.emplace(formal.GetTypeStr(), dtype).first->second;
+    const std::string_view first = bound.emplace(formal.GetTypeStr(), dtype).first->second;
     if (first != dtype && formal.GetIsHomogeneous()) {
-      graph.fail({"its operands are {} and {}, but must be of one type", nameOf(first), nameOf(dtype)});
+      graph.fail({"its operands are {} and {}, but must be of one type", first, dtype});
     }
   }
+}
+
+bool givesStrings(const onnx::OpSchema& schema, size_t output, const std::vector<bool>& holdStrings) {
+  const std::string& type = schema.outputs()[std::min(output, schema.outputs().size() - 1)].GetTypeStr();
+  for (size_t i = 0; i < holdStrings.size(); ++i) {
+    if (holdStrings[i] && formalInput(schema, i).GetTypeStr() == type) return true;
+  }
+  return false;
 }
 
 bool hasFunctionBody(const onnx::OpSchema& schema) {

@@ -16,7 +16,9 @@ void checkAgainstSchema(const Graph& graph, const onnx::OpSchema& schema, const 
                         const OnnxValues& inputs);
 /// For a node that has passed that check: fails unless its dtypes are as the schema allows.
 void checkInputTypes(const Graph& graph, const onnx::OpSchema& schema, const onnx::NodeProto& node,
-                     const std::vector<Value>& inputs);
+                     const std::vector<Value>& inputs, const std::vector<bool>& holdStrings);
+/// Whether an output has the type of an input that holds strings.
+bool givesStrings(const onnx::OpSchema& schema, size_t output, const std::vector<bool>& holdStrings);
 
 bool hasFunctionBody(const onnx::OpSchema& schema);
 onnx::FunctionProto functionBodyOf(const Graph& graph, const onnx::OpSchema& schema, int opset,

@@ -36,6 +36,14 @@ Blob unpacked(const Blob& packed, int64_t count, int bits) {
   return Blob::of(std::move(elements));
 }
 
+Shape checkedShapeOf(const Graph& graph, const onnx::TensorProto& tensor) {
+  Shape shape(tensor.dims().begin(), tensor.dims().end());
+  if (std::ranges::any_of(tensor.dims(), [](int64_t size) { return size < 0 || size > kMaxElements; })) {
+    graph.fail({"tensor '{}' has the shape {}", tensor.name(), shape});
+  }
+  return shape;
+}
+
 }  // namespace
 
 DType importDType(int64_t number, std::string_view what) {
@@ -47,12 +55,31 @@ DType importDType(int64_t number, std::string_view what) {
                           : std::to_string(number));
 }
 
+Value importStrings(Graph& graph, StringTable& table, const onnx::TensorProto& tensor) {
+  const Shape shape = checkedShapeOf(graph, tensor);
+  if (elementCount(shape) != tensor.string_data_size()) {
+    graph.fail({"tensor '{}' of shape {} has {} strings", tensor.name(), shape, tensor.string_data_size()});
+  }
+  std::vector<int64_t> codes;
+  for (const std::string& text : tensor.string_data()) codes.push_back(table.codeOf(text));
+  return constant(graph, {DType::I64, shape}, Blob::of(std::move(codes)));
+}
+
+Value importReplacement(Graph& graph, const onnx::TensorProto& tensor, const GivenTensor& given) {
+  const Type type = {importDType(tensor.data_type(), fmt::format("tensor '{}'", tensor.name())),
+                     checkedShapeOf(graph, tensor)};
+  const Shape shape(given.shape.begin(), given.shape.end());
+  if (type != Type{given.dtype, shape}) {
+    graph.fail({"the initializer '{}' is {}{}, but is given as {}{}", tensor.name(), nameOf(type.dtype), type.shape,
+                nameOf(given.dtype), shape},
+               ErrorKind::InvalidArgument);
+  }
+  return constant(graph, type, {*given.bytes, given.bytes});
+}
+
 Value importTensor(Graph& graph, ModelFile& file, const onnx::TensorProto& tensor) {
   const std::string what = fmt::format("tensor '{}'", tensor.name());
-  const Type type = {importDType(tensor.data_type(), what), Shape(tensor.dims().begin(), tensor.dims().end())};
-  if (std::ranges::any_of(tensor.dims(), [](int64_t size) { return size < 0 || size > kMaxElements; })) {
-    graph.fail({"{} has the shape {}", what, type.shape});
-  }
+  const Type type = {importDType(tensor.data_type(), what), checkedShapeOf(graph, tensor)};
   const std::optional<Blob> raw = file.rawDataOf(tensor);
   const Blob data = raw ? *raw : typedDataOf(tensor, type.dtype);
   const Dim count = elementCount(type.shape);

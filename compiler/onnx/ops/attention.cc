@@ -1,4 +1,4 @@
-// ONNX Runtime's Attention and MultiHeadAttention. ONNX's own Attention is expanded from its function body.
+// ONNX Runtime's Attention, QAttention and MultiHeadAttention. ONNX's own Attention is expanded from its function body.
 
 #include <array>
 
@@ -7,6 +7,7 @@
 #include "compiler/onnx/ops/floats.h"
 #include "compiler/onnx/ops/grouped_attention.h"
 #include "compiler/onnx/ops/heads.h"
+#include "compiler/onnx/ops/quantization.h"
 
 namespace vmx::compiler {
 namespace {
@@ -15,6 +16,13 @@ namespace {
 Value visibleKeys(const Node& node, Value mask, const Shape& scores) {
   const Dim batch = scores[0];
   mask = cast(mask, DType::I64);
+  if (mask.rank() == 4) {
+    // It is made for the longest sequence, with a row for each position.
+    node.require(both(isAtMost(scores[2], scores[3]), isAtMost(scores[3], min(mask.size(2), mask.size(3)))),
+                 {"its mask of shape {} does not cover {} keys", mask.shape(), scores[3]});
+    return expandTo(slice(slice(mask, 2, scores[3] - scores[2], scores[2]), 3, 0, scores[3]), replaced(scores, 1, 1)) >
+           0;
+  }
   if (mask.rank() == 3) return unsqueeze(conform(mask, {batch, scores[2], scores[3]}, "its mask"), {1}) > 0;
   if (mask.rank() == 2) return unsqueeze(expandTo(mask, {batch, scores[3]}), {1, 2}) > 0;
   if (mask.rank() != 1) node.refuse({"a mask of shape {}", mask.shape()});
@@ -27,9 +35,9 @@ Value visibleKeys(const Node& node, Value mask, const Shape& scores) {
   return (key < bounds(0)) & (key >= bounds(batch * hasStarts) * fromSize(node.graph(), hasStarts));
 }
 
-/// Query, key and value are by head. The last `fresh` keys are those of this call; the mask and the bias may be empty.
-Value attend(const Node& node, const std::array<Value, 3>& operands, Dim fresh, Value mask, Value bias) {
-  Value scores = scoresOf(node, operands[0], operands[1]);
+/// Query and key are by head. The last `fresh` keys are those of this call; the mask and the bias may be empty.
+Value maskedScores(const Node& node, Value query, Value key, Dim fresh, Value mask, Value bias) {
+  const Value scores = scoresOf(node, query, key);
   const Shape shape = scores.shape();
   Value penalty = scalar(node.graph(), scores.dtype(), 0);
   if (mask) penalty = where(visibleKeys(node, mask, shape), penalty, node.real("mask_filter_value"));
@@ -40,11 +48,43 @@ Value attend(const Node& node, const std::array<Value, 3>& operands, Dim fresh, 
     penalty = where(isLater, std::numeric_limits<float>::lowest(), penalty);
   }
   if (bias) penalty = expandTo(cast(bias, scores.dtype()), shape) + penalty;
-  if (mask || bias || node.flag("unidirectional")) scores = scores + penalty;
-  return weighValues(node, softmax(scores, 3), operands[2]);
+  return mask || bias || node.flag("unidirectional") ? scores + penalty : scores;
 }
 
-Value optionalInput(const Node& node, size_t number) { return node.hasInput(number) ? node.input(number) : Value(); }
+/// The keys or the values of the past and of this call.
+struct Cache {
+  Value all;
+  Value present;  // for the next call; it may be longer
+};
+
+/// With a `length`, the past is a buffer that is filled that far, and the new rows are written into it.
+Cache extended(const Node& node, Value past, Value rows, std::optional<Dim> length) {
+  const int axis = rows.rank() - 2;
+  if (past.rank() != rows.rank()) node.fail({"its past has shape {}, but needs rank {}", past.shape(), rows.rank()});
+  const Value all = concat({length ? slice(past, axis, 0, *length) : past, rows}, axis);
+  if (!length) return {all, all};
+  const Dim room = past.size(axis) - all.size(axis);
+  node.require(isAtMost(0, room),
+               {"its past has room for {} positions, but needs {}", past.size(axis), all.size(axis)});
+  return {all,
+          conform(concat({all, slice(past, axis, all.size(axis), max(room, 0))}, axis), past.shape(), "its present")};
+}
+
+Dim pastLength(const Node& node, size_t input) {
+  return node.asSize(node.elements(node.scalarInput(input))[0], "the length of the past");
+}
+
+/// As in GPT-NeoX, for positions from `first` on.
+Value rotated(const Node& node, Value x, Dim first) {
+  constexpr double kBase = 10000;
+  Graph& graph = node.graph();
+  const Dim given = node.asSize(node.integer("rotary_embedding_dim", 0), "'rotary_embedding_dim'");
+  const Dim pairs = floorDiv(given == 0 ? x.size(3) : given, 2);
+  const Value exponents = cast(iota(graph, {pairs}, 0), DType::F32) / fromSize(graph, pairs, DType::F32);
+  const Value positions = cast(iota(graph, {1, x.size(2), 1}, 1) + fromSize(graph, first), DType::F32);
+  const Value angles = positions / pow(kBase, exponents);
+  return rotate(node, x, map(ScalarOp::Cos, {angles}), map(ScalarOp::Sin, {angles}), false);
+}
 
 /// The parts of the last axis that have these sizes.
 std::array<Value, 3> split(Value x, const Shape& sizes, std::string_view what) {
@@ -54,26 +94,58 @@ std::array<Value, 3> split(Value x, const Shape& sizes, std::string_view what) {
           slice(x, axis, sizes[0] + sizes[1], sizes[2])};
 }
 
-Results attention(const Node& node) {
-  refuseInputsFrom(node, 6);
-  for (const char* name : {"do_rotary", "past_present_share_buffer"}) {
-    if (node.flag(name)) node.refuse({"'{}'", name});
-  }
-  const Value weights = inputOfRank(node, 1, 2);
-  Value projected = matmul(inputOfRank(node, 0, 3), weights);
-  if (node.hasInput(2)) projected = projected + conform(node.input(2), {weights.size(1)}, "its bias");
-  const Shape sizes = node.asShape(node.list("qkv_hidden_sizes", 6).value_or(Shape(3, floorDiv(weights.size(1), 3))));
+/// What Attention and QAttention have at different inputs. All but the first may be empty.
+struct SelfAttention {
+  Value projected;
+  Value mask;
+  Value past;
+  Value bias;
+  std::optional<Dim> pastLength;
+};
+
+Results selfAttention(const Node& node, const SelfAttention& given) {
+  Value projected = given.projected;
+  const Dim width = projected.size(2);
+  if (node.hasInput(2)) projected = projected + conform(cast(node.input(2), projected.dtype()), {width}, "its bias");
+  const std::vector<int64_t> listed = node.integers("qkv_hidden_sizes");
+  const Shape sizes = listed.empty() ? Shape(3, floorDiv(width, 3)) : node.asShape({listed.begin(), listed.end()});
   if (sizes.size() != 3) node.fail("'qkv_hidden_sizes' must hold three sizes");
   std::array<Value, 3> operands = split(projected, sizes, "the projected input");
   for (Value& operand : operands) operand = splitHeads(node, operand, headCount(node, "num_heads"));
-
-  Value present;
-  if (node.hasInput(4) || node.hasOutput(1)) {
-    present = concat({unsqueeze(operands[1], {0}), unsqueeze(operands[2], {0})}, 0);
-    if (node.hasInput(4)) present = concat({node.input(4), present}, 3);
-    operands = {operands[0], pick(present, 0, 0), pick(present, 0, 1)};
+  auto& [query, key, value] = operands;
+  if (given.past && given.past.rank() != 5) node.fail({"its past has shape {}, but needs rank 5", given.past.shape()});
+  if (node.flag("do_rotary")) {
+    const Dim first = given.pastLength.value_or(given.past ? given.past.size(3) : 0);
+    query = rotated(node, query, first);
+    key = rotated(node, key, first);
   }
-  return {attend(node, operands, projected.size(1), optionalInput(node, 3), optionalInput(node, 5)), present};
+
+  Cache cache;
+  if (given.past || node.hasOutput(1)) {
+    const Value both = concat({unsqueeze(key, {0}), unsqueeze(value, {0})}, 0);
+    cache = given.past ? extended(node, given.past, both, given.pastLength) : Cache{both, both};
+    key = pick(cache.all, 0, 0);
+    value = pick(cache.all, 0, 1);
+  }
+  const Value scores = maskedScores(node, query, key, projected.size(1), given.mask, given.bias);
+  return {weighValues(node, softmax(scores, 3), value), cache.present};
+}
+
+Results attention(const Node& node) {
+  const bool sharesBuffer = node.flag("past_present_share_buffer") && node.hasInput(4);
+  return selfAttention(node, {.projected = matmul(inputOfRank(node, 0, 3), inputOfRank(node, 1, 2)),
+                              .mask = node.optionalInput(3),
+                              .past = node.optionalInput(4),
+                              .bias = node.optionalInput(5),
+                              .pastLength = sharesBuffer ? std::optional(pastLength(node, 6)) : std::nullopt});
+}
+
+Results quantizedAttention(const Node& node) {
+  const Value projected = scaledProduct({inputOfRank(node, 0, 3), node.optionalInput(6), node.scalarInput(3)},
+                                        {inputOfRank(node, 1, 2), node.optionalInput(7), node.input(4)});
+  return selfAttention(node, {.projected = cast(projected, node.input(2).dtype()),
+                              .mask = node.optionalInput(5),
+                              .past = node.optionalInput(8)});
 }
 
 /// Query, key and value by head, from any of the ways to pack them.
@@ -90,8 +162,22 @@ std::array<Value, 3> unpackOperands(const Node& node, int64_t heads) {
   return {query, splitHeads(node, node.input(1), heads), splitHeads(node, node.input(2), heads)};
 }
 
+/// In a beam search, a table [batch, beams, positions] tells from which beam each position of the past stems.
+Value alongBeams(const Node& node, Value all, Dim past) {
+  const Value table = cast(inputOfRank(node, 9, 3), DType::I64);
+  const Dim beams = table.size(1);
+  node.require(both(isEqual(table.size(0) * beams, all.size(0)), isAtMost(past, table.size(2))),
+               {"its cache_indirection of shape {} does not fit a past of shape {}", table.shape(), all.shape()});
+  const Value sources = checkedPositions(slice(table, 2, 0, past), beams) +
+                        iota(node.graph(), {table.size(0), 1, 1}, 0) * fromSize(node.graph(), beams);
+  const Shape shape = replaced(all.shape(), 2, past);
+  const Value rows = broadcastTo(reshape(sources, {all.size(0), 1, past, 1}), shape);
+  return concat(
+      {gather(all, shape, node.graph().scope().indices(shape), {0}, {rows}), slice(all, 2, past, all.size(2) - past)},
+      2);
+}
+
 Results multiHeadAttention(const Node& node) {
-  refuseInputsFrom(node, 8);
   const int64_t heads = headCount(node, "num_heads");
   std::array<Value, 3> operands = unpackOperands(node, heads);
   if (node.hasInput(3)) {
@@ -104,10 +190,19 @@ Results multiHeadAttention(const Node& node) {
     }
   }
   const Dim fresh = operands[1].size(2);
-  if (node.hasInput(6) || node.hasInput(7)) {
-    operands = {operands[0], concat({node.input(6), operands[1]}, 2), concat({node.input(7), operands[2]}, 2)};
-  }
-  return {attend(node, operands, fresh, optionalInput(node, 4), optionalInput(node, 5)), operands[1], operands[2]};
+  auto cacheOf = [&](Value rows, size_t past) {
+    if (!node.hasInput(6) && !node.hasInput(7)) return Cache{rows, rows};
+    if (!node.hasInput(8)) return extended(node, node.input(past), rows, std::nullopt);
+    const Dim length = pastLength(node, 8);
+    Cache cache = extended(node, node.input(past), rows, length);
+    if (node.hasInput(9)) cache.all = alongBeams(node, cache.all, length);
+    return cache;
+  };
+  const Cache keys = cacheOf(operands[1], 6);
+  const Cache values = cacheOf(operands[2], 7);
+  const Value scores = maskedScores(node, operands[0], keys.all, fresh, node.optionalInput(4), node.optionalInput(5));
+  return {weighValues(node, softmax(scores, 3), values.all), keys.present, values.present,
+          cast(scores, operands[0].dtype())};
 }
 
 }  // namespace
@@ -117,6 +212,7 @@ std::vector<Operator> attentionOperators() {
       {"Attention", attention, kMicrosoftDomain},
       {"GroupQueryAttention", groupQueryAttention, kMicrosoftDomain},
       {"MultiHeadAttention", multiHeadAttention, kMicrosoftDomain},
+      {"QAttention", quantizedAttention, kMicrosoftDomain},
   };
 }
 

@@ -28,6 +28,25 @@ Value bitCast(const Node& node) {
   return bitcast(x, dtype);
 }
 
+Results unchangedStrings(const Node& node, bool givesStrings) {
+  if (!node.holdsStrings(0) || !givesStrings) node.refuse("a cast between strings and numbers");
+  Results same = node.input(0);
+  same.startsWithStrings = true;
+  return same;
+}
+
+Results castOperator(const Node& node) {
+  constexpr int64_t kStringType = 8;
+  const bool givesStrings = node.integer("to") == kStringType;
+  if (givesStrings || node.holdsStrings(0)) return unchangedStrings(node, givesStrings);
+  return castAsAsked(node, node.input(0), node.dtype("to"));
+}
+
+Results castLike(const Node& node) {
+  if (node.holdsStrings(0) || node.holdsStrings(1)) return unchangedStrings(node, node.holdsStrings(1));
+  return castAsAsked(node, node.input(0), node.input(1).dtype());
+}
+
 }  // namespace
 
 Value castAsAsked(const Node& node, Value x, DType dtype) {
@@ -41,8 +60,8 @@ Value castAsAsked(const Node& node, Value x, DType dtype) {
 std::vector<Operator> castOperators() {
   return {
       {"BitCast", bitCast},
-      {"Cast", [](const Node& node) { return castAsAsked(node, node.input(0), node.dtype("to")); }},
-      {"CastLike", [](const Node& node) { return castAsAsked(node, node.input(0), node.input(1).dtype()); }},
+      {"Cast", castOperator},
+      {"CastLike", castLike},
   };
 }
 

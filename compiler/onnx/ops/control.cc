@@ -1,6 +1,7 @@
 // Operators that run graphs: branches and loops.
 
 #include <algorithm>
+#include <bit>
 
 #include "compiler/ir/control.h"
 #include "compiler/onnx/model/tensors.h"
@@ -20,29 +21,70 @@ OnnxValues ifOperator(const ValueNode& node) {
       [&] { return node.call("else_branch", {}); });
 }
 
+/// A scan output whose rank is known only at run time. Its rows have the largest rank, and one more scan output, after
+/// all the others, has the true one.
+struct OpenRank {
+  size_t row = 0;
+  NumberSet ranks = 0;
+};
+using OpenRanks = std::vector<OpenRank>;
+
 /// Parts a body's outputs, from `first` on, into the state and the rows of the scan outputs.
-ItemTurn turnFrom(const ValueNode& node, const OnnxValues& outputs, size_t first, size_t carried) {
+ItemTurn turnFrom(const ValueNode& node, const OnnxValues& outputs, size_t first, size_t carried,
+                  OpenRanks* open = nullptr) {
   if (outputs.size() < first + carried) {
     node.fail({"its body has {} outputs, but needs {} or more", outputs.size(), first + carried});
   }
   ItemTurn turn;
+  std::vector<Value> ranks;
+  if (open != nullptr) open->clear();
   for (const OnnxValue& output : std::span(outputs).subspan(first)) {
     if (turn.state.size() < carried) {
       turn.state.push_back(output);
     } else if (!output.isTensor()) {
       node.fail("a scan output must be a tensor");
-    } else if (!output.rank.isConstant()) {
-      node.refuse("a scan output whose rank is known only at run time");
+    } else if (output.form.holdsStrings) {
+      node.refuse("a scan output of strings");
     } else {
       turn.rows.push_back(output.data);
+      if (output.rank.isConstant()) continue;
+      if (open == nullptr) node.refuse("a scan output whose rank is known only at run time");
+      open->push_back({turn.rows.size() - 1, output.form.ranks});
+      ranks.push_back(fromSize(node.graph(), output.rank));
     }
   }
+  turn.rows.insert(turn.rows.end(), ranks.begin(), ranks.end());
   return turn;
 }
 
-OnnxValues outputsOf(ItemTurn result) {
-  result.state.insert(result.state.end(), result.rows.begin(), result.rows.end());
-  return result.state;
+/// Moves the axis of the turns behind the sizes of 1 that pad the rows' rank.
+OnnxValue withOpenRank(const Node& node, Value stack, Value ranksOfTurns, NumberSet possible) {
+  const int largest = stack.rank() - 1;
+  const int lowest = std::countr_zero(possible);
+  const Dim rank = readNumber(max(reduce(ScalarOp::Max, ranksOfTurns, {0}, false), lowest), {lowest, largest});
+  const Dim least =
+      readNumber(min(reduce(ScalarOp::Min, ranksOfTurns, {0}, false), fromSize(node.graph(), rank)), {lowest, largest});
+  node.require(isEqual(least, rank), {"a scan output has rank {} in one turn and {} in another", least, rank});
+  Shape shape;
+  for (int axis = 0; axis <= largest; ++axis) {
+    const Dim padding = largest - rank;
+    shape.push_back(select(isLess(axis, padding), 1, select(isEqual(axis, padding), stack.size(0), stack.size(axis))));
+  }
+  OnnxValue result = reshape(stack, shape);
+  result.form.ranks = possible << 1;
+  result.rank = rank + 1;
+  return result;
+}
+
+OnnxValues outputsOf(const Node& node, const ItemTurn& result, const OpenRanks& open = {}) {
+  const size_t stacks = result.rows.size() - open.size();
+  OnnxValues outputs = result.state;
+  for (size_t k = 0; k < stacks; ++k) outputs.emplace_back(result.rows[k]);
+  for (size_t k = 0; k < open.size(); ++k) {
+    outputs[result.state.size() + open[k].row] =
+        withOpenRank(node, result.rows[open[k].row], result.rows[stacks + k], open[k].ranks);
+  }
+  return outputs;
 }
 
 /// A scan output of no turns, where only its annotation tells the type.
@@ -72,19 +114,21 @@ OnnxValues loopOperator(const ValueNode& node) {
     return withRank(value, body.input(input).type().tensor_type().shape().dim_size() == 1 ? 1 : 0);
   };
   try {
-    return outputsOf(loopOverItems(graph, limit, starts, first, [&](Dim turn, const OnnxValues& state) {
+    OpenRanks open;
+    const ItemTurn result = loopOverItems(graph, limit, starts, first, [&](Dim turn, const OnnxValues& state) {
       OnnxValues inputs = {asDeclared(0, fromSize(graph, turn)), asDeclared(1, scalar(graph, DType::Bool, 1))};
       inputs.insert(inputs.end(), state.begin(), state.end());
       const OnnxValues outputs = node.call("body", inputs);
-      ItemTurn next = turnFrom(node, outputs, 1, state.size());
+      ItemTurn next = turnFrom(node, outputs, 1, state.size(), &open);
       next.goesOn = truthOf(node, outputs[0]);
       return next;
-    }));
+    });
+    return outputsOf(node, result, open);
   } catch (const UserError& error) {
     failWhenReached(graph, both(starts, limit ? isLess(0, *limit) : 1), error);
     ItemTurn untouched = {first};
     for (int i = firstRow; i < body.output_size(); ++i) untouched.rows.push_back(emptyStack(graph, body.output(i)));
-    return outputsOf(untouched);
+    return outputsOf(node, untouched);
   }
 }
 
@@ -98,13 +142,14 @@ int64_t entryOf(const Node& node, std::string_view attribute, size_t number) {
 Value reversedIf(bool condition, Value x) { return condition ? slice(x, 0, x.size(0) - 1, x.size(0), -1) : x; }
 
 /// Runs the body over the first axis of the scan inputs, which is `length` long.
-ItemTurn scanRows(const ValueNode& node, const OnnxValues& first, const std::vector<Value>& scanned, Dim length) {
+ItemTurn scanRows(const ValueNode& node, const OnnxValues& first, const std::vector<Value>& scanned, Dim length,
+                  OpenRanks* open = nullptr) {
   const std::string_view directions = node.opset() < 9 ? "directions" : "scan_input_directions";
   return loopOverItems(node.graph(), length, 1, first, [&](Dim turn, OnnxValues inputs) {
     for (size_t i = 0; i < scanned.size(); ++i) {
       inputs.emplace_back(pick(scanned[i], 0, entryOf(node, directions, i) != 0 ? length - 1 - turn : turn));
     }
-    return turnFrom(node, node.call("body", inputs), 0, first.size());
+    return turnFrom(node, node.call("body", inputs), 0, first.size(), open);
   });
 }
 
@@ -168,19 +213,23 @@ OnnxValues scanOperator(const ValueNode& node) {
                  {"its scan inputs have the lengths {} and {}", scanned[0].size(0), length});
   }
   const OnnxValues first(node.onnxValues().begin(), node.onnxValues().end() - std::ssize(scanned));
-  ItemTurn result = scanRows(node, first, scanned, scanned[0].size(0));
-  for (size_t i = 0; i < result.rows.size(); ++i) {
+  OpenRanks open;
+  ItemTurn result = scanRows(node, first, scanned, scanned[0].size(0), &open);
+  for (const OpenRank& output : open) {
+    if (entryOf(node, "scan_output_axes", output.row) != 0) node.refuse("an axis for a scan output of run-time rank");
+  }
+  for (size_t i = 0; i < result.rows.size() - open.size(); ++i) {
     const Value stack = reversedIf(entryOf(node, "scan_output_directions", i) != 0, result.rows[i]);
     result.rows[i] = moveAxis(stack, 0, node.axis(entryOf(node, "scan_output_axes", i), stack.rank()));
   }
-  return outputsOf(result);
+  return outputsOf(node, result, open);
 }
 
 }  // namespace
 
 std::vector<ValueOperator> controlOperators() {
   return {
-      {"Identity", [](const ValueNode& node) { return OnnxValues{node.onnxValue(0)}; }},
+      {"Identity", [](const ValueNode& node) { return OnnxValues{node.onnxValue(0)}; }, "", true},
       {"If", ifOperator},
       {"Loop", loopOperator},
       {"Scan", scanOperator},

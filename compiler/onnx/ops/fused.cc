@@ -4,6 +4,8 @@
 #include "compiler/onnx/operators.h"
 #include "compiler/onnx/ops/floats.h"
 #include "compiler/onnx/ops/heads.h"
+#include "compiler/onnx/ops/named_activations.h"
+#include "compiler/onnx/ops/quantization.h"
 
 namespace vmx::compiler {
 namespace {
@@ -23,7 +25,12 @@ Results skipNormalization(const Node& node, bool centered) {
   const Value x = node.input(0, 1);
   const Value total = plusRow(node, widened(x) + expandTo(widened(node.input(1)), x.shape()), centered ? 4 : 3);
   const Value y = scaledNorm(node, total, 2, centered);
-  return {cast(centered ? plusRow(node, y, 3) : y, x.dtype()), {}, {}, cast(total, x.dtype())};
+  const std::vector<int> last = {x.rank() - 1};
+  const Value average =
+      centered ? mean(total, last, true) : full(node.graph(), {total.dtype(), replaced(x.shape(), last[0], 1)}, 0);
+  const Value inverse = 1 / sqrt(mean((total - average) * (total - average), last, true) + node.real("epsilon"));
+  return {cast(centered ? plusRow(node, y, 3) : y, x.dtype()), cast(average, DType::F32), cast(inverse, DType::F32),
+          cast(total, x.dtype())};
 }
 
 Results simplifiedLayerNormalization(const Node& node) {
@@ -36,21 +43,32 @@ Results simplifiedLayerNormalization(const Node& node) {
   return {cast(y, scale.dtype()), cast(inverse, node.dtype("stash_type"))};
 }
 
-Results embedLayerNormalization(const Node& node) {
+/// In the quantised form, the inputs 2 to 6 are codes. Their scales follow from input 8 on, and then their zero points.
+Results embedLayerNormalization(const Node& node, bool isQuantized) {
+  auto numbers = [&](Value x, size_t number) {
+    if (!isQuantized) return widened(x);
+    if (isFloat(x.dtype())) node.fail({"its input {} must hold integers", number});
+    return dequantize({x, node.scalarInput(number + 11), cast(node.scalarInput(number + 6), DType::F32)});
+  };
   const Value ids = inputOfRank(node, 0, 2);
   const Value words = inputOfRank(node, 2, 2);
   auto rows = [&](size_t table, Value positions) {
     const Value fitting = conform(node.input(table), {node.input(table, 1).size(0), words.size(1)}, "a table");
-    return widened(rowsAt(fitting, expandTo(positions, ids.shape())));
+    return numbers(rowsAt(fitting, expandTo(positions, ids.shape())), table);
   };
-  Value total =
-      widened(take(words, ids, 0)) + rows(3, node.hasInput(8) ? node.input(8) : iota(node.graph(), {ids.size(1)}, 0));
+  auto row = [&](size_t number) {
+    return numbers(conform(node.input(number), {words.size(1)}, fmt::format("its input {}", number)), number);
+  };
+  const Value positions = !isQuantized && node.hasInput(8) ? node.input(8) : iota(node.graph(), {ids.size(1)}, 0);
+  Value total = numbers(take(words, ids, 0), 2) + rows(3, positions);
   if (node.hasInput(1)) total = total + rows(4, node.input(1));
   const Value lengths =
       node.hasInput(7) ? sum(cast(equal(conform(node.input(7), ids.shape(), "its mask"), 1), DType::I32), {1}, false)
                        : full(node.graph(), {DType::I32, {ids.size(0)}}, 0);
-  const Value y = plusRow(node, scaledNorm(node, total, 5, true), 6);
-  return {cast(y, words.dtype()), lengths, cast(total, words.dtype())};
+  Value y = normalize(total, 2, node.real("epsilon"), true) * cast(row(5), total.dtype());
+  if (node.hasInput(6)) y = y + cast(row(6), total.dtype());
+  const DType dtype = isQuantized ? DType::F32 : words.dtype();
+  return {cast(y, dtype), lengths, cast(total, dtype)};
 }
 
 Operator biasedActivation(std::string_view name, Value (*apply)(Value x, const Node& node)) {
@@ -71,6 +89,38 @@ Value fusedMatMul(const Node& node) {
   return cast(product * node.real("alpha"), node.input(0).dtype());
 }
 
+/// Applies the attribute `activation`. A parameter that is missing has its default.
+Value activated(const Node& node, Value y, std::optional<double> alpha, std::optional<double> beta) {
+  if (!node.text("activation").empty()) {
+    const NamedActivation& activation = activationNamed(node, node.text("activation"));
+    y = activation.apply(y, alpha.value_or(activation.alpha.value_or(0)), beta.value_or(activation.beta.value_or(0)));
+  }
+  return cast(y, node.input(0).dtype());
+}
+
+std::vector<Value> firstThreeWidened(const Node& node) {
+  const Value x = widened(node.input(0));
+  return {x, cast(node.input(1), x.dtype()), node.hasInput(2) ? cast(node.input(2), x.dtype()) : Value()};
+}
+
+Value fusedConv(const Node& node) {
+  Value y = lowerAs("Conv", node, firstThreeWidened(node));
+  if (node.hasInput(3)) y = y + conform(cast(node.input(3), y.dtype()), y.shape(), "its addend");
+  const std::vector<float> given = node.reals("activation_params");
+  auto parameter = [&](size_t number) {
+    return number < given.size() ? std::optional<double>(given[number]) : std::nullopt;
+  };
+  return activated(node, y, parameter(0), parameter(1));
+}
+
+Value fusedGemm(const Node& node) {
+  auto parameter = [&](std::string_view name) {
+    return node.has(name) ? std::optional(node.real(name)) : std::nullopt;
+  };
+  return activated(node, lowerAs("Gemm", node, firstThreeWidened(node)), parameter("activation_alpha"),
+                   parameter(node.has("activation_gamma") ? "activation_gamma" : "activation_beta"));
+}
+
 }  // namespace
 
 std::vector<Operator> fusedOperators() {
@@ -80,7 +130,13 @@ std::vector<Operator> fusedOperators() {
       biasedActivation("FastGelu", [](Value x, const Node&) { return geluByTanh(x); }),
       biasedActivation("Gelu", gelu),
       biasedActivation("QuickGelu", [](Value x, const Node& node) { return x * sigmoid(x * node.real("alpha")); }),
-      {"EmbedLayerNormalization", embedLayerNormalization, kMicrosoftDomain},
+      {"EmbedLayerNormalization", [](const Node& node) { return embedLayerNormalization(node, false); },
+       kMicrosoftDomain},
+      {"FusedConv", fusedConv, kMicrosoftDomain},
+      {"FusedGemm", fusedGemm, kMicrosoftDomain},
+      {"QEmbedLayerNormalization", [](const Node& node) { return embedLayerNormalization(node, true); },
+       kMicrosoftDomain},
+      {"TransposeMatMul", fusedMatMul, kMicrosoftDomain},
       {"FusedMatMul", fusedMatMul, kMicrosoftDomain},
       {"SimplifiedLayerNormalization", simplifiedLayerNormalization},
       {"SkipLayerNormalization", [](const Node& node) { return skipNormalization(node, true); }, kMicrosoftDomain},

@@ -5,20 +5,20 @@
 namespace vmx::compiler {
 namespace {
 
-template <typename T>
-Value vectorOf(const Node& node, DType dtype, std::vector<T> values) {
-  const Type type = {dtype, {std::ssize(values)}};
-  return constant(node.graph(), type, Blob::of(std::move(values)));
-}
-
-Value constantOperator(const Node& node) {
+Results constantOperator(const Node& node) {
+  for (const char* name : {"value", "value_string", "value_strings"}) {
+    if (!node.hasStrings(name)) continue;
+    Results codes = node.strings(name);
+    codes.startsWithStrings = true;
+    return codes;
+  }
   if (node.has("value")) return node.tensor("value");
   if (node.has("sparse_value")) return node.tensor("sparse_value");
   if (node.has("value_float")) return scalar(node.graph(), DType::F32, node.real("value_float"));
   if (node.has("value_int")) return fromSize(node.graph(), node.integer("value_int"));
-  if (node.has("value_floats")) return vectorOf(node, DType::F32, node.reals("value_floats"));
-  if (node.has("value_ints")) return vectorOf(node, DType::I64, node.integers("value_ints"));
-  node.refuse("a constant that holds strings");
+  if (node.has("value_floats")) return vectorOf(node.graph(), DType::F32, node.reals("value_floats"));
+  if (node.has("value_ints")) return vectorOf(node.graph(), DType::I64, node.integers("value_ints"));
+  node.fail("it has no value");
 }
 
 Value constantOfShape(const Node& node) {

@@ -34,14 +34,15 @@ class GroupQueryAttention {
       : node_(node),
         graph_(node.graph()),
         batch_(node.input(QueryInput, 3).size(0)),
-        fresh_(node.input(QueryInput).size(1)) {}
+        fresh_(node.input(QueryInput).size(1)),
+        borrowsCache_(hasNoKeys()) {}
 
   Results lower() {
     auto [query, key, value] = operands();
     findLengths();
     if (node_.flag("do_rotary")) {
       query = rotated(query);
-      key = rotated(key);
+      if (!borrowsCache_) key = rotated(key);
     }
     key = cacheWith(key, PastKeyInput);
     value = cacheWith(value, PastValueInput);
@@ -51,6 +52,12 @@ class GroupQueryAttention {
   }
 
  private:
+  bool hasNoKeys() const {
+    if (!node_.hasInput(KeyInput) || !node_.hasInput(PastKeyInput)) return false;
+    const Dim keys = node_.input(KeyInput, 3).size(1);
+    return keys != fresh_ && node_.decide(isEqual(keys, 0), 2) == 1;
+  }
+
   std::array<Value, 3> operands() const {
     const int64_t heads = headCount(node_, "num_heads");
     const int64_t shared = headCount(node_, "kv_num_heads");
@@ -60,7 +67,7 @@ class GroupQueryAttention {
     }
     const Value query = splitHeads(node_, node_.input(QueryInput), heads);
     auto byHead = [&](Input input) {
-      const Shape shape = {batch_, fresh_, shared * query.size(3)};
+      const Shape shape = {batch_, borrowsCache_ ? 0 : fresh_, shared * query.size(3)};
       return splitHeads(node_, conform(node_.input(input), shape, fmt::format("its input {}", int{input})), shared);
     };
     return {query, byHead(KeyInput), byHead(ValueInput)};
@@ -83,7 +90,8 @@ class GroupQueryAttention {
     node_.require(both(isAtMost(0, min(read[0], read[2])), isAtMost(max(read[1] + fresh_, read[3] + 1), length_)),
                   {"sequences that end at {} to {} do not fit {} new tokens and a total length of {}", read[2], read[3],
                    fresh_, length_});
-    node_.require(isAtMost(read[1], past), {"its cache has {} positions, but a sequence needs {}", past, read[1]});
+    const Dim needed = borrowsCache_ ? length_ : read[1];
+    node_.require(isAtMost(needed, past), {"its cache has {} positions, but a sequence needs {}", past, needed});
     leastStart_ = clamp(read[0], 0, past);
     greatestStart_ = max(read[1], 0);
   }
@@ -119,6 +127,7 @@ class GroupQueryAttention {
     if (!node_.hasInput(PastKeyInput)) return raggedRows(rows, {});
     const Value past = conform(node_.input(input), replaced(rows.shape(), 2, node_.input(PastKeyInput).size(2)),
                                input == PastKeyInput ? "the cache of keys" : "the cache of values");
+    if (borrowsCache_) return past;
     Region aligned = graph_.buildRegion([&](Region& region) { region.results = {rows}; });
     Region ragged = graph_.buildRegion([&](Region& region) { region.results = {raggedRows(rows, past)}; });
     const Dim isAligned = isEqual(leastStart_ + fresh_, length_);
@@ -167,6 +176,8 @@ class GroupQueryAttention {
   Graph& graph_;
   Dim batch_;
   Dim fresh_;
+  /// The layer has no keys of its own, and reads the cache of another, which already holds the new tokens.
+  bool borrowsCache_;
   Dim length_;  // of the new cache
   // For each sequence, as [batch, 1]: the place of its first new token, and of its last real one.
   Value starts_;

@@ -99,8 +99,10 @@ Value lpNormalization(const Node& node) {
 
 Value meanVarianceNormalization(const Node& node) {
   const Value x = widened(node.input(0));
-  const std::vector<int> axes = node.axesOrAll(x.rank());
+  std::vector<int> axes = node.axesOrAll(x.rank());
+  if (node.opset() < 9 && !node.flag("across_channels")) std::erase(axes, 1);
   const Value deviation = x - mean(x, axes, true);
+  if (node.integer("normalize_variance", 1) == 0) return cast(deviation, node.input(0).dtype());
   const double epsilon = node.has("epsilon") ? node.real("epsilon") : 1e-9;
   return cast(deviation / (sqrt(mean(deviation * deviation, axes, true)) + epsilon), node.input(0).dtype());
 }

@@ -1,6 +1,8 @@
 // Linear quantisation, and matmuls of quantised numbers.
 
-#include "compiler/ir/quantized.h"
+#include "compiler/onnx/ops/quantization.h"
+
+#include "compiler/onnx/model/runtime_schemas.h"
 #include "compiler/onnx/operators.h"
 #include "compiler/onnx/ops/floats.h"
 
@@ -27,19 +29,6 @@ Value spread(const Node& node, size_t number, Value x) {
 
 DType dtypeOr(const Node& node, std::string_view attribute, DType otherwise) {
   return node.integer(attribute, 0) != 0 ? node.dtype(attribute) : otherwise;
-}
-
-/// `zero` may be empty.
-Value quantized(const Node& node, Value x, Value scale, Value zero, DType dtype) {
-  if (x.dtype() == DType::F32 && (dtype == DType::U8 || dtype == DType::I8)) {
-    return quantize(x, scale, zero ? zero : scalar(node.graph(), dtype, 0));
-  }
-  const Value scaled = x / scale;
-  Value y = isFloat(dtype) ? widened(scaled) : roundToEven(widened(scaled));
-  if (zero && uniformValueOf(zero) != 0) y = y + cast(zero, y.dtype());
-  if (isFloat(dtype)) return castAsAsked(node, y, dtype);
-  const Interval range = rangeOf(dtype);
-  return cast(min(where(y > range.min, y, static_cast<double>(range.min)), range.max), dtype);
 }
 
 Value quantizeLinear(const Node& node) {
@@ -69,12 +58,8 @@ Value dequantizeLinear(const Node& node) {
 }
 
 Results dynamicQuantizeLinear(const Node& node) {
-  const Value x = node.input(0);
-  const Value low = min(reduce(ScalarOp::Min, x, axesFrom(0, x.rank()), false), 0);
-  const Value high = max(reduce(ScalarOp::Max, x, axesFrom(0, x.rank()), false), 0);
-  const Value scale = where(equal(low, high), 1, (high - low) / 255);
-  const Value zero = quantized(node, -low, scale, {}, DType::U8);
-  return {quantized(node, x, scale, zero, DType::U8), scale, zero};
+  const Encoding encoding = dynamicallyQuantized(node, node.input(0));
+  return {encoding.codes, encoding.scale, encoding.zero};
 }
 
 /// A scale or zero point of a left operand, where a vector has an element for each row.
@@ -82,22 +67,14 @@ Value byRow(Value values) { return values.rank() == 1 && values.count() != 1 ? u
 
 Value fitted(Value values, Value x) { return values.count() == 1 ? reshape(values, {}) : expandTo(values, x.shape()); }
 
-/// The product of the inputs `left` and `right`, each less the zero point that is `offset` inputs after it.
-Value centeredMatMul(const Node& node, size_t left, size_t right, size_t offset) {
-  auto centered = [&](size_t number) {
-    const Value x = node.input(number);
-    Value zero = node.hasInput(number + offset) ? node.input(number + offset) : Value();
-    if (zero) zero = fitted(number == left && x.rank() > 1 ? byRow(zero) : zero, x);
-    if (!isFloat(x.dtype())) return dequantize({x, zero});
-    return zero ? widened(x) - widened(zero) : widened(x);
-  };
-  const Value a = centered(left);
-  const Value b = centered(right);
-  return a.dtype() == b.dtype() ? matmul(a, b) : matmul(cast(a, DType::F32), cast(b, DType::F32));
+/// The product of the inputs `left` and `right`, each less the zero point that is 2 inputs after it.
+Value centeredMatMul(const Node& node, size_t left, size_t right) {
+  return centeredProduct({node.input(left), node.optionalInput(left + 2)},
+                         {node.input(right), node.optionalInput(right + 2)});
 }
 
 Value quantizedMatMul(const Node& node) {
-  const Value product = cast(centeredMatMul(node, 0, 3, 2), DType::F32);
+  const Value product = cast(centeredMatMul(node, 0, 3), DType::F32);
   auto ofRows = [&](size_t number) { return product.rank() > 1 ? byRow(node.input(number)) : node.input(number); };
   const Value factor = fitted(ofRows(1), product) * fitted(node.input(4), product) / fitted(ofRows(6), product);
   return quantized(node, product * widened(factor), scalar(node.graph(), DType::F32, 1), fitted(ofRows(7), product),
@@ -106,13 +83,69 @@ Value quantizedMatMul(const Node& node) {
 
 }  // namespace
 
+Value quantized(const Node& node, Value x, Value scale, Value zero, DType dtype) {
+  if (x.dtype() == DType::F32 && (dtype == DType::U8 || dtype == DType::I8)) {
+    return quantize(x, scale, zero ? zero : scalar(node.graph(), dtype, 0));
+  }
+  const Value scaled = x / scale;
+  Value y = isFloat(dtype) ? widened(scaled) : roundToEven(widened(scaled));
+  if (zero && uniformValueOf(zero) != 0) y = y + cast(zero, y.dtype());
+  if (isFloat(dtype)) return castAsAsked(node, y, dtype);
+  const Interval range = rangeOf(dtype);
+  return cast(min(where(y > range.min, y, static_cast<double>(range.min)), range.max), dtype);
+}
+
+Encoding dynamicallyQuantized(const Node& node, Value x) {
+  const Value low = min(reduce(ScalarOp::Min, x, axesFrom(0, x.rank()), false), 0);
+  const Value high = max(reduce(ScalarOp::Max, x, axesFrom(0, x.rank()), false), 0);
+  const Value scale = where(equal(low, high), 1, (high - low) / 255);
+  const Value zero = quantized(node, -low, scale, {}, DType::U8);
+  return {quantized(node, x, scale, zero, DType::U8), zero, scale};
+}
+
+Value centeredProduct(const Encoding& left, const Encoding& right) {
+  auto centered = [](Value x, Value zero) {
+    if (zero) zero = fitted(zero, x);
+    if (!isFloat(x.dtype())) return dequantize({x, zero});
+    return zero ? widened(x) - widened(zero) : widened(x);
+  };
+  const Value a = centered(left.codes, left.zero && left.codes.rank() > 1 ? byRow(left.zero) : left.zero);
+  const Value b = centered(right.codes, right.zero);
+  return a.dtype() == b.dtype() ? matmul(a, b) : matmul(cast(a, DType::F32), cast(b, DType::F32));
+}
+
+Value timesScales(Value product, const Encoding& left, const Encoding& right) {
+  const Value ofRows = fitted(product.rank() > 1 ? byRow(left.scale) : left.scale, product);
+  return cast(product, DType::F32) * (cast(ofRows, DType::F32) * cast(fitted(right.scale, product), DType::F32));
+}
+
+Value unpackCodes(const Node& node, Value bytes, int axis, int64_t bits, Dim count) {
+  if (bytes.dtype() != DType::U8) node.fail({"its packed inputs must be uint8"});
+  const DType dtype = codeTypeOf(node, bits);
+  const int64_t inByte = 8 / bits;
+  bytes = conform(bytes, replaced(bytes.shape(), axis, ceilDiv(count, inByte)), "a packed input");
+  if (bits == 8) return bytes;
+  bytes = reindex(bytes, replaced(bytes.shape(), axis, count),
+                  [&](const Index& at) { return replaced(at, axis, floorDiv(at[axis], inByte)); });
+  const Value shifts =
+      tabulate(node.graph(), bytes.type(), [&](const Index& at) { return floorMod(at[axis], inByte) * bits; });
+  return cast(map(ScalarOp::ShiftRight, {bytes, shifts}) & ((1 << bits) - 1), dtype);
+}
+
+DType codeTypeOf(const Node& node, int64_t bits) {
+  if (bits != 2 && bits != 4 && bits != 8) node.fail({"its codes have {} bits, but must have 2, 4 or 8", bits});
+  return bits == 8 ? DType::U8 : bits == 4 ? DType::U4 : DType::U2;
+}
+
 std::vector<Operator> quantizationOperators() {
   return {
       {"DequantizeLinear", dequantizeLinear},
+      {"DequantizeLinear", dequantizeLinear, kMicrosoftDomain},
       {"DynamicQuantizeLinear", dynamicQuantizeLinear},
-      {"MatMulInteger", [](const Node& node) { return centeredMatMul(node, 0, 1, 2); }},
+      {"MatMulInteger", [](const Node& node) { return centeredMatMul(node, 0, 1); }},
       {"QLinearMatMul", quantizedMatMul},
       {"QuantizeLinear", quantizeLinear},
+      {"QuantizeLinear", quantizeLinear, kMicrosoftDomain},
   };
 }
 

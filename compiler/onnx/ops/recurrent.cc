@@ -1,38 +1,18 @@
 // RNN, GRU and LSTM. The inputs of all steps are projected in one matmul, and a loop does the rest.
 
 #include <algorithm>
-#include <cctype>
 
 #include "compiler/ir/control.h"
+#include "compiler/onnx/model/runtime_schemas.h"
 #include "compiler/onnx/operators.h"
 #include "compiler/onnx/ops/floats.h"
+#include "compiler/onnx/ops/named_activations.h"
+#include "compiler/onnx/ops/quantization.h"
 
 namespace vmx::compiler {
 namespace {
 
 using Activation = std::function<Value(Value)>;
-
-struct ActivationKind {
-  std::string_view name;
-  /// The defaults of the parameters that it takes.
-  std::optional<double> alpha;
-  std::optional<double> beta;
-  Value (*apply)(Value x, double alpha, double beta);
-};
-
-constexpr std::array<ActivationKind, 11> kActivations = {{
-    {"affine", 1, 0, [](Value x, double a, double b) { return a * x + b; }},
-    {"elu", 1, {}, [](Value x, double a, double) { return where(x < 0, a * expm1(x), x); }},
-    {"hardsigmoid", 0.2, 0.5, hardSigmoid},
-    {"leakyrelu", 0.01, {}, [](Value x, double a, double) { return where(x < 0, a * x, x); }},
-    {"relu", {}, {}, [](Value x, double, double) { return max(x, 0); }},
-    {"scaledtanh", 1, 1, [](Value x, double a, double b) { return a * tanh(b * x); }},
-    {"sigmoid", {}, {}, [](Value x, double, double) { return sigmoid(x); }},
-    {"softplus", {}, {}, [](Value x, double, double) { return softplus(x); }},
-    {"softsign", {}, {}, [](Value x, double, double) { return x / (1 + abs(x)); }},
-    {"tanh", {}, {}, [](Value x, double, double) { return tanh(x); }},
-    {"thresholdedrelu", 1, {}, [](Value x, double a, double) { return where(x <= a, 0, x); }},
-}};
 
 /// Those of all directions. Each takes the next alpha and beta only if it has a use for them.
 std::vector<Activation> activationsOf(const Node& node, const std::vector<std::string>& defaults, int directions) {
@@ -52,10 +32,8 @@ std::vector<Activation> activationsOf(const Node& node, const std::vector<std::s
     return value;
   };
   std::vector<Activation> all;
-  for (std::string& name : names) {
-    for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-    const auto* kind = std::ranges::find(kActivations, name, &ActivationKind::name);
-    if (kind == kActivations.end()) node.fail({"there is no activation '{}'", name});
+  for (const std::string& name : names) {
+    const NamedActivation* kind = &activationNamed(node, name);
     all.emplace_back([kind, alpha = next(alphas, kind->alpha), beta = next(betas, kind->beta)](Value x) {
       return kind->apply(x, alpha, beta);
     });
@@ -68,6 +46,7 @@ struct Cell {
   const Node& node;
   Dim hidden;
   Value weights;    // [hidden, gates * hidden]
+  Encoding codes;   // in their place, if the layer is quantised
   Value bias;       // of the matmul by `weights`, if it could not be added to the inputs' projection
   Value peepholes;  // may be empty
   std::span<const Activation> activations;
@@ -100,7 +79,8 @@ State gruStep(const Cell& cell, Value input, const State& state) {
 }
 
 State lstmStep(const Cell& cell, Value input, const State& state) {
-  const Value sums = input + matmul(state[0], cell.weights);
+  const Value sums =
+      input + (cell.weights ? matmul(state[0], cell.weights) : dynamicProduct(cell.node, state[0], cell.codes));
   auto gate = [&](int number, Value memory) {
     const Value sum = cell.part(sums, number);
     return cell.activate(0, cell.peepholes ? sum + cell.part(cell.peepholes, number) * memory : sum);
@@ -116,6 +96,8 @@ struct CellKind {
   int states = 1;
   std::vector<std::string> activations;
   State (*step)(const Cell& cell, Value input, const State& state) = nullptr;
+  /// Its weights are codes, transposed, and each matmul rounds its other operand to bytes.
+  bool isQuantized = false;
 };
 
 class Layer {
@@ -131,8 +113,8 @@ class Layer {
     }
     if (node.input(0).rank() != 3) node.fail({"'X' has shape {}, but needs rank 3", node.input(0).shape()});
     x_ = fromLayout(widened(node.input(0)));
-    hidden_ =
-        node.has("hidden_size") ? node.asSize(node.integer("hidden_size"), "'hidden_size'") : node.input(2, 3).size(2);
+    hidden_ = node.has("hidden_size") ? node.asSize(node.integer("hidden_size"), "'hidden_size'")
+                                      : node.input(2, 3).size(kind.isQuantized ? 1 : 2);
     if (!node.hasInput(4)) return;
     const Value lengths = cast(conform(node.input(4), {x_.size(1)}, "'sequence_lens'"), DType::I64);
     const Value steps = fromSize(node.graph(), x_.size(0));
@@ -170,6 +152,16 @@ class Layer {
     return pick(conform(widened(node_.input(input)), join(Shape{directions_}, shape), name), 0, direction);
   }
 
+  /// The same for quantised weights, whose scales and zero points are the inputs from `scales` on.
+  Encoding codesOf(size_t input, size_t scales, int direction, const Shape& shape) const {
+    auto share = [&](size_t number) {
+      const Value all = node_.input(number, 1);
+      return pick(conform(all, replaced(all.shape(), 0, directions_), fmt::format("its input {}", number)), 0,
+                  direction);
+    };
+    return {conform(share(input), shape, fmt::format("its input {}", input)), share(scales + 1), share(scales)};
+  }
+
   Value firstState(int number, int direction) const {
     const Shape shape = {x_.size(1), hidden_};
     if (!node_.hasInput(5 + number)) return full(node_.graph(), {x_.dtype(), shape}, 0);
@@ -181,10 +173,16 @@ class Layer {
     const Dim width = hidden_ * kind_.gates;
     Cell cell = {.node = node_,
                  .hidden = hidden_,
-                 .weights = swapLastAxes(shareOf(2, "'R'", d, {width, hidden_})),
                  .peepholes = shareOf(7, "'P'", d, {hidden_ * 3}),
                  .activations = std::span(activations_).subspan(d * kind_.activations.size())};
-    Value projected = matmul(x_, swapLastAxes(shareOf(1, "'W'", d, {width, x_.size(2)})));
+    Value projected;
+    if (kind_.isQuantized) {
+      cell.codes = codesOf(2, 10, d, {hidden_, width});
+      projected = dynamicProduct(node_, x_, codesOf(1, 8, d, {x_.size(2), width}));
+    } else {
+      cell.weights = swapLastAxes(shareOf(2, "'R'", d, {width, hidden_}));
+      projected = matmul(x_, swapLastAxes(shareOf(1, "'W'", d, {width, x_.size(2)})));
+    }
     if (const Value biases = shareOf(3, "'B'", d, {width * 2})) {
       Value second = slice(biases, 0, width, width);
       if (node_.flag("linear_before_reset")) {
@@ -224,13 +222,17 @@ class Layer {
 };
 
 Operator recurrent(std::string_view name, CellKind kind) {
-  return {name, [kind = std::move(kind)](const Node& node) { return Layer(node, kind).run(); }};
+  const std::string_view domain = kind.isQuantized ? kMicrosoftDomain : "";
+  return {name, [kind = std::move(kind)](const Node& node) { return Layer(node, kind).run(); }, domain};
 }
 
 }  // namespace
 
 std::vector<Operator> recurrentOperators() {
   return {
+      recurrent(
+          "DynamicQuantizeLSTM",
+          {.gates = 4, .states = 2, .activations = {"Sigmoid", "Tanh", "Tanh"}, .step = lstmStep, .isQuantized = true}),
       recurrent("GRU", {.gates = 3, .activations = {"Sigmoid", "Tanh"}, .step = gruStep}),
       recurrent("LSTM", {.gates = 4, .states = 2, .activations = {"Sigmoid", "Tanh", "Tanh"}, .step = lstmStep}),
       recurrent("RNN", {.activations = {"Tanh"}, .step = rnnStep}),

@@ -78,6 +78,7 @@ Results topK(const Node& node) {
 
 /// After a stable sort, equal slices form runs, and each run starts with its first occurrence.
 Results unique(const Node& node) {
+  if (node.holdsStrings(0)) node.refuse("sorting strings");
   Graph& graph = node.graph();
   const Value x = node.has("axis") ? node.input(0) : flattened(node.input(0));
   const int axis = node.axis(node.integer("axis", 0), x.rank());

@@ -1,8 +1,10 @@
 // Operators that report or change a tensor's shape.
 
 #include <algorithm>
+#include <ranges>
 
 #include "compiler/onnx/operators.h"
+#include "compiler/options.h"
 #include "compiler/shape/proof.h"
 
 namespace vmx::compiler {
@@ -18,34 +20,40 @@ Value shapeOf(const Node& node) {
   return fromSizes(node.graph(), slice(x.shape(), start, std::max(start, bound("end", x.rank()))));
 }
 
-/// A 0 in a Reshape's target stands for the input's size on that axis.
-Dim withZeroCopied(const Node& node, Dim entry, Dim inputSize, const Message& failure) {
-  const Dim isZero = isEqual(entry, 0);
-  if (isZero.isConstant() || entry == inputSize || !node.graph().scope().isKnownOnEntry(entry)) {
-    return select(isZero, inputSize, entry);
-  }
-  // A size of the inputs is meant as it stands. Where it is 0 and that differs, the element counts would all but always
-  // disagree, so refusing that case keeps the size a plain expression.
-  node.require(either(isNot(isZero), isEqual(inputSize, 0)), failure);
-  return entry;
+/// An entry of a Reshape's target that is computed from the inputs' sizes is all but always meant as it stands. Taking
+/// it so keeps the sizes plain expressions, which the heavy kernels after it need. Runs in which it is 0 or -1 are then
+/// refused, unless that makes no difference.
+bool isTakenAsItStands(const Node& node, Dim entry, const std::vector<Dim>& target) {
+  if (entry.isConstant() || !node.graph().scope().isKnownOnEntry(entry) || node.reshapesExactly()) return false;
+  // Without a -1, a copied size would make the element counts disagree. A quotient is the size of a strided image.
+  const bool mayMatter = std::ranges::count(target, Dim(-1)) > 0 || !provablyNonNegative(entry);
+  return !mayMatter || node.leadsToHeavyWork() || containsKind(entry, DimKind::Div);
 }
 
 Value reshapeOperator(const Node& node) {
   const Value x = node.input(0);
   const std::vector<Dim> target = node.elements(node.input(1));
   const Message failure("cannot reshape {} to {}", x.shape(), target);
+  const Message refusal("{}{}", failure, kExactReshapeHint);
   Shape shape;
   Shape isInferred;
   Dim inferredCount = 0;
   for (size_t axis = 0; axis < target.size(); ++axis) {
     Dim entry = target[axis];
-    const bool isPlainSize = entry.kind() == DimKind::Sum && node.graph().scope().isKnownOnEntry(entry);
-    node.require(isAtMost(isPlainSize ? 0 : -1, entry), failure);
+    const bool isPlain = isTakenAsItStands(node, entry, target);
+    const bool isPlainSize = isPlain && entry.kind() == DimKind::Sum;
+    node.require(isAtMost(isPlainSize ? 0 : -1, entry), isPlainSize ? refusal : failure);
     entry = simplify(entry);
     isInferred.push_back(isPlainSize ? 0 : isEqual(entry, -1));
     inferredCount = inferredCount + isInferred.back();
     if (!node.flag("allowzero") && std::ssize(shape) < x.rank()) {
-      entry = withZeroCopied(node, entry, x.shape()[axis], failure);
+      const Dim isZero = isEqual(entry, 0);
+      const Dim copied = x.shape()[axis];
+      if (isPlain && !isZero.isConstant() && entry != copied) {
+        node.require(either(isNot(isZero), isEqual(copied, 0)), refusal);
+      } else {
+        entry = select(isZero, copied, entry);
+      }
     } else if (!node.flag("allowzero") && entry == 0) {
       node.fail(failure);
     }
@@ -125,6 +133,34 @@ Value expand(const Node& node) {
   return broadcastTo(node.input(0), broadcastShapes(node.graph(), node.input(0).shape(), target));
 }
 
+/// The size that the parts of a concat have on another axis than its own. A part that turns out to be empty may differ.
+/// A batch may not, since caches grow in place only if that is plainly the same.
+Dim commonSizeOf(const Node& node, const std::vector<Value>& parts, int axis, int other) {
+  Shape sizes;
+  for (const Value part : parts) {
+    if (std::ranges::find(sizes, part.size(other)) == sizes.end()) sizes.push_back(part.size(other));
+  }
+  const bool isBatch =
+      other == 0 && std::ranges::all_of(sizes, [&](Dim size) { return node.graph().scope().isKnownOnEntry(size); });
+  Dim common = sizes[0];
+  if (const auto fixed = std::ranges::find_if(sizes, &Dim::isConstant);
+      std::ranges::count_if(sizes, &Dim::isConstant) == 1) {
+    common = *fixed;
+  } else if (!isBatch) {
+    for (const Value part : parts | std::views::reverse)
+      common = select(isEqual(part.size(axis), 0), common, part.size(other));
+    const auto filled = std::ranges::find_if(parts, [&](Value part) { return provablyLess(0, part.size(axis)); });
+    if (filled != parts.end()) common = filled->size(other);
+  }
+  for (size_t k = 0; k < parts.size(); ++k) {
+    const Dim isEmpty = isBatch ? 0 : isEqual(parts[k].size(axis), 0);
+    node.require(
+        either(isEmpty, isEqual(parts[k].size(other), common)),
+        {"operand {} has shape {}, but must have {}", k, parts[k].shape(), replaced(parts[k].shape(), other, common)});
+  }
+  return simplify(common);
+}
+
 /// As in ONNX Runtime, an empty operand that does not fit the others is left out.
 Value concatOperator(const Node& node) {
   std::vector<Value> parts;
@@ -146,6 +182,12 @@ Value concatOperator(const Node& node) {
     return !std::ranges::equal(replaced(part.shape(), axis, 0), replaced(leader.shape(), axis, 0),
                                [](Dim a, Dim b) { return isEqual(a, b) != 0; });
   });
+  if (std::ranges::all_of(parts, [&](Value part) { return part.rank() == leader.rank(); })) {
+    Shape shape(leader.rank());
+    for (int other = 0; other < leader.rank(); ++other)
+      shape[other] = other == axis ? 0 : commonSizeOf(node, parts, axis, other);
+    for (Value& part : parts) part = reindex(part, replaced(simplify(shape), axis, part.size(axis)), std::identity());
+  }
   return concat(parts, axis);
 }
 

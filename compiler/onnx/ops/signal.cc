@@ -63,8 +63,9 @@ Value dft(const Node& node) {
 }
 
 Value stft(const Node& node) {
-  const Value x = node.input(0);
-  if (x.rank() != 3) node.fail({"its signal has shape {}, but must have rank 3", x.shape()});
+  // PyTorch exports a real signal without its last axis.
+  const Value x = node.input(0).rank() == 2 ? unsqueeze(node.input(0), {2}) : node.input(0);
+  if (x.rank() != 3) node.fail({"its signal has shape {}, but must have rank 2 or 3", x.shape()});
   const Complex signal = fromPairs(node, x);
   const Dim step = positive(node, scalarSize(node, 1), "frame_step");
   if (node.hasInput(2) && node.hasInput(3)) conform(node.input(2), {scalarSize(node, 3)}, "its window");

@@ -14,6 +14,7 @@ namespace {
 
 constexpr const char* kTableSuffix = " (table)";
 constexpr const char* kPresentSuffix = " (present)";
+constexpr const char* kKeysSuffix = " (keys)";
 constexpr int kLargestUndeclaredRank = 8;
 
 /// A size of -1 is unknown.
@@ -73,12 +74,32 @@ OnnxValue importOptionalTensor(const std::string& name, const onnx::TypeProto& t
   return declare(info);
 }
 
+bool isOfStrings(const onnx::TypeProto& type) { return type.tensor_type().elem_type() == onnx::TensorProto::STRING; }
+
+OnnxValue importMap(const std::string& name, const onnx::TypeProto::Map& type, const DeclareTensor& declare) {
+  OnnxValue map = declare(tensorInfo(name, type.value_type().tensor_type().elem_type(), {-1}));
+  map.keys = declare(tensorInfo(name + kKeysSuffix, type.key_type(), {-1}));
+  map.keys = conform(map.keys, map.data.shape(), fmt::format("input '{}{}'", name, kKeysSuffix));
+  map.form.holdsStrings = isOfStrings(type.value_type());
+  map.form.isMap = true;
+  map.form.hasStringKeys = type.key_type() == onnx::TensorProto::STRING;
+  return map;
+}
+
 }  // namespace
 
 OnnxValue importInput(Graph& graph, const onnx::ValueInfoProto& info, const DeclareTensor& declare) {
+  if (info.type().has_map_type()) return importMap(info.name(), info.type().map_type(), declare);
   const bool isOptional = info.type().has_optional_type();
   const onnx::TypeProto& type = isOptional ? info.type().optional_type().elem_type() : info.type();
-  if (!isOptional && !type.has_sequence_type()) return declare(info);
+  if (!isOptional && !type.has_sequence_type()) {
+    OnnxValue tensor = declare(info);
+    tensor.form.holdsStrings = isOfStrings(type);
+    return tensor;
+  }
+  if (isOfStrings(type) || isOfStrings(type.sequence_type().elem_type())) {
+    throw UserError(ErrorKind::Unsupported, "input '{}' is a sequence or an optional of strings", info.name());
+  }
 
   const DeclareTensor declarePart = [&](const onnx::ValueInfoProto& part) {
     graph.setOrigins({});
@@ -103,6 +124,10 @@ std::vector<NamedTensor> tensorsOfOutput(Graph& graph, const std::string& name, 
   if (output.form.isSequence) {
     const OnnxValue sequence = packed(graph, output);
     tensors = {{name, sequence.data}, {name + kTableSuffix, sequence.table}};
+  }
+  if (output.form.isMap) {
+    tensors.push_back({name + kKeysSuffix, output.keys});
+    tensors.back().tensor.form.holdsStrings = output.form.hasStringKeys;
   }
   if (output.form.isOptional)
     tensors.push_back({name + kPresentSuffix, fromSize(graph, output.isPresent, DType::Bool)});

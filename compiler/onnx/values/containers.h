@@ -11,7 +11,8 @@ class ValueInfoProto;
 }
 
 // A function takes and gives only tensors, so a sequence or an optional `x` crosses its boundary as several: `x`, then
-// `x (table)` for a sequence, then `x (present)` for an optional. They are the parts of an OnnxValue.
+// `x (table)` for a sequence, then `x (present)` for an optional. A map has its values in `x`, and then `x (keys)`.
+// They are the parts of an OnnxValue.
 namespace vmx::compiler {
 
 /// Adds a tensor to the function's inputs.

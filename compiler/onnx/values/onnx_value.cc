@@ -9,7 +9,8 @@ namespace vmx::compiler {
 namespace {
 
 std::string describe(const Form& form) {
-  return fmt::format("a {} of {}", form.isSequence ? "sequence" : "tensor", nameOf(form.dtype));
+  return fmt::format("a {} of {}", form.isSequence ? "sequence" : "tensor",
+                     form.holdsStrings ? "string" : nameOf(form.dtype));
 }
 
 }  // namespace
@@ -23,10 +24,11 @@ OnnxValue::OnnxValue(Value tensor) : data(tensor) {
 }
 
 Form commonForm(const Graph& graph, const Form& a, const Form& b) {
-  if (a.dtype != b.dtype || a.isSequence != b.isSequence) {
+  if (a.isMap || b.isMap) graph.fail("a map is supported only in the main graph", ErrorKind::Unsupported);
+  if (a.dtype != b.dtype || a.isSequence != b.isSequence || a.holdsStrings != b.holdsStrings) {
     graph.fail({"it has {} in the place of {}", describe(b), describe(a)});
   }
-  return {a.dtype, a.ranks | b.ranks, a.isSequence, a.isOptional || b.isOptional};
+  return {a.dtype, a.ranks | b.ranks, a.isSequence, a.isOptional || b.isOptional, a.holdsStrings};
 }
 
 Value withRank(Value tensor, int rank) { return reshape(tensor, join(Shape(rank - tensor.rank(), 1), tensor.shape())); }

@@ -18,6 +18,10 @@ struct Form {
   NumberSet ranks = 0;
   bool isSequence = false;
   bool isOptional = false;
+  /// Its elements are the int64 codes of a StringTable.
+  bool holdsStrings = false;
+  bool isMap = false;
+  bool hasStringKeys = false;
 
   int largestRank() const;
   friend bool operator==(const Form&, const Form&) = default;
@@ -28,6 +32,7 @@ struct Form {
 /// A tensor is `data`, which has the largest of its ranks; all but the last `rank` sizes are 1.
 /// A sequence is a `list`, unless it has a `table`: then `data` holds the elements of its tensors, and a row of the
 /// table says where one of them starts, what its rank is and, at the row's end, what its sizes are.
+/// A map has a vector of `keys`, and a value for each along the last axis of `data`. ZipMap's has a row for each map.
 struct OnnxValue {
   static constexpr int kStartColumn = 0;
   static constexpr int kRankColumn = 1;
@@ -38,13 +43,14 @@ struct OnnxValue {
   OnnxValue(Value tensor);
 
   explicit operator bool() const { return form.dtype != DType::None; }
-  bool isTensor() const { return !form.isSequence && !form.isOptional; }
+  bool isTensor() const { return !form.isSequence && !form.isOptional && !form.isMap; }
 
   Form form;
   Value data;
   Dim rank;
   std::vector<OnnxValue> list;
   Value table;
+  Value keys;
   /// Whether an optional holds anything.
   Dim isPresent = 1;
 };

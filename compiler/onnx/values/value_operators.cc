@@ -14,15 +14,16 @@ Dim ValueNode::onlyElement(const OnnxValue& tensor, std::string_view what) const
   return elements(conform(tensor.data, Shape(tensor.data.rank(), 1), what))[0];
 }
 
-const ValueOperator* findValueOperator(std::string_view name) {
+const ValueOperator* findValueOperator(std::string_view domain, std::string_view name) {
   static const auto kTable = [] {
-    std::map<std::string_view, ValueOperator> table;
-    for (const auto family : {controlOperators, optionalOperators, sequenceOperators}) {
-      for (const ValueOperator& entry : family()) VMX_ASSERT(table.emplace(entry.name, entry).second);
+    std::map<std::pair<std::string_view, std::string_view>, ValueOperator> table;
+    for (const auto family : {controlOperators, mapOperators, optionalOperators, sequenceOperators}) {
+      for (const ValueOperator& entry : family())
+        VMX_ASSERT(table.emplace(std::pair(entry.domain, entry.name), entry).second);
     }
     return table;
   }();
-  const auto found = kTable.find(name);
+  const auto found = kTable.find({domain, name});
   return found != kTable.end() ? &found->second : nullptr;
 }
 

@@ -41,13 +41,16 @@ class ValueNode : public Node {
 struct ValueOperator {
   std::string_view name;
   OnnxValues (*lower)(const ValueNode&);
+  std::string_view domain = "";
+  bool takesStringsAndMaps = false;
 };
 
-/// Null if ONNX's own domain has none of that name.
-const ValueOperator* findValueOperator(std::string_view name);
+/// Null if there is none.
+const ValueOperator* findValueOperator(std::string_view domain, std::string_view name);
 
 // The families, each from the file of its name in ops/.
 std::vector<ValueOperator> controlOperators();
+std::vector<ValueOperator> mapOperators();
 std::vector<ValueOperator> optionalOperators();
 std::vector<ValueOperator> sequenceOperators();
 

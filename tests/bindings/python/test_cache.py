@@ -1,6 +1,7 @@
 import multiprocessing
 import os
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import onnx
 import pytest
 
 import vmx
-from support import ROOT, model_from_text
+from support import ROOT, call, model_from_text, run_tool
 
 SIZE = 4096
 
@@ -17,7 +18,6 @@ SIZE = 4096
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("VMX_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.delenv("VMX_CACHE_BYTES", raising=False)
-    monkeypatch.setattr(vmx._cache, "SMALLEST_MODEL", 4 * SIZE)
     return tmp_path / "cache"
 
 
@@ -34,14 +34,30 @@ def entries(cache):
     return {path.name: path.stat().st_ino for path in cache.glob("*")}
 
 
-def test_large_model_is_compiled_once(cache):
+def test_every_model_is_compiled_once(cache, tmp_path):
+    onnx.save(adding(1, size=8), tmp_path / "model.onnx")
     assert added_by(adding(1, size=8)) == 1
-    assert entries(cache) == {}
-    assert added_by(adding(1)) == 1
     first = entries(cache)
-    assert added_by(adding(1)) == 1
+    assert added_by(tmp_path / "model.onnx") == 1
+    run_tool("vm-run", tmp_path / "model.onnx")
     assert entries(cache) == first
     assert len(first) == 1
+
+
+def test_a_second_start_does_not_open_the_compiler_even_for_a_variant(tmp_path):
+    onnx.save(model_from_text("main (float[] x) => (float[] y) { y = Neg(x) }"), tmp_path / "model.onnx")
+    script = (
+        "import sys, vmx; vmx.load(sys.argv[1]).run([[1.0]]); print('vmx-compiler' in open('/proc/self/maps').read())"
+    )
+    assert [call(sys.executable, "-c", script, tmp_path / "model.onnx") for _ in range(2)] == ["True\n", "False\n"]
+
+
+def test_a_model_from_the_cache_still_warns_of_fallbacks(cache, caplog):
+    model = model_from_text("main (int64[n, k] a, int64[k, m] b) => (int64[] y) { y = MatMul(a, b) }")
+    for _ in range(2):
+        vmx.load(model, device="cuda")
+    assert len(entries(cache)) == 1
+    assert ["a fallback" in record.getMessage() for record in caplog.records] == [True, True]
 
 
 def test_options_are_part_of_the_key():
@@ -103,27 +119,31 @@ def is_mapped(folder):
     return str(folder) in Path("/proc/self/maps").read_text()
 
 
-def test_read_only_folder_is_used(cache, monkeypatch):
-    added_by(adding(1))
-
-    def fail(*arguments):
-        raise OSError(30, "Read-only file system")
-
-    # Permissions alone would not stop root, nor the owner from setting a time.
-    monkeypatch.setattr(os, "utime", fail)
-    monkeypatch.setattr(os, "access", lambda *arguments, **keywords: False)
-    monkeypatch.setattr(vmx._native, "compile", lambda *arguments: pytest.fail("it compiles for a read-only folder"))
+def use_read_only(cache):
+    if os.geteuid() == 0:  # whom permissions would not stop
+        os.chdir(cache)
+        os.environ["VMX_CACHE_DIR"] = "."
+        os.seteuid(65534)
     assert not is_mapped(cache)
     model = vmx.load(adding(1))
     assert is_mapped(cache)
-    assert model.run([[[0]]])[0][0, 0] == 1
-    assert added_by(adding(2)) == 2
+    return model.run([[[0]]])[0][0, 0], added_by(adding(2))
+
+
+def test_read_only_folder_is_used(cache):
+    added_by(adding(1))
+    cache.chmod(0o555)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply(use_read_only, [cache]) == (1, 2)
+    cache.chmod(0o700)
+    assert len(entries(cache)) == 1
 
 
 def test_each_setting_that_changes_the_file_has_its_own_entry(cache, monkeypatch):
     monkeypatch.delenv("VMX_CHECK_MEMORY", raising=False)
     monkeypatch.delenv("VMX_CPU_LEVEL", raising=False)
     choices = [{}, {"dims": {"n": 1}}, {"ignore_dim_names": True}, {"winograd": False}, {"precision": "fp32"}]
+    choices += [{"weights": "int8"}, {"shapes": {"x": [2, 1]}}]
     for options in choices:
         vmx.load(adding(1), **options)
     monkeypatch.setenv("VMX_CHECK_MEMORY", "0")

@@ -4,7 +4,7 @@ import pytest
 
 import vmx
 from support import ROOT, run_tool
-from vmx._remarks import warn_of_fallbacks
+from vmx._remarks import take_remarks
 
 TUNED = vmx.Remark("main", "cpu", ("dense", "{}\x1b[2J"), "matmul", "matmul f32", ("no VNNI",), is_fallback=False)
 FALLBACK = dataclasses.replace(TUNED, kernel="nest", is_fallback=True)
@@ -16,9 +16,9 @@ def test_a_remark_reads_as_in_the_command():
 
 
 def test_fallbacks_make_one_warning(caplog):
-    warn_of_fallbacks([TUNED])
+    take_remarks([dataclasses.astuple(TUNED)])
     assert not caplog.records
-    warn_of_fallbacks([TUNED, *[FALLBACK] * 300])
+    take_remarks([dataclasses.astuple(each) for each in [TUNED, *[FALLBACK] * 300]])
     (record,) = caplog.records
     assert (record.name, record.levelname) == ("vmx", "WARNING")
     assert record.getMessage() == f"{FALLBACK}\nand 299 more, which vmx.explain lists"

@@ -39,6 +39,7 @@ STANDIN_EXPORT int cuMemGetInfo_v2(size_t* free, size_t* total);
 STANDIN_EXPORT int cuMemHostAlloc(void** address, size_t size, unsigned flags);
 STANDIN_EXPORT int cuMemFreeHost(void* address);
 STANDIN_EXPORT int cuMemcpyHtoDAsync_v2(uint64_t to, const void* from, size_t size, CuHandle stream);
+STANDIN_EXPORT int cuMemcpyDtoDAsync_v2(uint64_t to, uint64_t from, size_t size, CuHandle stream);
 STANDIN_EXPORT int cuMemcpyDtoHAsync_v2(void* to, uint64_t from, size_t size, CuHandle stream);
 STANDIN_EXPORT int cuMemcpyDtoDAsync_v2(uint64_t to, uint64_t from, size_t size, CuHandle stream);
 STANDIN_EXPORT int cuMemsetD8Async(uint64_t to, unsigned char value, size_t size, CuHandle stream);

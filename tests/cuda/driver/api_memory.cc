@@ -77,6 +77,20 @@ int cuMemcpyHtoDAsync_v2(uint64_t to, const void* from, size_t size, CuHandle st
   });
 }
 
+int cuMemcpyDtoDAsync_v2(uint64_t to, uint64_t from, size_t size, CuHandle stream) {
+  return Device::get().call(__func__, Needs::Context, [&](Device& device) {
+    if (size == 0) return;
+    device.memory.at(from, size, false);
+    device.memory.at(to, size, false);
+    device.enqueue(stream, [&device, to, from, size] {
+      const Bytes source = device.memory.at(from, size, false);
+      const Bytes destination = device.memory.at(to, size, false);
+      std::memmove(destination.data, source.data, size);
+      std::memmove(destination.marks, source.marks, size);
+    });
+  });
+}
+
 int cuMemcpyDtoHAsync_v2(void* to, uint64_t from, size_t size, CuHandle stream) {
   return Device::get().call(__func__, Needs::Context, [&](Device& device) {
     if (size == 0) return;

@@ -1,0 +1,97 @@
+"""The names of the package onnxruntime."""
+
+from vmx._binding import IOBinding
+from vmx._devices import (
+    OrtAllocatorType,
+    OrtDevice,
+    OrtDeviceMemoryType,
+    OrtDeviceVendorId,
+    OrtMemoryInfo,
+    OrtMemoryInfoDeviceType,
+    OrtMemType,
+)
+from vmx._model import RunOptions
+from vmx._providers import get_all_providers, get_available_providers, get_device
+from vmx._runtime import (
+    OrtArenaCfg,
+    OrtCompileApiFlags,
+    OrtExecutionProviderDevicePolicy,
+    OrtHardwareDeviceType,
+    OrtSparseFormat,
+    create_and_register_allocator,
+    create_and_register_allocator_v2,
+    cuda_version,
+    disable_telemetry_events,
+    enable_telemetry_events,
+    get_build_info,
+    get_ep_devices,
+    get_version_string,
+    has_collective_ops,
+    package_name,
+    preload_dlls,
+    print_debug_info,
+    register_execution_provider_library,
+    set_default_logger_callback,
+    set_default_logger_severity,
+    set_default_logger_verbosity,
+    set_global_thread_pool_sizes,
+    set_seed,
+    unregister_execution_provider_library,
+    version,
+)
+from vmx._session import InferenceSession, NodeArg
+from vmx._session_options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, SessionOptions
+from vmx._types import ModelMetadata
+from vmx._values import OrtValue, copy_tensors
+
+SessionIOBinding = IOBinding
+
+__all__ = [
+    "ExecutionMode",
+    "ExecutionOrder",
+    "GraphOptimizationLevel",
+    "IOBinding",
+    "InferenceSession",
+    "ModelMetadata",
+    "NodeArg",
+    "OrtAllocatorType",
+    "OrtArenaCfg",
+    "OrtCompileApiFlags",
+    "OrtDevice",
+    "OrtDeviceMemoryType",
+    "OrtDeviceVendorId",
+    "OrtExecutionProviderDevicePolicy",
+    "OrtHardwareDeviceType",
+    "OrtMemType",
+    "OrtMemoryInfo",
+    "OrtMemoryInfoDeviceType",
+    "OrtSparseFormat",
+    "OrtValue",
+    "RunOptions",
+    "SessionIOBinding",
+    "SessionOptions",
+    "copy_tensors",
+    "create_and_register_allocator",
+    "create_and_register_allocator_v2",
+    "cuda_version",
+    "disable_telemetry_events",
+    "enable_telemetry_events",
+    "get_all_providers",
+    "get_available_providers",
+    "get_build_info",
+    "get_device",
+    "get_ep_devices",
+    "get_version_string",
+    "has_collective_ops",
+    "package_name",
+    "preload_dlls",
+    "print_debug_info",
+    "register_execution_provider_library",
+    "set_default_logger_callback",
+    "set_default_logger_severity",
+    "set_default_logger_verbosity",
+    "set_global_thread_pool_sizes",
+    "set_seed",
+    "unregister_execution_provider_library",
+    "version",
+]
