@@ -13,14 +13,16 @@ import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
 
+import vmx
 from benchmarks.catalogue import MODELS
-from support import ROOT, call, compile_model
+from support import ROOT, call
 from tests.applications import environment
 
 pytestmark = pytest.mark.full
 
 PROGRAMS = Path(__file__).with_name("programs")
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT / "build/python"), "RAY_USAGE_STATS_ENABLED": "0"}
+ENVIRONMENT.pop("VMX_CUDA_DRIVER", None)  # some applications would choose the stand-in
 
 
 @pytest.fixture
@@ -66,15 +68,17 @@ def test_sherpa_onnx_agrees_through_the_c_api(speech):
     assert_agree(results_of("sherpa.py", speech, (), LD_PRELOAD=str(ROOT / "build/lib/ort/libonnxruntime.so")))
 
 
-def test_kokoro_gives_the_same_speech(speech):
+def test_kokoro_speaks_as_long_and_as_loud(speech):
+    """Its waveform follows the signs of rounding errors, and differs as much between onnxruntime's own settings."""
     ((ours, theirs),) = results_of("kokoro_speech.py", speech)
     assert ours.shape == theirs.shape
+    assert ours.std() == pytest.approx(theirs.std(), rel=0.3)
 
 
 @pytest.fixture
-def encoder():
-    model = compile_model(MODELS["minilm"].path())
-    yield model.path, hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "tokenizer.json")
+def encoder(tmp_path):
+    model = vmx.compile(MODELS["minilm"].path(), tmp_path / "encoder.vmx")
+    return model, hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "tokenizer.json")
 
 
 def test_the_ray_examples_give_the_same_vectors(encoder, tmp_path):

@@ -46,6 +46,15 @@ def test_stft():
         assert_same(compiled.run({"x": x, "step": np.int64(step)}), [as_pairs(np.fft.rfft(frames * window))])
 
 
+def test_a_negative_real_bin_has_the_phase_pi_by_pytorchs_exported_atan2():
+    text = "main (float[n, t] x, int64 step) => (float[?, ?, ?, ?] y) { y = STFT (x, step, window) }"
+    compiled = compile_model(model_from_text(text, weights={"window": np.hanning(20).astype("f")}))
+    (y,) = compiled.run({"x": floats(2, 200), "step": np.int64(5)})
+    real, imaginary = y[:, :, [0, 10], 0], y[:, :, [0, 10], 1]
+    assert np.array_equal(imaginary > 0, real < 0)
+    assert np.all(np.abs(imaginary) <= 1e-14 * np.abs(real))
+
+
 def test_dft_along_an_axis_given_at_run_time():
     text = 'main (float[m, n, 1] x, int64 axis) => (float[m, n, 2] y) { y = DFT (x, "", axis) }'
     compiled = compile_model(model_from_text(text, 20))

@@ -1,4 +1,7 @@
-"""Writes the first corpus of a fuzzer. Usage: PYTHONPATH=tests python -m tests.fuzz.seeds executable|array|model FOLDER"""
+"""Writes the first corpus of a fuzzer.
+
+Usage: PYTHONPATH=tests python -m tests.fuzz.seeds executable|array|model FOLDER
+"""
 
 import io
 import struct

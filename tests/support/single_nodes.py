@@ -319,6 +319,14 @@ EXPERIMENTAL = [
         ("ThresholdedRelu", [IMAGE], {"alpha": 0.5}),
     ]
 ]
+EXPERIMENTAL += [
+    Single("CDist", [ROWS, floats(3, 64)], {"metric": "euclidean"}),
+    Single("ExpandDims", [ROWS, np.int32(-1)]),
+    Single("GatherND", [IMAGE, np.int32([[1, 3], [0, 2]])]),
+    Single("GridSample", [IMAGE, Given(floats(2, 3, 5, 2))]),
+    Single("Range", [Given(np.array(2, np.int32)), np.int32(7)]),
+    Single("Trilu", [IMAGE, np.int64(1)], {"upper": 0}),
+]
 
 
 def stumps(prefix, modes, ids, weights, passes_nan=0):

@@ -60,9 +60,7 @@ def _report(arguments: argparse.Namespace) -> bool:
     differences = [max(_differences(got, want), default=0) for got, want in zip(ours.run(feeds), expected, strict=True)]
     difference, output = max(zip(differences, (each.name for each in ours.outputs), strict=True))
     agrees: bool = difference <= arguments.tolerance
-    print(
-        f"the outputs {'agree' if agrees else 'DIFFER'}: the largest relative difference is {difference:.2g}, in {output!r}"
-    )
+    print(f"the outputs {'agree' if agrees else 'DIFFER'}: they are apart by up to {difference:.2g}, in {output!r}")
     our_time, their_time = _times(lambda: ours.run(feeds), lambda: theirs.run(None, feeds))
     print(f"VMX {our_time * 1e3:.3g} ms, onnxruntime {their_time * 1e3:.3g} ms: speed-up {their_time / our_time:.2f}x")
     _print_slowest(ours, feeds)

@@ -119,7 +119,7 @@ class InferenceSession:
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
     ) -> list[Any]:
-        """Returns the named outputs, or all of them for None. They stay on the GPU if an input is another library's tensor there."""
+        """Returns the named outputs, or all for None. They stay on the GPU if a plain input lies there."""
         if self._profile is None and len(self._providers) == 1:
             return self._model.run(input_feed, output_names, run_options)
         has_values = isinstance(input_feed, Mapping) and any(isinstance(each, OrtValue) for each in input_feed.values())
@@ -149,7 +149,7 @@ class InferenceSession:
         user_data: Any,
         run_options: RunOptions | None = None,
     ) -> None:
-        """Runs on another thread, which then calls `callback` with the outputs, `user_data` and an error message or ""."""
+        """Runs on another thread, which calls `callback` with the outputs, `user_data` and an error message, if any."""
         with reading("input_feed", input_feed, "a dict"):
             feeds = dict(input_feed)
 

@@ -37,7 +37,7 @@ class ExecutionOrder(IntEnum):
 
 @dataclass(slots=True)
 class SessionOptions:
-    """The first four fields and the last three act as the arguments of `vmx.load` do. Most others only tune onnxruntime."""
+    """The first four fields and the last three are arguments of `vmx.load`. Most others only tune onnxruntime."""
 
     intra_op_num_threads: int = 0
     dims: dict[str, int | tuple[int, int]] = field(default_factory=dict)

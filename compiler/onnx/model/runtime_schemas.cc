@@ -149,6 +149,18 @@ std::vector<Declaration> experimentalDeclarations() {
   };
 }
 
+/// What converters write where their opset of ONNX lacks the operator.
+std::vector<Declaration> exportedDeclarations() {
+  return {
+      {"CDist", "FF", 1, {{"metric", "sqeuclidean"}}},
+      {"ExpandDims", "AI", 1, {}},
+      {"GatherND", "AI", 1, {{"batch_dims", 0}}},
+      {"GridSample", "FF", 1, {{"mode", "bilinear"}, {"padding_mode", "zeros"}, {"align_corners", 0}}},
+      {"Range", "AAa", 1, {}},
+      {"Trilu", "Ai", 1, {{"upper", 1}}},
+  };
+}
+
 /// What the optimisers write.
 std::vector<Declaration> fusedDeclarations() {
   const std::vector<Attribute> norm = {{"axis", -1}, {"epsilon", 1e-5F}, {"stash_type", 1}};
@@ -256,7 +268,8 @@ onnx::OpSchema schemaOf(const Declaration& declaration) {
 const onnx::OpSchema* findRuntimeSchema(const std::string& domain, const std::string& name) {
   static const auto kSchemas = [] {
     std::map<std::pair<std::string, std::string>, onnx::OpSchema> schemas;
-    for (const auto family : {fusedDeclarations, quantizedDeclarations, experimentalDeclarations}) {
+    for (const auto family :
+         {fusedDeclarations, quantizedDeclarations, experimentalDeclarations, exportedDeclarations}) {
       for (const Declaration& declaration : family()) {
         schemas.emplace(std::pair(declaration.domain, declaration.name), schemaOf(declaration));
       }

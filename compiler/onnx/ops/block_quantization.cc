@@ -1,6 +1,7 @@
 // ONNX Runtime's operators on weights that are quantised in blocks.
 
 #include <bit>
+#include <span>
 
 #include "compiler/onnx/model/runtime_schemas.h"
 #include "compiler/onnx/operators.h"
@@ -102,34 +103,38 @@ std::vector<float> levelsOf(const Node& node) {
   return levels;
 }
 
+/// By a tree of selects, which is several times faster than a gather from so small a table.
+Value levelAt(Value codes, std::span<const float> levels) {
+  if (levels.size() == 1) return scalar(codes.graph(), DType::F32, levels[0]);
+  const size_t half = levels.size() / 2;
+  return where(equal(codes & static_cast<double>(half), 0), levelAt(codes, levels.first(half)),
+               levelAt(codes, levels.last(half)));
+}
+
 /// The codes of the weights [N, K] lie in one row, the high half of a byte first. They are decoded in each run, since
 /// no kernel takes levels that are not evenly spaced.
 Value bnb4MatMul(const Node& node) {
-  Graph& graph = node.graph();
   const int64_t block = blockSizeOf(node);
-  const Shape shape = {node.asSize(node.integer("N"), "its N"), node.asSize(node.integer("K"), "its K")};
-  const Dim count = elementCount(shape);
-  if (node.input(1).dtype() != DType::U8) node.fail({"its packed inputs must be uint8"});
-  const Value bytes = matrixOf(node, 1, 1, ceilDiv(count, 2));
+  const Shape stored = {node.asSize(node.integer("N"), "its N"), node.asSize(node.integer("K"), "its K")};
+  const Dim count = elementCount(stored);
+  const Dim pairs = ceilDiv(count, 2);
+  const Value codes = unpackCodes(node, matrixOf(node, 1, 1, pairs), 1, 4, 2 * pairs);
   const Value peaks = cast(matrixOf(node, 2, 1, ceilDiv(count, block)), DType::F32);
-
-  const Shape blocks = {peaks.size(1), block / 2};
-  const Value padded = pad(bytes, {1, elementCount(blocks)}, std::identity(), scalar(graph, DType::U8, 0));
-  const Value pairs = cast(dequantize({.codes = reshape(padded, blocks), .inEachRun = true}), DType::I64);
-  const std::vector<float> levels = levelsOf(node);
-  std::vector<float> ofBytes;
-  for (const float first : levels) {
-    for (const float second : levels) ofBytes.insert(ofBytes.end(), {first, second});
+  // In the order in which the matmul reads them.
+  auto arranged = [&](Value row, const std::function<Dim(Dim)>& place) {
+    const Value matrix = reindex(row, stored, [&](const Index& at) { return Index{0, place(flatten(at, stored))}; });
+    return node.flag("transB") ? swapLastAxes(matrix) : matrix;
+  };
+  const Value bytes =
+      map(ScalarOp::Copy, {cast(arranged(codes, [](Dim at) { return at + 1 - 2 * floorMod(at, 2); }), DType::U8)});
+  Value scales = arranged(peaks, [&](Dim at) { return floorDiv(at, block); });
+  if (node.flag("transB") && floorMod(stored[1], block) == 0) {
+    const Value ofBlocks = map(ScalarOp::Copy, {swapLastAxes(reshape(peaks, {stored[0], floorDiv(stored[1], block)}))});
+    scales = reindex(ofBlocks, bytes.shape(), [&](const Index& at) { return Index{floorDiv(at[0], block), at[1]}; });
   }
-  // One lookup of 64 bits gives both levels of a byte.
-  const Value table = constant(graph, {DType::U64, {256}}, Blob::of(std::move(ofBytes)));
-  const Value both = unsqueeze(gather(table, blocks, {0}, {0}, {pairs}), {2});
-  const Value shifts = tabulate(graph, {DType::U64, {2}}, [](const Index& at) { return at[0] * 32; });
-  const Value numbers = bitcast(cast(map(ScalarOp::ShiftRight, {both, shifts}), DType::U32), DType::F32);
-  const Value scaled = reshape(numbers, {blocks[0], block}) * swapLastAxes(peaks);
-  const Value weights = reshape(slice(reshape(scaled, {scaled.count()}), 0, 0, count), shape);
+  const Value weights = levelAt(dequantize({.codes = bytes, .inEachRun = true}), levelsOf(node)) * scales;
   const Value x = widened(node.input(0, 1));
-  return cast(matmul(x, cast(node.flag("transB") ? swapLastAxes(weights) : weights, x.dtype())), node.input(0).dtype());
+  return cast(matmul(x, cast(weights, x.dtype())), node.input(0).dtype());
 }
 
 /// Only the rows that are asked for are decoded. Data of uint8 packs its codes along the last axis.

@@ -1,5 +1,6 @@
-// The operators that ONNX once had on trial, and that old models still hold.
+// The operators that ONNX once had on trial, or that ONNX Runtime had before ONNX, and that old models still hold.
 
+#include "compiler/onnx/model/runtime_schemas.h"
 #include "compiler/onnx/operators.h"
 #include "compiler/onnx/ops/floats.h"
 #include "compiler/onnx/ops/heads.h"
@@ -42,12 +43,41 @@ Value imageScaler(const Node& node) {
   return cast(scaled + unsqueeze(cast(bias, scaled.dtype()), {1, 2}), x.dtype());
 }
 
+Value distances(const Node& node) {
+  const std::string metric = node.text("metric");
+  if (metric != "euclidean" && metric != "sqeuclidean") node.refuse({"the metric '{}'", metric});
+  const Value a = widened(inputOfRank(node, 0, 2));
+  const Value b = cast(inputOfRank(node, 1, 2), a.dtype());
+  const Value difference = unsqueeze(a, {1}) - conform(b, {b.size(0), a.size(1)}, "its input 1");
+  const Value squares = sum(difference * difference, {2}, false);
+  return cast(metric == "euclidean" ? sqrt(squares) : squares, node.input(0).dtype());
+}
+
+Value rangeWithOptionalStep(const Node& node) {
+  const DType dtype = node.input(0).dtype();
+  if (bitsOf(dtype) < 16 || isUnsigned(dtype)) node.refuse({"a range of {}", nameOf(dtype)});
+  return lowerAs("Range", node,
+                 {node.input(0), cast(node.input(1), dtype),
+                  node.hasInput(2) ? cast(node.input(2), dtype) : scalar(node.graph(), dtype, 1)});
+}
+
+/// As ONNX took it up in that opset.
+Operator adopted(std::string_view name, int opset) {
+  return {name, [=](const Node& node) { return lowerAs(name, node, node.inputs(), opset); }, kMicrosoftDomain};
+}
+
 }  // namespace
 
 std::vector<Operator> experimentalOperators() {
   return {
       withTwoFactors("Affine"),
+      {"CDist", distances, kMicrosoftDomain},
       {"Crop", crop},
+      {"ExpandDims", [](const Node& node) { return lowerAs("Unsqueeze", node, node.inputs()); }, kMicrosoftDomain},
+      adopted("GatherND", 12),
+      adopted("GridSample", 16),
+      {"Range", rangeWithOptionalStep, kMicrosoftDomain},
+      adopted("Trilu", 14),
       {"DynamicSlice", [](const Node& node) { return lowerAs("Slice", node, node.inputs()); }},
       {"ImageScaler", imageScaler},
       withTwoFactors("ParametricSoftplus"),

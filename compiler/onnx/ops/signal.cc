@@ -1,5 +1,7 @@
 // The operators on spectra, in float64.
 
+#include <bit>
+
 #include "compiler/onnx/operators.h"
 #include "compiler/onnx/ops/fourier.h"
 
@@ -62,6 +64,17 @@ Value dft(const Node& node) {
   return dftAlong(node, node.decide(axis, rank - 1));
 }
 
+/// Two bins of a real signal are real, and if they are negative their phase is pi. But PyTorch exports atan2 with the
+/// test `imaginary > 0`, which makes that -pi, and a vocoder that was trained on pi then sounds wrong. ONNX Runtime
+/// escapes by its rounding errors, for lengths that are no power of two. Here those bins get an imaginary part far
+/// below an ulp.
+Complex withPositivePhases(const Complex& spectrum, Dim length) {
+  constexpr double kFarBelowUlp = 0x1p-50;
+  const Value isReal = tabulate(spectrum.real.graph(), {DType::Bool, {spectrum.real.size(-1)}},
+                                [&](const Index& at) { return either(isEqual(at[0], 0), isEqual(2 * at[0], length)); });
+  return {spectrum.real, where(isReal, max(spectrum.real * -kFarBelowUlp, 0), spectrum.imaginary)};
+}
+
 Value stft(const Node& node) {
   // PyTorch exports a real signal without its last axis.
   const Value x = node.input(0).rank() == 2 ? unsqueeze(node.input(0), {2}) : node.input(0);
@@ -78,7 +91,9 @@ Value stft(const Node& node) {
     const Value cut = reindex(part, shape, [&](const Index& at) { return Index{at[0], at[1] * step + at[2]}; });
     return node.hasInput(2) ? cut * cast(conform(node.input(2), {length}, "its window"), kWide) : cut;
   });
-  return toPairs(fourierTransform(frames, node.flag("onesided") ? floorDiv(length, 2) + 1 : length, -1), x.dtype());
+  const Complex spectrum = fourierTransform(frames, node.flag("onesided") ? floorDiv(length, 2) + 1 : length, -1);
+  const bool isPowerOfTwo = !length.isConstant() || std::has_single_bit(static_cast<uint64_t>(length.constant()));
+  return toPairs(frames.imaginary || isPowerOfTwo ? spectrum : withPositivePhases(spectrum, length), x.dtype());
 }
 
 Value melWeightMatrix(const Node& node) {

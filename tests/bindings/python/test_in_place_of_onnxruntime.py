@@ -27,7 +27,8 @@ options = ort.SessionOptions()
 options.optimized_model_filepath = "optimized.onnx"
 ort.InferenceSession(sys.argv[1], options)
 session = ort.InferenceSession("optimized.onnx")
-for attempt, error in [(lambda: session.run(None, {"x": np.ones(3, "f")}), InvalidArgument), (lambda: ort.InferenceSession("no"), NoSuchFile)]:
+wrong_rank, no_file = lambda: session.run(None, {"x": np.ones(3, "f")}), lambda: ort.InferenceSession("no")
+for attempt, error in [(wrong_rank, InvalidArgument), (no_file, NoSuchFile)]:
     try:
         attempt()
     except error:
@@ -95,7 +96,8 @@ from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument, NotImpl
 try:
     with warnings.catch_warnings(record=True) as caught:
         session = onnxruntime.InferenceSession("text.onnx")
-    print(session.get_inputs()[0].type, session.run(None, {"x": np.array(["A"], object)})[0], str(caught[0].message)[:27])
+    (y,) = session.run(None, {"x": np.array(["A"], object)})
+    print(session.get_inputs()[0].type, y, str(caught[0].message)[:27])
     session.run(None, {"x": np.ones(1, "f")})
 except (NotImplemented, InvalidArgument) as error:
     print(type(error).__name__)
@@ -116,7 +118,8 @@ def test_nothing_falls_back_silently(folder):
 def test_listing_providers_does_not_start_cuda(driver):
     script = """
 import ctypes, os, vmx
-print(vmx.get_available_providers()[0], ctypes.CDLL(os.environ["VMX_CUDA_DRIVER"]).cuDeviceGetCount(ctypes.byref(ctypes.c_int())))
+driver = ctypes.CDLL(os.environ["VMX_CUDA_DRIVER"])
+print(vmx.get_available_providers()[0], driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int())))
 """
     not_initialised = 3
     assert call(sys.executable, "-c", script) == f"CUDAExecutionProvider {not_initialised}\n"

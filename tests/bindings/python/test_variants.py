@@ -93,7 +93,7 @@ def test_a_variant_is_never_made_from_other_weights(tmp_path):
 
 
 def test_strings_that_the_model_does_not_know_pass_through():
-    text = "main (string[n] a, string[n] b) => (bool[n] same, string[n] y) { same = Equal(a, b) y = Where(same, a, other) }"
+    text = "main (string[n] a, string[n] b) => (bool[n] e, string[n] y) { e = Equal(a, b) y = Where(e, a, other) }"
     model = vmx.load(model_from_text(text, 19, {"other": np.array("else", object)}))
     same, y = model.run([["x", "nul\0", "else", "é"], np.array(["x", "nul", "else", "é"])])
     assert (same.tolist(), y.dtype, y.tolist()) == ([True, False, True, True], object, ["x", "else", "else", "é"])
