@@ -49,9 +49,8 @@ def main() -> bool:
         for done in range(ROUNDS):
             list(pool.map(call, range(done * CALLERS, (done + 1) * CALLERS)))
             seen.append((status("VmRSS") / 1000, status("Threads")))
-            print(
-                f"| {(done + 1) * RUNS // ROUNDS:,} | {time.perf_counter() - start:.0f} | {seen[-1][0]:.0f} | {seen[-1][1]} |"
-            )
+            runs, seconds = (done + 1) * RUNS // ROUNDS, time.perf_counter() - start
+            print(f"| {runs:,} | {seconds:.0f} | {seen[-1][0]:.0f} | {seen[-1][1]} |")
     return seen[-1][0] - seen[1][0] < MOST_GROWTH_MB and seen[-1][1] == seen[1][1]
 
 

@@ -76,7 +76,7 @@ class OwnedValue : public vmx_value {
   void splitSequence(const Output& table);
 
   Output output_;
-  DLTensor tensor_ = {};
+  DLTensor tensor_ = {.device = {kDLCPU, 0}};
   std::unique_ptr<Rest> rest_;
 };
 

@@ -14,7 +14,10 @@ from support.levels import LEVELS, cap_level
 
 HERE = Path(__file__).parent
 LIB = BIN.parent / "lib"
-DIGESTS = {"v1": "9a3ae28653afb513381b9f0576698f016655c831d9680e606fbce38492b31a62"}
+DIGESTS = {
+    "v1": "9a3ae28653afb513381b9f0576698f016655c831d9680e606fbce38492b31a62",
+    "v1.1": "b1d8c71c74b0f66c59f3f69554aa61d0d115ceca4a3bc613985ddc9d8cae37f9",
+}
 
 
 @pytest.fixture(params=DIGESTS)
@@ -49,7 +52,8 @@ def test_its_functions_give_what_onnxruntime_gave(release, device):
         run_tool("vm-run", release / "functions.vmx", *flags, "--verify")
 
 
-def test_its_file_with_an_operator_runs(release, device):
+def test_a_file_with_an_operator_runs(device):
+    release = HERE / "v1"
     flags = ("--input", "x=0,-3,2,-1", "--plugin", LIB / "libkeep.so", "--device", device)
     assert "float32[2] = 6 2" in run_tool("vm-run", release / "keep.vmx", *flags)
     assert "com.example.Keep" in run_tool("vm-dump", release / "keep.vmx", "--bytecode", "--shapes")

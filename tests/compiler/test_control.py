@@ -215,3 +215,11 @@ def test_seeded_noise_differs_from_turn_to_turn_and_repeats_from_run_to_run():
     (first,), (second,) = (compiled.run({"x": floats(5), "k": 3}) for _ in range(2))
     assert len(np.unique(first)) == 3 * 3 * 5
     np.testing.assert_array_equal(first, second)
+
+
+def test_a_scan_output_whose_rank_the_run_decides():
+    model = """main (float[h, w] x, int64 turns) => (float[] y) {
+      y = Loop(turns, "") <body = body (int64 turn, bool going) => (bool still, float[] row) {
+        still = Identity(going)
+        row = Squeeze(x) }> }"""
+    assert_matches_onnxruntime(model, *({"x": floats(h, 3), "turns": np.array(2)} for h in (1, 4)))

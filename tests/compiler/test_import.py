@@ -121,3 +121,21 @@ def test_every_symbol_has_an_expression_or_an_origin():
     symbols = run_tool("vm-dump", compiled.path, "--shapes").split("symbols:")[1].strip().splitlines()
     assert [line.strip() for line in symbols[:2]] == ["m, from input 'x' axis 0", "n = 12, from input 'x' axis 1"]
     assert [line.split(", from ")[1] for line in symbols[2:]] == ["node 'y' (Loop)"] * 3
+
+
+def test_what_no_output_needs_is_no_reason_to_refuse():
+    text = f"""{HEADER} main (float[n] x) => (float[n] y) <string[1] words = {{"a b"}}> {{
+        y = Neg (x)
+        matches = RegexFullMatch <pattern = "a"> (words)
+        spare = local.Unused (x) }}
+    {LOCAL} Unused (a) => (b) {{ b = NoSuchOperator (a) }}"""
+    x = floats(3)
+    assert_same(compile_model(onnx.parser.parse_model(text)).run({"x": x}), [-x])
+
+
+def test_an_empty_part_of_a_concat_may_have_any_other_sizes():
+    model = "main (float[?, ?] a, float[?, ?] b) => (float[] y) { y = Concat <axis = 0> (a, b) }"
+    shapes = [((0, 0), (2, 3)), ((4, 2), (0, 7)), ((1, 3), (2, 3))]
+    compiled = assert_matches_onnxruntime(model, *({"a": floats(*a), "b": floats(*b)} for a, b in shapes))
+    with pytest.raises(Refusal, match="Concat"):
+        compiled.run({"a": floats(1, 2), "b": floats(1, 3)})

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 from support import ROOT, Refusal, compile_model, floats, model_from_text, run_tool
@@ -93,14 +94,29 @@ def test_external_data_inside_the_folder(tmp_path, monkeypatch, location):
     assert_adds_the_weight(Path("model.onnx"))
 
 
-def test_external_data_in_the_hugging_face_cache(tmp_path):
-    save_with_external_data(tmp_path / "blobs/1a", "model.onnx_data")
-    (tmp_path / "blobs/2b").write_bytes(WEIGHT.tobytes())
-    snapshot = tmp_path / "snapshots/3c/onnx"
+@pytest.mark.parametrize("sharded", [(), ("2b",), ("1a", "2b")])
+def test_external_data_in_the_hugging_face_cache(tmp_path, sharded):
+    blobs = tmp_path / "models--a--b/blobs"
+    save_with_external_data(blobs / "1a", "model.onnx_data")
+    (blobs / "2b").write_bytes(WEIGHT.tobytes())
+    for name in sharded:
+        (tmp_path / "blobs" / name).mkdir(parents=True)
+        (blobs / name).rename(tmp_path / "blobs" / name / "whole")
+        (blobs / name).symlink_to(f"../../blobs/{name}/whole")
+    snapshot = blobs.parent / "snapshots/3c/onnx"
     snapshot.mkdir(parents=True)
     (snapshot / "model.onnx").symlink_to("../../../blobs/1a")
     (snapshot / "model.onnx_data").symlink_to("../../../blobs/2b")
     assert_adds_the_weight(snapshot / "model.onnx")
+
+
+def test_a_file_in_the_ort_format_is_named(tmp_path):
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = str(tmp_path / "model.ort")
+    model = model_from_text("main (float[5] x) => (float[5] y) { y = Relu (x) }")
+    onnxruntime.InferenceSession(model.SerializeToString(), options)
+    with pytest.raises(Refusal, match=r"\.ort format; use the \.onnx file"):
+        compile_model(tmp_path / "model.ort")
 
 
 @pytest.mark.parametrize("location", ["../models-old/w", "a/../../models-old/w", "{outside}", "link", "linked/w", ""])

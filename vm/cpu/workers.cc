@@ -173,7 +173,7 @@ std::shared_ptr<Workers> Workers::ofProcess() {
   const ForkSafeLock lock(mutex);
   std::shared_ptr<Workers> workers = current.get().lock();
   if (workers != nullptr && !workers->wasForked()) return workers;
-  workers.reset(new Workers, [](Workers* ended) {
+  workers = std::shared_ptr<Workers>(new Workers, [](Workers* ended) {
     if (!ended->wasForked()) delete ended;
   });
   current.get() = workers;

@@ -52,7 +52,7 @@ DeviceTensor allocate(const std::vector<int64_t>& shape, const std::string& dtyp
 DeviceTensor borrow(const std::vector<int64_t>& shape, const std::string& dtype, int device, uintptr_t address) {
   struct Borrowed {
     std::vector<int64_t> shape;
-    DLManagedTensor managed;
+    DLManagedTensor managed = {.dl_tensor = {.device = {kDLCUDA, 0}}};
   };
   auto* borrowed = new Borrowed{shape};
   borrowed->managed = {described(borrowed->shape, dtype, device, address), borrowed,

@@ -108,7 +108,8 @@ class OrtValue:
                 raise InvalidArgumentError(f"a buffer at {address} cannot hold {dtype}{list(shape)}")
             if ordinal is not None:
                 return cls(DeviceTensor._borrow(list(shape), dtype.name, ordinal, address))
-            return cls(np.ndarray(shape, dtype, (ctypes.c_char * size).from_address(address) if size else None))
+            memory = memoryview((ctypes.c_char * size).from_address(address)) if size else None
+            return cls(np.ndarray(shape, dtype, memory))
 
     @classmethod
     def from_dlpack(cls, data: Any, /) -> "OrtValue":

@@ -29,9 +29,10 @@ NodeSet nodesBehind(const Importer::Nodes& nodes, const Names& names) {
 /// Keeps the order of the others, and their addresses.
 template <typename T>
 void removeIf(google::protobuf::RepeatedPtrField<T>& list, const auto& goes) {
-  const auto end =
-      std::stable_partition(list.pointer_begin(), list.pointer_end(), [&](const T* each) { return !goes(*each); });
-  const auto kept = static_cast<int>(end - list.pointer_begin());
+  int kept = 0;
+  for (int i = 0; i < list.size(); ++i) {
+    if (!goes(list[i])) list.SwapElements(kept++, i);
+  }
   list.DeleteSubrange(kept, list.size() - kept);
 }
 

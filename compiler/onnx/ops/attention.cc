@@ -38,7 +38,7 @@ Value visibleKeys(const Node& node, Value mask, const Shape& scores) {
 /// Query and key are by head. The last `fresh` keys are those of this call; the mask and the bias may be empty.
 Value maskedScores(const Node& node, Value query, Value key, Dim fresh, Value mask, Value bias) {
   const Value scores = scoresOf(node, query, key);
-  const Shape shape = scores.shape();
+  const Shape& shape = scores.shape();
   Value penalty = scalar(node.graph(), scores.dtype(), 0);
   if (mask) penalty = where(visibleKeys(node, mask, shape), penalty, node.real("mask_filter_value"));
   if (node.flag("unidirectional")) {
