@@ -32,14 +32,33 @@ void checkFunctionNames(std::span<const ModelSource> sources) {
 
 using Targets = std::vector<std::unique_ptr<Target>>;
 
+bool targetsCuda(const CompileOptions& options) { return std::ranges::count(options.targets, kCudaTarget) != 0; }
+
+/// `levels` are the names of the CPU's targets.
+Targets targetsFor(const std::vector<std::string>& levels, const CompileOptions& options, bool wantsBrainFloats) {
+  Targets targets;
+  if (!levels.empty() || !targetsCuda(options)) {
+    for (CodeSet& processors : processorsNamed(levels, wantsBrainFloats)) {
+      for (Processor& processor : processors) processor.precompiled = precompiledMicrokernels(processor.name);
+      targets.push_back(makeCpuTarget(std::move(processors), {.weights = options.weights,
+                                                              .winograd = options.winograd,
+                                                              .roundsOperands = options.precision == Precision::Bf16,
+                                                              .codeSet = static_cast<uint8_t>(targets.size())}));
+    }
+  }
+  if (targetsCuda(options)) targets.push_back(makeCudaTarget(options.precision));
+  return targets;
+}
+
 /// The part of a compile that is the same for a file and for this process: from the model to bytecode and specs. Each
 /// model is imported and optimised once, and then lowered for each target.
 class Compilation {
  public:
   Module module;
+  Targets targets;
 
-  Compilation(std::span<const ModelSource> sources, const CompileOptions& options, const Targets& targets)
-      : options_(options), steps_(sources.size() * (1 + targets.size())) {
+  Compilation(std::span<const ModelSource> sources, const CompileOptions& options, const std::vector<std::string>& levels)
+      : targets(targetsFor(levels, options, true)), options_(options), steps_(sources.size() * (1 + targets.size())) {
     if (std::error_code error; !options.dumpIr.empty() && !create_directories(options.dumpIr, error) && error) {
       throw UserError(ErrorKind::Io, "cannot make the folder '{}': {}", options.dumpIr.string(), error.message());
     }
@@ -47,6 +66,10 @@ class Compilation {
     checkFunctionNames(sources);
     std::vector<Function> functions;
     for (const ModelSource& source : sources) functions.push_back(import(source, &source == &sources.back()));
+    auto rounds = [&](const Function& function) {
+      return wantsBrainFloats(*function.graph, options.precision == Precision::Bf16);
+    };
+    if (std::ranges::none_of(functions, rounds)) targets = targetsFor(levels, options, false);
     for (const std::unique_ptr<Target>& target : targets) {
       for (Function& function : functions) {
         // The last target takes the graph itself, so that the model's weights can go as they are packed.
@@ -101,7 +124,7 @@ class Compilation {
   }
 
   void lower(Graph& graph, const Signature& signature, const Target& target) {
-    const std::string prefix = target.device() == fb::Device::Cuda ? "cuda-" : "";
+    const std::string prefix = target.device() == fb::Device::Cuda ? "cuda-" : target.codeSet() != 0 ? "bf16-" : "";
     reportStep("selecting kernels and packing weights", 0);
     target.lower(runnerFor(graph, prefix));
 
@@ -151,13 +174,6 @@ class Compilation {
   int dumps_ = 0;
 };
 
-bool targetsCuda(const CompileOptions& options) { return std::ranges::count(options.targets, kCudaTarget) != 0; }
-
-std::unique_ptr<Target> cpuTargetFor(std::vector<Processor> processors, const CompileOptions& options) {
-  for (Processor& processor : processors) processor.precompiled = precompiledMicrokernels(processor.name);
-  return makeCpuTarget(std::move(processors), {options.weights, options.winograd});
-}
-
 }  // namespace
 }  // namespace vmx::compiler
 
@@ -168,36 +184,30 @@ void compileToFile(std::span<const ModelSource> models, const CompileOptions& op
   using namespace compiler;
   std::vector<std::string> levels = options.targets;
   std::erase(levels, kCudaTarget);
-  Targets targets;
-  if (!levels.empty() || !targetsCuda(options)) targets.push_back(cpuTargetFor(processorsNamed(levels), options));
-  if (targetsCuda(options)) targets.push_back(makeCudaTarget(options.precision));
-
-  Compilation compilation(models, options, targets);
+  Compilation compilation(models, options, levels);
   Module& module = compilation.module;
   std::vector<CodeImage> images;
-  for (const std::unique_ptr<Target>& target : targets) {
-    std::ranges::move(target->build(module.kernels(*target), options.dumpIr), std::back_inserter(images));
+  for (const std::unique_ptr<Target>& target : compilation.targets) {
+    for (CodeImage& image : target->build(module.kernels(*target), options.dumpIr)) {
+      fb::ImageT& entry = *module.executable.images.emplace_back(std::make_unique<fb::ImageT>());
+      entry.target = image.target;
+      entry.entries = image.entries;
+      entry.code_set = target->codeSet();
+      images.push_back(std::move(image));
+    }
   }
 
   compilation.report("writing", 0.85);
   std::vector<Bytes> imageBytes;
-  for (const CodeImage& image : images) {
-    fb::ImageT& entry = *module.executable.images.emplace_back(std::make_unique<fb::ImageT>());
-    entry.target = image.target;
-    entry.entries = image.entries;
-    imageBytes.emplace_back(image.bytes);
-  }
+  for (const CodeImage& image : images) imageBytes.emplace_back(image.bytes);
   writeExecutable(output, std::move(module.executable), imageBytes, module.weights());
 }
 
 ResidentProgram compileInProcess(const ModelSource& model, const CompileOptions& options) {
   using namespace compiler;
-  Targets targets;
-  targets.push_back(targetsCuda(options) ? makeCudaTarget(options.precision)
-                                         : cpuTargetFor({hostProcessor()}, options));
-  Compilation compilation({&model, 1}, options, targets);
+  Compilation compilation({&model, 1}, options, std::vector<std::string>(targetsCuda(options) ? 0 : 1, "native"));
   compilation.module.detachWeights();
-  return compilation.module.load(*targets[0], options.dumpIr);
+  return compilation.module.load(*compilation.targets[0], options.dumpIr);
 }
 
 }  // namespace vmx

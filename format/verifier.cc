@@ -78,12 +78,15 @@ class CodeVerifier {
     return false;
   }
 
+  bool areAlike(uint32_t input, uint32_t output) const {
+    const fb::TensorT& past = *function_.inputs[input];
+    const fb::TensorT& present = *function_.outputs[output];
+    return past.dims.size() == present.dims.size() && past.dtype == present.dtype;
+  }
+
   bool fitsExtend(const Instruction& at) const {
     const auto isAlike = [&](uint32_t input, uint32_t output) {
-      const fb::TensorT& past = *function_.inputs[input];
-      const fb::TensorT& present = *function_.outputs[output];
-      return at.word("axis") < past.dims.size() && past.dims.size() == present.dims.size() &&
-             past.dtype == present.dtype;
+      return at.word("axis") < function_.inputs[input]->dims.size() && areAlike(input, output);
     };
     return !at.list("inputs").empty() && at.list("results").size() == at.list("inputs").size() &&
            std::ranges::equal(at.list("inputs"), at.list("outputs"), isAlike);
@@ -103,6 +106,8 @@ class CodeVerifier {
         return isOnCuda && (buffers == 3 || buffers == 4) && at.list("shape").size() == kGemmIntegers;
       }
       case Opcode::Extend: return fitsExtend(at);
+      case Opcode::Slide: return !isOnCuda && fitsExtend(at);
+      case Opcode::Renew: return !isOnCuda && areAlike(at.word("input"), at.word("output"));
       case Opcode::Size: return hasAxis();
       case Opcode::Match: return hasAxis() && valuesWanted() <= 2;
       case Opcode::Check: return valuesWanted() <= at.list("values").size();
@@ -114,7 +119,7 @@ class CodeVerifier {
       case Opcode::Launch: {
         const fb::KernelT& kernel = *executable_.kernels[at.word("kernel")];
         return at.list("buffers").size() == kernel.buffer_count && at.list("integers").size() == kernel.integer_count &&
-               kernel.device == function_.device;
+               kernel.device == function_.device && kernel.code_set == function_.code_set;
       }
       case Opcode::Infer: {
         const fb::ExternalT& use = *executable_.externals[at.word("operator")];
@@ -184,8 +189,10 @@ void verifySegments(const fb::ExecutableT& executable) {
         weight.offset() % kBufferAlignment == 0 && weight.offset() <= size && weight.size() <= size - weight.offset(),
         "a weight is misaligned or lies outside its segment");
   }
-  const size_t cpuKernels = std::ranges::count(executable.kernels, fb::Device::Cpu, &fb::KernelT::device);
   for (const auto& image : executable.images) {
+    const size_t cpuKernels = std::ranges::count_if(executable.kernels, [&](const auto& kernel) {
+      return kernel->device == fb::Device::Cpu && kernel->code_set == image->code_set;
+    });
     require(image->segment != nullptr && image->entries.size() == (image->target == kCudaTarget ? 0 : cpuKernels) &&
                 std::ranges::all_of(image->entries, [&](uint64_t entry) { return entry < image->segment->size(); }),
             "the code for {} lacks a kernel", image->target);

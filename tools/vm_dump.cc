@@ -36,6 +36,13 @@ std::map<std::string, int> countComposites(const fb::ExecutableT& executable) {
   return counts;
 }
 
+/// Empty for the first function of its name on the CPU.
+std::string placeOf(const fb::ExecutableT& executable, const fb::FunctionT& function) {
+  if (function.device == fb::Device::Cuda) return " on cuda";
+  const auto image = std::ranges::find(executable.images, function.code_set, &fb::ImageT::code_set);
+  return function.code_set != 0 && image != executable.images.end() ? " on " + (*image)->target : "";
+}
+
 const char* deviceOf(const fb::FunctionT& function) { return function.device == fb::Device::Cuda ? "cuda" : "cpu"; }
 
 /// What a CUDA function leaves to the host, with the copies before and after.
@@ -96,7 +103,7 @@ void printText(const ExecutableFile& file, const Flags& flags) {
   }
   for (const auto& function : executable.functions) {
     printLine();
-    printLine("function {}{}", function->name, function->device == fb::Device::Cuda ? " on cuda" : "");
+    printLine("function {}{}", function->name, placeOf(executable, *function));
     printTensors("input", function->inputs);
     printTensors("output", function->outputs);
     for (const HostStep& step : hostStepsOf(executable, *function)) printLine("  host   {}: {}", step.kind, step.what);
@@ -125,6 +132,7 @@ Json describeTensor(const fb::TensorT& tensor) {
 Json describeFunction(const fb::ExecutableT& executable, const fb::FunctionT& function, const Flags& flags) {
   Json json = {{"name", function.name},
                {"device", deviceOf(function)},
+               {"code_set", function.code_set},
                {"inputs", listOf(function.inputs, describeTensor)},
                {"outputs", listOf(function.outputs, describeTensor)},
                {"host_steps", Json::array()}};

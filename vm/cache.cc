@@ -6,8 +6,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <map>
 #include <mutex>
-#include <unordered_map>
 
 #include "format/error.h"
 #include "format/layout.h"
@@ -16,8 +16,6 @@
 
 namespace vmx {
 namespace {
-
-using Strides = std::array<int64_t, kMaxRank>;
 
 struct Layout {
   int64_t runs = 0;  // the product of the sizes before the axis
@@ -42,15 +40,26 @@ struct Group {
 /// The groups of all contexts, each by the address of its first cache and for as long as that lives.
 struct Registry {
   std::mutex mutex;
-  std::unordered_map<const void*, std::shared_ptr<Group>> groups;
+  std::map<const std::byte*, std::shared_ptr<Group>, std::greater<>> groups;
 };
 
 constinit Lazy<Registry> registry;
 
-std::shared_ptr<Group> groupAt(const void* address) {
+/// A row of a group's caches.
+struct Place {
+  std::shared_ptr<Group> group;
+  int64_t row = 0;
+};
+
+/// Where the first input starts. On a device that can only be the first row, since kernels there rely on alignment.
+Place placeOfInputs(const Machine& machine, const Extension& extension) {
+  const auto* address = static_cast<const std::byte*>(extension.input(0).data);
   const ForkSafeLock lock(registry.get().mutex);
-  const auto found = registry.get().groups.find(address);
-  return found != registry.get().groups.end() ? found->second : nullptr;
+  const auto found = registry.get().groups.lower_bound(address);
+  if (found == registry.get().groups.end()) return {};
+  const auto offset = reinterpret_cast<int64_t>(address) - reinterpret_cast<int64_t>(found->first);
+  const int64_t row = offset / found->second->members[0].layout.rowBytes;
+  return row < found->second->capacity && (offset == 0 || !machine.cuda) ? Place{found->second, row} : Place();
 }
 
 /// The memory of one cache, which all the outputs that lie in it share.
@@ -79,17 +88,8 @@ class CacheMemory {
   bool isRegistered_ = false;
 };
 
-/// In elements, for memory whose length along `axis` is `capacity`.
-Strides stridesOf(std::span<const int64_t> shape, size_t axis, int64_t capacity) {
-  Strides strides = {};
-  uint64_t stride = 1;  // it wraps only in a tensor with no elements
-  for (size_t k = shape.size(); k-- > 0; stride *= k == axis ? capacity : shape[k])
-    strides[k] = static_cast<int64_t>(stride);
-  return strides;
-}
-
 bool hasStrides(const TensorView& tensor, const Strides& wanted) {
-  const Strides dense = stridesOf(tensor.shape, tensor.shape.size(), 0);
+  const Strides dense = stridesOf(tensor.shape);
   const int64_t* given = tensor.strides != nullptr ? tensor.strides : dense.data();
   for (size_t k = 0; k < tensor.shape.size(); ++k) {
     if (tensor.shape[k] > 1 && given[k] != wanted[k]) return false;
@@ -103,13 +103,15 @@ Layout layoutOf(const Output& output, size_t axis) {
           elementCount(output.shape().subspan(axis + 1)).value_or(0) * bytesOf(output.dtype)};
 }
 
-/// Whether the inputs are the first rows of the group's caches.
-bool holdsInputs(const Group& group, const Machine& machine, const Extension& extension) {
+/// Whether the inputs are the rows of the group's caches from that place on.
+bool holdsInputs(const Place& place, const Machine& machine, const Extension& extension) {
+  const Group& group = *place.group;
   if (!group.hasSpareRows || group.members.size() != extension.size()) return false;
   for (size_t k = 0; k < extension.size(); ++k) {
     const TensorView& input = extension.input(k);
     const Group::Member& member = group.members[k];
-    if (input.data == nullptr || input.data != member.memory.lock().get() ||
+    const std::shared_ptr<std::byte> memory = member.memory.lock();
+    if (memory == nullptr || input.data != memory.get() + place.row * member.layout.rowBytes ||
         input.isOnDevice != extension.output(k).isOnDevice ||
         member.layout != layoutOf(extension.output(k), extension.axis)) {
       return false;
@@ -177,11 +179,7 @@ std::shared_ptr<Group> moveToNewGroup(Machine& machine, const Extension& extensi
 
 /// `to` is contiguous from `axis` on.
 void copyOnHost(const TensorView& from, size_t axis, std::byte* to, const int64_t* toStrides) {
-  if (axis == 0 && isRowMajor(from)) {
-    std::ranges::copy(extentOf(from), to);
-  } else if (axis == 0) {
-    gather(from, to);
-  }
+  if (axis == 0) copyElements(from, to);
   const int64_t width = bytesOf(from.dtype);
   for (int64_t i = 0; axis > 0 && i < from.shape[0]; ++i) {
     const std::byte* first = static_cast<const std::byte*>(from.data) + i * from.strides[0] * width;
@@ -192,6 +190,21 @@ void copyOnHost(const TensorView& from, size_t axis, std::byte* to, const int64_
 
 }  // namespace
 
+bool isFedBack(const Machine& machine, const Extension& extension) {
+  return placeOfInputs(machine, extension).group != nullptr;
+}
+
+void dropOldest(const Extension& extension, int64_t capacity, int64_t dropped) {
+  for (size_t k = 0; k < extension.size(); ++k) {
+    Output& output = extension.output(k);
+    const Layout layout = layoutOf(output, extension.axis);
+    output.data += dropped * layout.rowBytes;
+    output.bytes -= layout.bytesFor(dropped);
+    output.sizes[extension.axis] -= dropped;
+    output.strides = stridesOf(output.shape(), extension.axis, capacity);
+  }
+}
+
 bool canShareMemory(const Machine& machine, const Extension& extension) {
   return std::ranges::all_of(extension.outputNumbers, [&](uint32_t number) {
     const Output& output = extension.outputs[number];
@@ -200,12 +213,16 @@ bool canShareMemory(const Machine& machine, const Extension& extension) {
 }
 
 int64_t extendShared(Machine& machine, const Extension& extension) {
-  std::shared_ptr<Group> group = groupAt(extension.input(0).data);
-  int64_t expected = extension.kept;
-  if (group && holdsInputs(*group, machine, extension) && extension.length <= group->capacity &&
-      group->filled.compare_exchange_strong(expected, extension.length)) {
+  const Place place = placeOfInputs(machine, extension);
+  std::shared_ptr<Group> group = place.group;
+  int64_t expected = place.row + extension.kept;
+  const int64_t end = place.row + extension.length;
+  if (group && holdsInputs(place, machine, extension) && end <= group->capacity &&
+      group->filled.compare_exchange_strong(expected, end)) {
     for (size_t k = 0; k < extension.size(); ++k) {
-      extension.output(k).memory = OutputMemory(group->members[k].memory.lock());
+      const std::shared_ptr<std::byte> memory = group->members[k].memory.lock();
+      std::byte* first = memory.get() + place.row * group->members[k].layout.rowBytes;
+      extension.output(k).memory = OutputMemory(std::shared_ptr<std::byte>(memory, first));
     }
   } else {
     group = moveToNewGroup(machine, extension, group != nullptr);
@@ -224,7 +241,7 @@ void copyKept(Machine& machine, const Extension& extension, size_t k, std::byte*
   if (machine.cuda && !from.isOnDevice) {
     from = {from.dtype, from.shape, machine.cuda->input(extension.inputNumbers[k], from)};
   }
-  const Strides dense = stridesOf(from.shape, from.shape.size(), 0);
+  const Strides dense = stridesOf(from.shape);
   if (from.strides == nullptr) from.strides = dense.data();
   Strides sizes = extension.output(k).sizes;
   sizes[extension.axis] = extension.kept;

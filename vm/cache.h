@@ -23,6 +23,12 @@ struct Extension {
   Output& output(size_t k) const { return outputs[outputNumbers[k]]; }
 };
 
+/// Whether the first input lies in the memory of an earlier run's caches.
+bool isFedBack(const Machine& machine, const Extension& extension);
+
+/// Makes outputs that lie in memory of that capacity start `dropped` positions later.
+void dropOldest(const Extension& extension, int64_t capacity, int64_t dropped);
+
 /// Whether the outputs may lie in memory with room to grow, which later runs recognise.
 bool canShareMemory(const Machine& machine, const Extension& extension);
 

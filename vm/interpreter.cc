@@ -14,6 +14,7 @@
 #include "vm/cuda/executor.h"
 #include "vm/external_call.h"
 #include "vm/failure.h"
+#include "vm/fixed_cache.h"
 #include "vm/operands.h"
 
 namespace vmx {
@@ -62,6 +63,14 @@ int64_t addressOf(const void* data) { return reinterpret_cast<int64_t>(data); }
 
 std::byte* pointerTo(int64_t address) { return reinterpret_cast<std::byte*>(address); }
 
+/// Sliding caches whose outputs must be plain tensors. The run works in memory of its own, with the dropped positions.
+struct Window {
+  Extension extension;
+  std::span<const uint32_t> results;
+  int64_t dropped = 0;
+  std::vector<OutputMemory> memory;
+};
+
 /// A forecast is a dry run that stops, without an error, at a computed value, a loop, a cache or a user's operator.
 enum class Mode : uint8_t { Cpu, Cuda, Dry, Forecast };
 
@@ -88,7 +97,7 @@ class Interpreter {
     for (Operands in(code_);;) {
       if (RunMode == Mode::Forecast && endsForecast(in)) return;
       switch (Opcode{in.word()}) {
-        case Opcode::Return: return checkOutputs();
+        case Opcode::Return: return finish();
         case Opcode::Jump: jump(in, true); break;
         case Opcode::Unless: jump(in, integer(in) == 0); break;
         case Opcode::Move: assign(in, [&] { return integer(in); }); break;
@@ -120,6 +129,8 @@ class Interpreter {
         case Opcode::Infer: infer(in); break;
         case Opcode::Invoke: invoke(in); break;
         case Opcode::Extend: assign(in, [&] { return extend(in); }); break;
+        case Opcode::Slide: assign(in, [&] { return slide(in); }); break;
+        case Opcode::Renew: point(in, [&] { return renew(in); }); break;
         case Opcode::Host: point(in, [&] { return reserveOnHost(in); }); break;
         case Opcode::Fetch: transfer(in, true); break;
         case Opcode::Send: transfer(in, false); break;
@@ -134,6 +145,8 @@ class Interpreter {
       case Opcode::Jump: return code_ + *in.position() < in.position();
       case Opcode::Read: return isUnknownWhenDry(pointerTo(buffers_[in.position()[1]]));
       case Opcode::Extend:
+      case Opcode::Slide:
+      case Opcode::Renew:
       case Opcode::Infer: return true;
       default: return false;
     }
@@ -280,7 +293,7 @@ class Interpreter {
     return extend(extension, in.list());
   }
 
-  int64_t extend(const Extension& extension, std::span<const uint32_t> results) const {
+  void measureOutputs(const Extension& extension) const {
     for (size_t k = 0; k < extension.size(); ++k) {
       Output& result = extension.output(k);
       result.rank = extension.input(k).shape.size();
@@ -289,6 +302,10 @@ class Interpreter {
       result.sizes[extension.axis] = extension.length;
       measureOutput(extension.outputNumbers[k]);
     }
+  }
+
+  int64_t extend(const Extension& extension, std::span<const uint32_t> results) const {
+    measureOutputs(extension);
     const bool isShared = !kIsDry && canShareMemory(machine_, extension);
     const int64_t capacity = isShared ? extendShared(machine_, extension) : extension.length;
     for (size_t k = 0; k < extension.size(); ++k) {
@@ -298,7 +315,79 @@ class Interpreter {
     return capacity;
   }
 
-  void checkOutputs() const {
+  [[gnu::always_inline]] int64_t slide(Operands& in) {
+    const Extension extension = {in.word(), integer(in), integer(in), in.list(), in.list(), inputs_, outputs_};
+    const std::span<const uint32_t> results = in.list();
+    return slide(extension, results, integer(in));
+  }
+
+  int64_t slide(const Extension& extension, std::span<const uint32_t> results, int64_t dropped) {
+    if (dropped == 0) return extend(extension, results);
+    VMX_ASSERT(dropped > 0 && dropped <= extension.length);
+    measureOutputs(extension);
+    if (!kIsDry && canShareMemory(machine_, extension) && isFedBack(machine_, extension)) {
+      const int64_t capacity = extend(extension, results);
+      dropOldest(extension, capacity, dropped);
+      return capacity;
+    }
+    Window& window = windows_.emplace_back(Window{extension, results, dropped});
+    for (size_t k = 0; k < extension.size(); ++k) {
+      const auto bytes = static_cast<int64_t>(extension.output(k).bytes);
+      std::byte* memory = kIsDry ? nullptr : window.memory.emplace_back(machine_.workspace.allocateOutput(bytes)).data();
+      if (!kIsDry) copyKept(machine_, extension, k, memory, extension.length);
+      buffers_[results[k]] = addressOf(memory);
+    }
+    return extension.length;
+  }
+
+  /// Makes the outputs from their last positions in the window's own memory.
+  void handOut(const Window& window) const {
+    Extension last = window.extension;
+    last.kept = last.length -= window.dropped;
+    std::vector<TensorView> views;
+    std::vector<uint32_t> numbers;
+    std::vector<Strides> sizes(last.size());
+    std::vector<Strides> strides(last.size());
+    for (size_t k = 0; k < last.size(); ++k) {
+      const Output& whole = last.output(k);
+      sizes[k] = whole.sizes;
+      strides[k] = stridesOf(whole.shape());
+      const int64_t skipped = whole.bytes == 0 ? 0 : window.dropped * strides[k][last.axis] * bytesOf(whole.dtype);
+      const std::byte* first = kIsDry ? nullptr : window.memory[k].data() + skipped;
+      views.push_back({whole.dtype, std::span(sizes[k]).first(whole.rank), first, strides[k].data()});
+      numbers.push_back(k);
+    }
+    last.inputs = views;
+    last.inputNumbers = numbers;
+    extend(last, window.results);
+  }
+
+  [[gnu::always_inline]] int64_t renew(Operands& in) const {
+    const uint32_t input = in.word();
+    const uint32_t output = in.word();
+    ChangedRows rows = {integer(in), integer(in)};
+    const auto* positions = reinterpret_cast<const int64_t*>(buffer(in));
+    const auto count = static_cast<size_t>(integer(in));
+    if (!kIsDry) rows.positions = {positions, count};
+    return renew(inputs_[input], output, rows);
+  }
+
+  int64_t renew(const TensorView& input, uint32_t output, const ChangedRows& rows) const {
+    Output& result = outputs_[output];
+    result.rank = input.shape.size();
+    std::ranges::copy(input.shape, result.sizes.begin());
+    measureOutput(output);
+    if (kIsDry || result.bytes == 0) return placeOutput(output);
+    if (result.buffer.data() == nullptr) {
+      renewCache(machine_.workspace, input, rows, result);
+    } else {
+      copyElements(input, pointerTo(placeOutput(output)));
+    }
+    return addressOf(result.data);
+  }
+
+  void finish() const {
+    for (const Window& window : windows_) handOut(window);
     for (const Output& result : outputs_) VMX_ASSERT(result.dtype != DType::None);
   }
 
@@ -451,6 +540,7 @@ class Interpreter {
   int64_t* buffers_;
   std::span<const TensorView> inputs_;
   std::span<Output> outputs_;
+  std::vector<Window> windows_;
 };
 
 int64_t dryRegionBytes(const Machine& machine) {

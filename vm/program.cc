@@ -37,8 +37,9 @@ Program::~Program() = default;
 
 void Program::loadFile(const ExecutableFile& file, const LoadOptions& options) {
   if (options.verifyWeights) file.verifyWeights();
+  const bool runsOnCpu = std::ranges::count(executable().functions, fb::Device::Cpu, &fb::FunctionT::device) != 0;
+  if (!options.cudaDevice && runsOnCpu) image_ = loadCpuImage(file);
   chooseFunctions(options);
-  if (!options.cudaDevice) image_ = loadCpuImage(file);
   for (const fb::Weight& entry : executable().weights) weights_.push_back(file.weight(entry).data());
   std::vector<Bytes> ptx;
   for (const auto& image : executable().images) {
@@ -51,7 +52,8 @@ void Program::loadFile(const ExecutableFile& file, const LoadOptions& options) {
 
 void Program::chooseFunctions(const LoadOptions& options) {
   for (const auto& function : executable().functions) {
-    if ((function->device == fb::Device::Cuda) == options.cudaDevice.has_value()) functions_.push_back(function.get());
+    const bool isForDevice = (function->device == fb::Device::Cuda) == options.cudaDevice.has_value();
+    if (isForDevice && function->code_set == image_.codeSet) functions_.push_back(function.get());
   }
   if (!functions_.empty()) return;
   throw UserError(ErrorKind::Unsupported, "{}",
@@ -63,7 +65,7 @@ void Program::chooseFunctions(const LoadOptions& options) {
 void Program::finishLoading(std::span<const Bytes> ptx, const LoadOptions& options) {
   size_t next = 0;
   for (const auto& kernel : executable().kernels) {
-    const bool isLoaded = kernel->device == fb::Device::Cpu && next < image_.kernels.size();
+    const bool isLoaded = kernel->device == fb::Device::Cpu && kernel->code_set == image_.codeSet && next < image_.kernels.size();
     kernels_.push_back(isLoaded ? image_.kernels[next++] : nullptr);
   }
   resolveExternals(options.operators);

@@ -68,4 +68,17 @@ void gather(const TensorView& tensor, std::byte* destination) {
   }
 }
 
+Strides stridesOf(std::span<const int64_t> shape, size_t axis, int64_t capacity) {
+  Strides strides = {};
+  uint64_t stride = 1;  // it wraps only in a tensor with no elements
+  for (size_t k = shape.size(); k-- > 0; stride *= k == axis ? capacity : shape[k])
+    strides[k] = static_cast<int64_t>(stride);
+  return strides;
+}
+
+void copyElements(const TensorView& tensor, std::byte* to) {
+  if (!isRowMajor(tensor)) return gather(tensor, to);
+  std::ranges::copy(extentOf(tensor), to);
+}
+
 }  // namespace vmx

@@ -64,4 +64,11 @@ std::span<const std::byte> extentOf(const TensorView& tensor);
 /// Copies the elements of a tensor with strides into row-major order.
 void gather(const TensorView& tensor, std::byte* destination);
 
+/// Like gather, for a tensor that may lie in that order already.
+void copyElements(const TensorView& tensor, std::byte* to);
+
+using Strides = std::array<int64_t, kMaxRank>;
+/// In elements, for row-major memory. Its length along `axis`, if it has that, is `capacity`.
+Strides stridesOf(std::span<const int64_t> shape, size_t axis = kMaxRank, int64_t capacity = 0);
+
 }  // namespace vmx

@@ -167,6 +167,8 @@ class Code {
   /// x * 2^n for a whole float n, by one instruction. Null if the target has none; it gives none for what it cannot
   /// take.
   Val (*scaleByPowerOfTwo)(Val x, Val n) = nullptr;
+  /// Likewise, the bits of the bfloat16 that is nearest to a float32. Subnormal numbers may become 0.
+  Val (*narrowToBrainFloat)(Val x) = nullptr;
 
   /// Defines a function that returns an int32, which is 0 unless the body leaves early. Definitions may nest.
   /// For CUDA, an exported one is a kernel, which returns nothing.

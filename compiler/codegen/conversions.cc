@@ -64,6 +64,8 @@ Val roundFloat(Val x, DType dtype) {
   if (isSingle && hasInstructions(x, dtype)) return widenHalf(narrowToHalf(x));
   const Val bits = bitcast(x, isSingle ? Kind::I32 : Kind::I64);
   if (dtype == DType::BF16 && isSingle) {
+    const auto narrow = x.code().narrowToBrainFloat;
+    if (const Val narrowed = narrow != nullptr ? narrow(x) : Val(); narrowed.exists()) return decode(narrowed, dtype);
     return bitcast(select(isNan(x), bits | 0x400000, bits + 0x7fff + ((bits >> 16) & 1)) & ~0xffff, Kind::F32);
   }
   // Adding a number whose last place is the dtype's lets the hardware round.

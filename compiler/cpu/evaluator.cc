@@ -14,6 +14,7 @@ Evaluator::Evaluator(Code& code, const Processor& processor, const Kernel& kerne
       faultValues_(parameters[4]) {
   code.setConvertsHalves(processor.convertsHalves);
   code.scaleByPowerOfTwo = processor.scaleByPowerOfTwo;
+  code.narrowToBrainFloat = processor.narrowToBrainFloat;
   int64_t next = 0;
   bindArguments(kernel, parameters[3], [&](Kind kind) { return load(advance(parameters[0], next++, kind), kind); });
 }

@@ -22,7 +22,7 @@ struct StageContext : PlanContext {
   }
   /// For Stage::sizes: what withMicrokernel asks the VM, or 0 if it does not.
   Dim sizeForMicrokernel(const OperandTypes& types) const {
-    return isa.baselineFor(types).depthGroup > 1 ? scope.machineSize(MachineSize::DotWidth) : 0;
+    return isInteger(types.sum) && isa.baselineFor(types).depthGroup > 1 ? scope.machineSize(MachineSize::DotWidth) : 0;
   }
 };
 

@@ -15,15 +15,24 @@ namespace {
 class CpuTarget : public Target {
  public:
   CpuTarget(std::vector<Processor> processors, const CpuOptions& options)
-      : processors_(std::move(processors)), isa_(*processors_.front().isa), options_(options) {}
+      : processors_(std::move(processors)), isa_(*processors_.front().isa), options_(options) {
+    options_.multipliesBrainFloats = processors_.front().multipliesBrainFloats;
+  }
 
   fb::Device device() const override { return fb::Device::Cpu; }
+  uint8_t codeSet() const override { return options_.codeSet; }
   bool hasOwnMemory() const override { return false; }
 
   void lower(const PassRunner& run) const override {
+    run("slide-caches", slideCaches);
+    run("renew-caches", renewCaches);
     run("select-kernels", [&](Graph& graph) { selectKernels(graph); });
     layOutAndFold(run);
     run("find-sinks", findSinks);
+    if (options_.multipliesBrainFloats) {
+      run("keep-bfloat16", keepBrainFloats);
+      run("round-lone-matmuls", roundLoneMatMuls);
+    }
     run("share-tables", shareTables);
     run("narrow-weights", [&](Graph& graph) { narrowWeights(graph, options_.weights); });
     run("decode-weights", expandRunTimeDecoding);
@@ -51,6 +60,8 @@ class CpuTarget : public Target {
   KernelChoice describe(const KernelSpec& spec, const PlanContext& context) const override {
     if (const auto* matmul = std::get_if<MatMulSpec>(&spec)) return describeMatMul(*matmul);
     if (const auto* conv = std::get_if<ConvSpec>(&spec)) return describeConv(*conv, {context, isa_, options_.winograd});
+    const auto* attention = std::get_if<AttentionSpec>(&spec);
+    if (attention != nullptr && attention->operandType == DType::BF16) return {"attention bf16"};
     const auto* nest = std::get_if<NestSpec>(&spec);
     if (nest == nullptr) return {std::string(familyOf(spec))};
     if (asWindowNest(*nest)) return {"window"};
@@ -64,7 +75,7 @@ class CpuTarget : public Target {
                                const std::filesystem::path& dumpFolder) const override {
     std::vector<CodeImage> images;
     for (LinkedImage& image : buildImages(kernels, processors_, dumpFolder)) {
-      images.push_back({processors_[images.size()].name, std::move(image.bytes), std::move(image.entries)});
+      images.push_back({processors_[images.size()].target, std::move(image.bytes), std::move(image.entries)});
     }
     return images;
   }
@@ -93,7 +104,7 @@ class CpuTarget : public Target {
     const std::string direct = fmt::format("conv {}", isa_.baselineFor(operandTypesFor(conv.operandType)).name);
     const std::string obstacle = obstacleToWinograd(conv, context);
     if (obstacle.empty()) return {"winograd or " + direct + ", by the sizes"};
-    if (elementCount(conv.taps) == 1 || conv.operandType == DType::U8) return {direct};  // there is none faster
+    if (elementCount(conv.taps) == 1 || bitsOf(conv.operandType) < 32) return {direct};  // there is none faster
     return {direct, {"Winograd's algorithm needs " + obstacle}};
   }
 
@@ -104,7 +115,7 @@ class CpuTarget : public Target {
 
 }  // namespace
 
-std::unique_ptr<Target> makeCpuTarget(std::vector<Processor> processors, const CpuOptions& options) {
+std::unique_ptr<Target> makeCpuTarget(CodeSet processors, const CpuOptions& options) {
   return std::make_unique<CpuTarget>(std::move(processors), options);
 }
 

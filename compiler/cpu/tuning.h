@@ -43,6 +43,12 @@ inline constexpr int64_t kMostDots = 4;
 inline constexpr int64_t kShallowestDot = 32;
 /// From this depth on, a panel that is mostly padding leaves the cache.
 inline constexpr int64_t kDeepestNarrowPanel = 4096;
+/// A shallower product gains nothing from rounding its operands, and is often one of positions or coordinates.
+inline constexpr int64_t kShallowestRounded = 16;
+/// Rounding a row to int16 takes two passes over it, and scaling its sums one over those. With fewer columns or less
+/// depth, these cost what the quicker products save.
+inline constexpr int64_t kFewestShortColumns = 128;
+inline constexpr int64_t kShallowestShorts = 64;
 /// The most output pixels in a direct convolution's work item, whose sums and tables must fit the cache.
 inline constexpr int64_t kPixelsInItem = 240;
 /// With fewer channels, a loop over those of one tap is too short, and each element of a window is addressed by itself.

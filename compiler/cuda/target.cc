@@ -19,16 +19,6 @@ namespace {
 /// The columns of a block's tile are a multiple of this.
 constexpr int64_t kCudaPanelWidth = 64;
 
-/// The cast goes before any views, where it joins the kernel that makes the elements.
-Value narrowed(Value value, DType dtype) {
-  const Op& op = value.op();
-  if (isMap(value, ScalarOp::Cast) && value.operand(0).dtype() == dtype) return value.operand(0);
-  if (dtype == value.dtype() || !onlyMoves(op)) return cast(value, dtype);
-  std::vector<Value> operands;
-  for (const Value operand : op.operands) operands.push_back(narrowed(operand, dtype));
-  return value.graph().add(op.attributes, operands, {dtype, value.shape()});
-}
-
 class CudaTarget : public Target {
  public:
   explicit CudaTarget(Precision precision) : precision_(precision) {}

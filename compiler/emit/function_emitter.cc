@@ -97,6 +97,7 @@ class FunctionEmitter {
       }
     }
     if (op.is<op::Extend>()) emitExtend(op);
+    if (op.is<op::Renew>()) emitRenew(op);
     if (op.is<op::If>()) emitIf(op);
     if (op.is<op::Loop>()) emitLoop(op);
     if (op.is<op::Infer, op::Invoke>()) emitExternal(op);
@@ -112,9 +113,26 @@ class FunctionEmitter {
     auto words = [](const std::vector<int>& numbers) { return std::vector<uint32_t>(numbers.begin(), numbers.end()); };
     std::vector<Buffer> caches;
     for (const Value result : op.results()) caches.push_back(newBuffer(result));
-    assembler_.emit(Opcode::Extend,
-                    {sizes_.bind(extend.binds[0]), static_cast<uint32_t>(extend.axis), sizes_(extend.kept),
-                     sizes_(extend.length), words(extend.inputs), words(extend.outputs), caches});
+    const Integer capacity = sizes_.bind(extend.binds[0]);
+    const auto axis = static_cast<uint32_t>(extend.axis);
+    const Integer kept = sizes_(extend.kept);
+    const Integer length = sizes_(extend.length);
+    if (extend.dropped == 0) {
+      return assembler_.emit(Opcode::Extend,
+                             {capacity, axis, kept, length, words(extend.inputs), words(extend.outputs), caches});
+    }
+    assembler_.emit(Opcode::Slide, {capacity, axis, kept, length, words(extend.inputs), words(extend.outputs), caches,
+                                    sizes_(extend.dropped)});
+  }
+
+  void emitRenew(const Op& op) {
+    const auto [axis, input, output] = *op.as<op::Renew>();
+    const Value memory = op.result();
+    const Value positions = op.operands[0];
+    const Dim rowBytes = elementCount(slice(memory.shape(), axis + 1)) * bytesOf(memory.dtype());
+    assembler_.emit(Opcode::Renew,
+                    {newBuffer(memory), static_cast<uint32_t>(input), static_cast<uint32_t>(output),
+                     sizes_(memory.size(axis)), sizes_(rowBytes), bufferOf(positions), sizes_(positions.count())});
   }
 
   std::vector<Integer> bindAll(std::span<const Dim> symbols) {
@@ -305,6 +323,7 @@ std::vector<Remark> emitFunction(Graph& graph, const Signature& signature, const
   auto function = std::make_unique<fb::FunctionT>();
   describeFunction(signature, graph, *function);
   function->device = target.device();
+  function->code_set = target.codeSet();
   std::vector<Remark> remarks = FunctionEmitter(graph, target, module).emit(signature, *function);
   for (Remark& remark : remarks) remark.function = signature.name;
   module.executable.functions.push_back(std::move(function));

@@ -3,12 +3,19 @@
 #include <algorithm>
 
 namespace vmx::compiler {
+namespace {
+
+bool isOf(const Target& target, const fb::KernelT& kernel) {
+  return kernel.device == target.device() && kernel.code_set == target.codeSet();
+}
+
+}  // namespace
 
 uint32_t Module::addKernel(const Target& target, const Launch& launch, const Stage& stage, ShapeScope& scope) {
   const size_t buffers = launch.buffers.size() + (stage.plan.commonBytes != 0 ? 1 : 0);
   size_t ofTarget = 0;
   for (uint32_t number = 0; number < kernels_.size(); ++number) {
-    if (executable.kernels[number]->device != target.device()) continue;
+    if (!isOf(target, *executable.kernels[number])) continue;
     ++ofTarget;
     const Kernel& kernel = kernels_[number];
     if (kernel.scope == &scope && kernel.stage.name == stage.name && kernel.bufferCount == buffers &&
@@ -23,6 +30,7 @@ uint32_t Module::addKernel(const Target& target, const Launch& launch, const Sta
   const Kernel& kernel =
       kernels_.emplace_back(Kernel{entry.name, launch.spec, stage, &scope, buffers, integersOf(launch.spec, stage)});
   entry.device = target.device();
+  entry.code_set = target.codeSet();
   entry.buffer_count = kernel.bufferCount;
   entry.integer_count = kernel.integers.size();
   target.describeKernel(stage, ofTarget, entry);
@@ -32,7 +40,7 @@ uint32_t Module::addKernel(const Target& target, const Launch& launch, const Sta
 std::vector<Kernel> Module::kernels(const Target& target) const {
   std::vector<Kernel> chosen;
   for (size_t number = 0; number < kernels_.size(); ++number) {
-    if (executable.kernels[number]->device == target.device()) chosen.push_back(kernels_[number]);
+    if (isOf(target, *executable.kernels[number])) chosen.push_back(kernels_[number]);
   }
   return chosen;
 }

@@ -11,7 +11,7 @@ namespace {
 
 /// Whether kernels fill the op's results.
 bool isComputed(const Op& op, const Fusion& fusion) {
-  if (op.types.empty() || !op.regions.empty() || op.is<op::Parameter, op::Constant, op::Extend>()) return false;
+  if (op.types.empty() || !op.regions.empty() || op.is<op::Parameter, op::Constant, op::Extend, op::Renew>()) return false;
   return fusion.isStored(op.result()) && !fusion.isAlias(op.result());
 }
 
@@ -72,11 +72,11 @@ class RegionPlanner {
           const Value owner = fusion_.ownerOf(result);
           if (phaseAtBirth_.emplace(owner, phase).second) plan_.steps.back().born.push_back(owner);
         }
-      } else if (op->is<op::Append>()) {
+      } else if (op->is<op::Append>() || scattersInPlace(*op)) {
         plan_.steps.push_back({op.get(), lower(*op, fusion_, pool_)});
       } else if (op->is<op::Output>()) {
         if (!computeIntoOutput(*op)) plan_.steps.push_back({op.get(), {lowerCopy(op->operands[0], fusion_, pool_)}});
-      } else if (op->is<op::Read, op::Seed, op::Infer, op::Extend>() || !op->regions.empty()) {
+      } else if (op->is<op::Read, op::Seed, op::Infer, op::Extend, op::Renew>() || !op->regions.empty()) {
         plan_.steps.push_back({op.get()});
       }
       if (!boundSymbols(op->attributes).empty()) addChecks(++phase);
@@ -85,6 +85,7 @@ class RegionPlanner {
 
   bool computeIntoOutput(const Op& output) {
     const Value owner = fusion_.ownerOf(output.operands[0]);
+    if (const auto* renew = owner.madeBy<op::Renew>()) return renew->output == output.as<op::Output>()->number;
     const auto born = phaseAtBirth_.find(owner);
     const Shape sizes = join(output.operands[0].shape(), Shape{output.as<op::Output>()->rank});
     return born != phaseAtBirth_.end() && phaseOf(sizes) <= born->second &&

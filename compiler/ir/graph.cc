@@ -47,7 +47,7 @@ std::vector<Value> Op::results() const {
 }
 
 bool Op::hasEffect() const {
-  return is<op::Parameter, op::Check, op::Append, op::Extend, op::Output>() ||
+  return is<op::Parameter, op::Check, op::Append, op::Extend, op::Renew, op::Output>() ||
          std::ranges::any_of(regions, [](const Region& region) {
            return std::ranges::any_of(region.ops, [](const auto& inner) {
              return !inner->template is<op::Parameter>() && inner->hasEffect();

@@ -180,14 +180,17 @@ struct Scan {
 };
 
 // Matmuls and convolutions, as the model means them. The operands and the result have one dtype, of 32 or 64 bits.
-// `declared` is float16 if the model's operands are; a target may then round them to that.
+// `declared` is float16 if the model's operands are; a target may then round them to that. After the
+// CPU's selection it is bfloat16 for a matmul that is to round them.
 
 /// [batch..., m, k] by [batch..., k, n].
 struct MatMul {
   DType declared = DType::None;
   /// Whether the first operand may be rounded to 8 bits, block by block, to meet quantised weights.
   bool mayRoundLeft = false;
-  VMX_PRIMITIVE("matmul", declared, mayRoundLeft)
+  /// It is a step of an operator that is no product, such as a Fourier transform, and so the CPU never rounds it.
+  bool isExact = false;
+  VMX_PRIMITIVE("matmul", declared, mayRoundLeft, isExact)
 };
 
 /// How a convolution's window moves. Each field has an entry for each spatial axis.
@@ -213,7 +216,9 @@ struct Conv {
 /// [m, k] by weights that are
 /// - [n, k], if they have rank 2;
 /// - [panels, k, width], if they have rank 3;
-/// - with `bits` and int32 weights, words of four int8 rows each: [batch..., k / 4, n]. Only these take a batch;
+/// - [panels, k / 2, width, 2], if they have rank 4 and no `bits`: pairs of bfloat16 or int16, as is the first operand;
+/// - with `bits` and int32 weights, words of four int8 rows each: [batch..., k / 4, n];
+/// - with 16 `bits`, float32 [batch..., k, n] that the kernel rounds to pairs of bfloat16. Only these two take a batch;
 /// - with `bits`, codes in words of four bytes: uint8 [panels, k * bits / 32, width, 4]. Byte j of a word holds the
 ///   word's row j, and with 4 bits, row 4 + j above it.
 ///
@@ -230,7 +235,8 @@ struct PackedMatMul {
 /// Images [batch, sizes..., groups * channels] and weights [groups, panels, depth, width] give
 /// [batch, outputs..., groups * features]. The depth runs over (taps..., channels).
 ///
-/// A uint8 image gives int32. The weights are then the bits of int8, as [groups, panels, depth / 4, width, 4].
+/// Narrow weights may lie in words of n, as [groups, panels, depth / n, width, n]. A uint8 image has such weights, which
+/// are the bits of int8. Integers give int32.
 struct PackedConv {
   Window window;
   VMX_PRIMITIVE("packed_conv", window.taps, window.strides, window.dilations, window.before)
@@ -305,7 +311,8 @@ struct Invoke {
 };
 
 /// Makes outputs of the function that have the shapes of some inputs but for their `length` along `axis`, and that
-/// start with the first `kept` positions of those. Its results are their memory, whose length it binds.
+/// start with the first `kept` positions of those. Its results are their memory, whose length it binds. The outputs
+/// leave out its first `dropped` positions.
 struct Extend {
   int axis = 0;
   Dim kept;
@@ -313,7 +320,17 @@ struct Extend {
   std::vector<int> inputs;
   std::vector<int> outputs;
   std::vector<Dim> binds;
-  VMX_PRIMITIVE("extend", axis, kept, length, inputs, outputs, binds)
+  Dim dropped;
+  VMX_PRIMITIVE("extend", axis, kept, length, inputs, outputs, binds, dropped)
+};
+
+/// (positions) gives the memory of an output, with the elements of an input of the same shape. A Scatter then writes
+/// into it where it lies, at these int64 positions along `axis` and at no others.
+struct Renew {
+  int axis = 0;
+  int input = 0;
+  int output = 0;
+  VMX_PRIMITIVE("renew", axis, input, output)
 };
 
 /// Makes its operand an output of the function. A `rank` below the operand's drops leading axes, which are 1.
@@ -332,7 +349,7 @@ using Attributes =
                  op::Reshape, op::Reindex, op::Pad, op::Gather, op::Concat, op::Append, op::Scatter, op::Sort,
                  op::Compact, op::Nms, op::Forest, op::Reduce, op::Scan, op::MatMul, op::Conv, op::PackedMatMul,
                  op::PackedConv, op::Softmax, op::Normalize, op::Check, op::Read, op::Seed, op::If, op::Loop, op::Infer,
-                 op::Invoke, op::Extend, op::Output>;
+                 op::Invoke, op::Extend, op::Renew, op::Output>;
 
 std::string_view nameOf(const Attributes& attributes);
 bool sameAttributes(const Attributes& a, const Attributes& b);

@@ -113,7 +113,11 @@ class TypeRules {
     const Dim columns = result().size(-1);
     Shape right = {columns, depth};
     if (x_[1].rank() > 2) right = {ceilDiv(columns, x_[1].size(2)), depth, x_[1].size(2)};
-    if (matmul.bits != 0 && x_[1].dtype() == DType::I32) {
+    if (matmul.bits == 16) {
+      right = replaced(result().shape(), result().rank() - 2, depth);
+    } else if (matmul.bits == 0 && x_[1].rank() == 4) {
+      right = {right[0], floorDiv(depth, 2), right[2], 2};
+    } else if (matmul.bits != 0 && x_[1].dtype() == DType::I32) {
       right = replaced(result().shape(), result().rank() - 2, floorDiv(depth, 4));
     } else if (matmul.bits != 0) {
       right = {right[0], floorDiv(depth * matmul.bits, 32), right.at(2), 4};
@@ -153,6 +157,9 @@ class TypeRules {
     return x_.empty() && extend.binds.size() == 1 && extend.inputs.size() == op_.types.size() &&
            extend.outputs.size() == op_.types.size();
   }
+  bool operator()(const op::Renew& renew) const {
+    return x_.size() == 1 && x_[0].dtype() == DType::I64 && renew.axis < result().rank();
+  }
   bool operator()(const op::Append& append) const {
     return x_.size() == 2 && x_[0].type() == result().type() && x_[1].dtype() == result().dtype() &&
            provablyEqual(x_[1].shape(), replaced(result().shape(), append.axis, x_[1].size(append.axis)));
@@ -165,7 +172,8 @@ class TypeRules {
     return std::ranges::equal(region.results, op_.types, {}, &Value::dtype, &Type::dtype);
   }
   bool givesSums() const {
-    return result().dtype() == (x_[0].dtype() == DType::U8 ? DType::I32 : accumulatorOf(x_[0].dtype()));
+    const DType dtype = x_[0].dtype();
+    return result().dtype() == (isInteger(dtype) && bitsOf(dtype) < 32 ? DType::I32 : accumulatorOf(dtype));
   }
   bool keepsRows() const { return provablyEqual(slice(x_[0].shape(), 0, -1), slice(result().shape(), 0, -1)); }
   bool slides(const op::Window& window) const {

@@ -29,10 +29,9 @@ ConvSpec lowerConv(const Op& op, const op::Window& window, Store store, ElementR
     spec.imageStrides.push_back(offset.stride);
   }
 
-  if (spec.operandType == DType::U8) {
-    spec.channels = floorDiv(spec.channels, 4);
-    for (Dim& stride : std::span(spec.imageStrides).first(image.rank() - 1)) stride = floorDiv(stride, 4);
-  }
+  const int64_t depthGroup = depthGroupOf(op);
+  for (Dim* count : {&spec.channels, &spec.imageOffset}) *count = floorDiv(*count, depthGroup);
+  for (Dim& stride : std::span(spec.imageStrides).first(image.rank() - 1)) stride = floorDiv(stride, depthGroup);
   const Dim feature =
       scope.index(spec.groupPosition(), groups) * spec.features + scope.index(spec.featurePosition(), spec.features);
   auto splitFeatures = [&](Dim dim) { return substituteIndex(dim, image.rank() - 1, feature); };

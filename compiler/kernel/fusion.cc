@@ -61,6 +61,15 @@ bool dividesInEachLane(Dim dim, IndexSet loops) {
 
 }  // namespace
 
+int64_t depthGroupOf(const Op& op) {
+  const auto* matmul = op.as<op::PackedMatMul>();
+  const bool hasWords = matmul != nullptr ? matmul->block == 0 && (matmul->bits != 0 || op.operands[1].rank() == 4)
+                                          : op.is<op::PackedConv>() && op.operands[1].rank() == 5;
+  return hasWords ? 4 / bytesOf(op.operands[0].dtype()) : 1;
+}
+
+bool scattersInPlace(const Op& op) { return op.is<op::Scatter>() && op.operands[0].op().is<op::Renew>(); }
+
 Index sourceIndex(const Op& view, const Index& at) {
   if (const auto* reindex = view.as<op::Reindex>()) return substituteIndices(reindex->index, at);
   return reshapeIndex(at, view.result().shape(), view.operands[0].shape());
@@ -120,6 +129,7 @@ void Fusion::decide(const Op& op) {
     aliases_.insert(op.result());
     return read(op, op.operands[1], {.reader = &op});
   }
+  if (scattersInPlace(op)) aliases_.insert(op.result());
   for (const Value& operand : op.operands) {
     if (op.is<op::Concat, op::Scatter, op::Sort, op::Compact>()) {
       read(op, operand, {.reader = &operand, .innermost = lastAxisOf(operand), .hasRigidLoops = !op.is<op::Concat>()});
@@ -189,7 +199,8 @@ bool Fusion::divides(Value value, const Index& index, DivisionSearch& search) co
 void Fusion::decideElementwise(const Op& op, const Demand& demand) {
   // A window would take many times the room of its image.
   const bool isWindow = op.is<op::Pad>() && op.result().rank() > op.operands[0].rank();
-  const bool isCheap = isWindow || indexOnlyCost_.contains(op.result());
+  const bool widens = isMap(op.result(), ScalarOp::Cast) && op.operands[0].dtype() == DType::BF16;
+  const bool isCheap = isWindow || widens || indexOnlyCost_.contains(op.result());
   Demand how = demand;
   ++how.depth;
   if (demand.inMemory || isMap(op.result(), ScalarOp::Copy) ||
@@ -217,15 +228,17 @@ void Fusion::decideGrouped(const Op& op, const Group& group) {
       readInMemory(operand);  // its rows must be whole words
     } else if (op.is<op::PackedConv>() && &operand == op.operands.data()) {
       const Index at = axesOf(operand);
-      readStrided(operand, at, indicesOf(at), provablyAtMost(operand.size(-1), kFewChannels) ? 0 : at.back());
+      const bool takesAnyLayout = depthGroupOf(op) == 1 && provablyAtMost(operand.size(-1), kFewChannels);
+      readStrided(operand, at, indicesOf(at), takesAnyLayout ? 0 : at.back(), depthGroupOf(op));
     } else if (op.is<op::PackedConv>()) {
       readInMemory(operand);
     } else if (!op.is<op::MatMul, op::PackedMatMul>() || group.isAttention()) {
       read(op, operand, {.reader = &operand, .innermost = group.isAttention() ? 0 : lastAxisOf(operand)});
     } else if (&operand == op.operands.data()) {
-      readStrided(operand, axesOf(operand), IndexSet{3} << (operand.rank() - 2), axesOf(operand).back());
+      readStrided(operand, axesOf(operand), IndexSet{3} << (operand.rank() - 2), axesOf(operand).back(), depthGroupOf(op));
     } else {
-      read(op, operand, {.inMemory = op.is<op::PackedMatMul>(), .reader = &operand});
+      const bool isPacked = op.is<op::PackedMatMul>() && op.as<op::PackedMatMul>()->bits != 16;
+      read(op, operand, {.inMemory = isPacked, .reader = &operand});
     }
   }
 }
@@ -264,13 +277,15 @@ bool Fusion::fits(Value value, const StridedRead& read) const {
     if (!offset || offset->stride.indices() != 0 || (read.contiguous.uses(position) && offset->stride != 1)) {
       return false;
     }
+    if (!read.contiguous.uses(position) && floorMod(offset->stride, read.depthGroup) != 0) return false;
   }
-  return true;
+  return read.depthGroup == 1 || floorMod(address - read.contiguous, read.depthGroup) == 0;
 }
 
-void Fusion::readStrided(const Value& operand, const Index& index, IndexSet strided, Dim contiguous) {
+void Fusion::readStrided(const Value& operand, const Index& index, IndexSet strided, Dim contiguous,
+                         int64_t depthGroup) {
   const Place source = behindViews(operand, index);
-  const StridedRead how = {source.index, strided & indicesOf(index), contiguous};
+  const StridedRead how = {source.index, strided & indicesOf(index), contiguous, depthGroup};
   if (!fits(source.whole, how)) return readInMemory(operand);
   addressedThroughViews_.insert(&operand);
   demands_[source.whole].inMemory = true;

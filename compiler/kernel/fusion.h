@@ -65,6 +65,8 @@ class Fusion {
     Index index;
     IndexSet strided = 0;
     Dim contiguous;
+    /// The elements along that variable make words of this many, and each run must start with a word.
+    int64_t depthGroup = 1;
   };
 
   /// A value's element lies at `index` of `whole`.
@@ -80,7 +82,7 @@ class Fusion {
   void read(const Op& user, Value value, Demand how);
   void readInMemory(Value value);
   /// Asks for memory in which `operand` is linear in `strided`, with stride 1 in the loop variable `contiguous`.
-  void readStrided(const Value& operand, const Index& index, IndexSet strided, Dim contiguous);
+  void readStrided(const Value& operand, const Index& index, IndexSet strided, Dim contiguous, int64_t depthGroup = 1);
   Place behindViews(Value value, const Index& index) const;
   bool fits(Value value, const StridedRead& read) const;
   void noteCost(const Op& op);
@@ -107,6 +109,10 @@ class Fusion {
   std::unordered_map<Value, Place> parts_;
 };
 
+/// The elements of a matmul's or a convolution's first operand that its kernel takes as one word.
+int64_t depthGroupOf(const Op& op);
+/// Whether the op is a scatter that writes into the memory of its first operand.
+bool scattersInPlace(const Op& op);
 /// The index into a view's operand, for its result's element at `at`.
 Index sourceIndex(const Op& view, const Index& at);
 /// The index into a gather's table, for its result's element at `at`, with loop variables standing for the positions.

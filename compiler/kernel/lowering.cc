@@ -150,7 +150,7 @@ class GroupLowering {
   KernelSpec lower(const op::PackedMatMul& matmul) {
     MatMulSpec spec = matmulWithLeft();
     const Value weights = head_.operands[1];
-    if (matmul.bits != 0 && weights.dtype() == DType::I32) {
+    if (matmul.bits == 16 || (matmul.bits != 0 && weights.dtype() == DType::I32)) {
       const Dim word = scope_.index(spec.depthPosition(), weights.size(-2));
       spec.right = reader_.read(weights, replaced(at_, spec.rowPosition(), word));
       spec.panels = panelsOf(matmul);
@@ -160,9 +160,7 @@ class GroupLowering {
       spec.packedBuffer = reader_.bufferOf(weights);
       spec.panels = panelsOf(matmul);
     }
-    if (spec.panels.isExact()) {
-      for (Dim* bytes : {&spec.depth, &spec.leftOffset, &spec.leftStride}) *bytes = floorDiv(*bytes, 4);
-    }
+    for (Dim* count : {&spec.depth, &spec.leftOffset, &spec.leftStride}) *count = floorDiv(*count, depthGroupOf(head_));
     spec.store = storeOf(pool_.result(head_.result().dtype()));
     return spec;
   }
@@ -199,6 +197,8 @@ class GroupLowering {
     spec.weight = reader_.finish(group_.chains[1], result);
     spec.sink = sinkOf(group_.chains[1]);
     spec.store = storeOf(result);
+    auto rounds = [](const Op& op) { return op.as<op::MatMul>()->declared == DType::BF16; };
+    if (rounds(head_) && rounds(matmul)) spec.operandType = DType::BF16;
     return spec;
   }
 
@@ -248,7 +248,9 @@ std::vector<Launch> lower(const Op& op, const Fusion& fusion, ExprPool& pool) {
   if (const auto* append = op.as<op::Append>()) {
     return {lowerPart(op, op.operands[1], append->axis, append->start, fusion, pool)};
   }
-  if (op.is<op::Sort, op::Compact, op::Nms, op::Forest>()) return {lowerSelection(op, fusion, pool)};
+  if (op.is<op::Sort, op::Compact, op::Nms, op::Forest>() || scattersInPlace(op)) {
+    return {lowerSelection(op, fusion, pool)};
+  }
   const Value value = op.result();
   ElementReader reader(fusion, pool, {value});
   const Index at = axesOf(value);

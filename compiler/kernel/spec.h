@@ -51,9 +51,6 @@ struct Panels {
   int scaleBuffer = -1;
   DType scaleType = DType::F32;
   int zeroBuffer = -1;
-
-  /// Whether the matmul is one of uint8 and int8, with an int32 Result. Its depth then counts words of four.
-  bool isExact() const { return bits != 0 && block == 0; }
 };
 
 /// What makes a matmul in a loop a recurrent cell. Its columns are several gates of `units` each. Only the CPU has
@@ -73,7 +70,8 @@ struct MatMulSpec {
   Dim rows;
   Dim columns;
   Dim depth;
-  /// The left matrix lies in memory, contiguous along the depth.
+  /// The left matrix lies in memory, contiguous along the depth. On the CPU, elements of fewer than 32 bits make words,
+  /// which the depth, the offset and the stride then count.
   DType leftType = DType::F32;
   int leftBuffer = 0;
   Dim leftOffset;  // of its first element, for each batch index
@@ -112,7 +110,7 @@ struct ConvSpec {
   Shape imageStrides;
   int weightsBuffer = 0;
   int64_t panelWidth = 0;
-  /// With uint8, an element of the image or the weights is a word of four channels.
+  /// On the CPU, channels of fewer than 32 bits make words, which count as the elements of the image and the weights.
   DType operandType = DType::F32;
   Store store;
   VMX_KERNEL_FAMILY("conv", batch, sizes, outputs, taps, strides, dilations, before, groups, channels, features,
@@ -156,7 +154,10 @@ struct AttentionSpec {
   /// Null, or for each query one more score, which has no value. Only the CPU has it.
   Expr sink = nullptr;
   Store store;
-  VMX_KERNEL_FAMILY("attention", batch, queries, keys, depth, width, query, key, value, score, weight, sink, store)
+  /// What the CPU rounds the operands of both matmuls to.
+  DType operandType = DType::F32;
+  VMX_KERNEL_FAMILY("attention", batch, queries, keys, depth, width, query, key, value, score, weight, sink, store,
+                    operandType)
 
   int queryPosition() const { return static_cast<int>(batch.size()); }
   int keyPosition() const { return queryPosition() + 1; }

@@ -15,13 +15,36 @@ namespace {
 
 /// Whether the value reaches a matmul of two activations through a few light ops, as a query, key or value does.
 bool feedsAttention(Value value, const Users& users, int depth = 0) {
-  constexpr int kDeepestSearch = 10;
+  constexpr int kDeepestSearch = 16;
   return std::ranges::any_of(users.of(value), [&](const Op* user) {
     if (user->is<op::MatMul>()) return !user->operands[1].op().isStatic;
     return depth < kDeepestSearch &&
-           user->is<op::Map, op::Quantize, op::Dequantize, op::Reshape, op::Reindex, op::Concat>() &&
+           user->is<op::Map, op::Quantize, op::Dequantize, op::Reshape, op::Reindex, op::Concat, op::Append>() &&
            feedsAttention(user->result(), users, depth + 1);
   });
+}
+
+/// Of quantised weights, only those in blocks have a scale for each column whatever they are merged with.
+bool canBeMerged(Value weights) { return !isEncoded(weights) || encodingOf(weights)->block != 0; }
+
+bool areAlike(const Op* a, const Op* b) {
+  auto formOf = [](const Op* op) {
+    const Encoding encoding = encodingOf(op->operands[1]).value_or(Encoding());
+    return std::tuple(encoding.block, encoding.codes ? encoding.codes.dtype() : DType::None,
+                      static_cast<bool>(encoding.zero), static_cast<bool>(encoding.scale));
+  };
+  return sameAttributes(a->attributes, b->attributes) && formOf(a) == formOf(b);
+}
+
+Value sideBySide(const std::vector<Value>& weights) {
+  if (!isEncoded(weights[0])) return concat(weights, 1);
+  Encoding whole = *encodingOf(weights[0]);
+  for (Value Encoding::* const part : {&Encoding::codes, &Encoding::zero, &Encoding::scale}) {
+    std::vector<Value> parts;
+    for (const Value each : weights) parts.push_back(*encodingOf(each).*part);
+    if (whole.*part) whole.*part = concat(parts, 1);
+  }
+  return dequantize(whole);
 }
 
 }  // namespace
@@ -32,8 +55,9 @@ void mergeProjections(Graph& graph) {
   const std::function<void(const Region&)> search = [&](const Region& region) {
     std::unordered_map<Value, std::vector<const Op*>> byInput;
     for (const auto& op : region.ops) {
-      if (isProjection(*op) && !isEncoded(op->operands[1]) && feedsAttention(op->result(), users)) {
-        byInput[op->operands[0]].push_back(op.get());
+      if (isProjection(*op) && canBeMerged(op->operands[1]) && feedsAttention(op->result(), users)) {
+        std::vector<const Op*>& siblings = byInput[op->operands[0]];
+        if (siblings.empty() || areAlike(siblings[0], op.get())) siblings.push_back(op.get());
       }
       std::ranges::for_each(op->regions, search);
     }
@@ -60,7 +84,7 @@ void mergeProjections(Graph& graph) {
     }
     graph.setOrigins(origins);
     // Every sibling builds this, and the graph keeps one.
-    const Value merged = graph.add(siblings->second[0]->attributes, {rewriter(old.operands[0]), concat(weights, 1)},
+    const Value merged = graph.add(siblings->second[0]->attributes, {rewriter(old.operands[0]), sideBySide(weights)},
                                    {rebuilt.dtype(), {rebuilt.size(0), columns}});
     graph.setOrigins(old.origins);
     return slice(merged, 1, start, rebuilt.size(1));

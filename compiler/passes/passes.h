@@ -34,6 +34,10 @@ void foldConstants(Graph& graph, int64_t maxElements);
 void keepCodes(Graph& graph);
 void pinBroadcasts(Graph& graph);
 void growCaches(Graph& graph);
+// These two are for a target whose VM has the instructions `slide` and `renew`.
+/// Like growCaches, for caches that also drop their oldest rows.
+void slideCaches(Graph& graph);
+void renewCaches(Graph& graph);
 void viewRotations(Graph& graph);
 void findComposites(Graph& graph);
 /// Moves the constant scales and shifts after a convolution into its weights and one bias.

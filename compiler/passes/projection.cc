@@ -15,6 +15,15 @@ bool onlyMoves(const Op& op) {
   return op.is<op::Reshape, op::Reindex>() || (op.isStatic && op.is<op::Pad, op::Concat>());
 }
 
+Value narrowed(Value value, DType dtype) {
+  const Op& op = value.op();
+  if (isMap(value, ScalarOp::Cast) && value.operand(0).dtype() == dtype) return value.operand(0);
+  if (dtype == value.dtype() || !onlyMoves(op)) return cast(value, dtype);
+  std::vector<Value> operands;
+  for (const Value operand : op.operands) operands.push_back(narrowed(operand, dtype));
+  return value.graph().add(op.attributes, operands, {dtype, value.shape()});
+}
+
 DType sourceTypeOf(Value value) {
   const Op& op = value.op();
   if (!onlyMoves(op)) {

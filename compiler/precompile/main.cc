@@ -15,10 +15,12 @@ namespace {
 
 class Samples {
  public:
-  explicit Samples(const Isa& isa) : context_{{scope_, pool_, std::numeric_limits<size_t>::max()}, isa} {
-    const int64_t width = isa.baselineFor({}).tile.columns;
+  explicit Samples(const Processor& processor) : context_{{scope_, pool_, std::numeric_limits<size_t>::max()}, *processor.isa} {
+    const int64_t width = processor.isa->baselineFor({}).tile.columns;
     for (const DType weights : {DType::F32, DType::F16, DType::BF16}) addMatMul(DType::F32, {weights});
     addMatMul(DType::U8, {DType::U8, 8});
+    addMatMul(DType::I16, {DType::I16});
+    if (processor.multipliesBrainFloats) addMatMul(DType::BF16, {DType::BF16});
     MatMulSpec transposed = matmulOf(DType::F32);
     transposed.right = pool_.load(2, DType::F32, scope_.index(1, size_) * size_ + scope_.index(2, size_));
     add(transposed);
@@ -34,7 +36,10 @@ class Samples {
       }
       addConv({3, 8, panel, panel, stride});
       for (const int64_t taps : {3, 7}) addConv({taps, 3, panel, panel, 2});
-      for (const int64_t taps : {1, 3}) addConv({taps, kRun, panel, panel, 1, DType::U8});
+      for (const int64_t taps : {1, 3}) {
+        addConv({taps, kRun, panel, panel, 1, DType::U8});
+        if (processor.multipliesBrainFloats) addConv({taps, kRun, panel, panel, 1, DType::BF16});
+      }
     }
   }
 
@@ -103,11 +108,14 @@ class Samples {
 };
 
 void writeSource(const char* path) {
-  const std::vector<Processor> processors = processorsNamed({"portable"});
+  // The last shares its microkernels with the plain processor of its level.
+  const std::vector<CodeSet> sets = processorsNamed({"portable"}, true);
+  CodeSet processors = sets.front();
+  processors.back() = sets.back().back();
   CompileJobs jobs;
   for (const Processor& processor : processors) {
     auto code = std::make_shared<Code>();
-    const Samples samples(*processor.isa);
+    const Samples samples(processor);
     for (const Kernel& kernel : samples.kernels()) emitKernel(*code, processor, kernel);
     code->exportOnlyInternalFunctions();
     jobs.start([code, &processor] { return compileToObject(*code, processor); });

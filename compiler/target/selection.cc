@@ -83,24 +83,23 @@ bool Selection::isThin() const {
 
 Value Selection::addPackedConv(Value image, Value weights, const op::Window& window, int64_t widestPanel,
                                const Shape& outputs) const {
-  return addConvOfPanels(image, convPanelsOf(weights, widestPanel), window, weights.size(0), outputs);
+  return addConvOfPanels(image, convPanelsOf(weights, widestPanel, image.dtype() == DType::U8 ? 4 : 1), window, weights.size(0), outputs);
 }
 
-Value Selection::convPanelsOf(Value weights, int64_t widestPanel) const {
+Value Selection::convPanelsOf(Value weights, int64_t widestPanel, int64_t depthGroup) const {
   const Value matrix = reshape(weights, {weights.size(0), elementCount(slice(weights.shape(), 1))});
-  return groupPanelsOf(matrix, op().as<op::Conv>()->groups, widestPanel);
+  const Value panels = groupPanelsOf(matrix, op().as<op::Conv>()->groups, widestPanel);
+  if (depthGroup == 1) return panels;
+  return reindex(panels, join(replaced(panels.shape(), 2, floorDiv(panels.size(2), depthGroup)), Shape{depthGroup}),
+                 [&](const Index& at) { return Index{at[0], at[1], at[2] * depthGroup + at[4], at[3]}; });
 }
 
 Value Selection::addConvOfPanels(Value image, Value panels, const op::Window& window, Dim features,
                                  const Shape& outputs) const {
-  const bool isBytes = image.dtype() == DType::U8;
-  if (isBytes) {
-    panels = reindex(panels, join(replaced(panels.shape(), 2, floorDiv(panels.size(2), 4)), Shape{4}),
-                     [](const Index& at) { return Index{at[0], at[1], at[2] * 4 + at[4], at[3]}; });
-  }
+  const bool isNarrow = isInteger(image.dtype()) && bitsOf(image.dtype()) < 32;
   const Shape shape =
       join(join(Shape{image.size(0)}, outputs.empty() ? slice(result_.shape(), 2) : outputs), Shape{features});
-  return addSums(op::PackedConv{window}, {image, panels}, {isBytes ? DType::I32 : accumulatorOf(image.dtype()), shape});
+  return addSums(op::PackedConv{window}, {image, panels}, {isNarrow ? DType::I32 : accumulatorOf(image.dtype()), shape});
 }
 
 void selectKernels(Graph& graph, const std::function<Value(Selection&)>& select) {

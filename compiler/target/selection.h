@@ -36,7 +36,8 @@ class Selection {
   Value addPackedConv(Value image, Value weights, const op::Window& window, int64_t widestPanel,
                       const Shape& outputs = {}) const;
   // Its two steps.
-  Value convPanelsOf(Value weights, int64_t widestPanel) const;
+  /// With a `depthGroup`, the weights lie in words of that many.
+  Value convPanelsOf(Value weights, int64_t widestPanel, int64_t depthGroup = 1) const;
   Value addConvOfPanels(Value image, Value panels, const op::Window& window, Dim features,
                         const Shape& outputs = {}) const;
 

@@ -33,6 +33,8 @@ class Target {
   virtual ~Target() = default;
 
   virtual fb::Device device() const = 0;
+  /// Tells it from the file's other targets of that device.
+  virtual uint8_t codeSet() const { return 0; }
   /// Whether its memory is apart from the host's. All stages of a launch then share their scratch.
   virtual bool hasOwnMemory() const = 0;
 

@@ -10,6 +10,7 @@
 #include "compiler/ir/verify.h"
 #include "compiler/onnx/import.h"
 #include "compiler/passes/passes.h"
+#include "compiler/target/selection.h"
 #include "tests/fuzz/fuzzer.h"
 
 // A small model may rightly ask for constants of any size. Large ones fail here as they do on a small machine.
@@ -37,6 +38,7 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       target->lower({graph, {}});
     } else {
       target->selectKernels(graph);
+      expandRunTimeDecoding(graph);
     }
     Module module;
     emitFunction(graph, model.signature, *target, module);

@@ -85,7 +85,7 @@ int allowedCores() {
 int cpuLevelOf(std::string_view target) {
   if (target == "x86-64-v2") return 2;
   if (target == "x86-64-v3") return 3;
-  return target == "x86-64-v4" ? 4 : 0;
+  return target == "x86-64-v4" || target == kBf16Target ? 4 : 0;
 }
 
 int hostCpuLevel() {
@@ -95,6 +95,12 @@ int hostCpuLevel() {
     throw UserError(ErrorKind::InvalidArgument, "VMX_CPU_LEVEL is '{}'; use x86-64-v2, x86-64-v3 or x86-64-v4", cap);
   }
   return std::min(detectCpuLevel(), cpuLevelOf(cap));
+}
+
+bool hostHasBf16() {
+  const char* cap = std::getenv("VMX_CPU_LEVEL");
+  const bool isAllowed = cap == nullptr || *cap == '\0' || cap == kBf16Target;
+  return isAllowed && hostCpuLevel() == 4 && __builtin_cpu_supports("avx512bf16");
 }
 
 bool hostHasVnni(std::string_view target) {

@@ -16,8 +16,9 @@ const fb::ImageT& chooseImage(const fb::ExecutableT& executable) {
   std::string targets;
   for (const auto& image : executable.images) {
     targets += (targets.empty() ? "" : ", ") + image->target;
-    const int level = cpuLevelOf(image->target);
-    if (level > bestLevel && level <= hostLevel) {
+    const bool needsBf16 = image->target == kBf16Target;
+    const int level = cpuLevelOf(image->target) + (needsBf16 ? 1 : 0);
+    if (level > bestLevel && (needsBf16 ? hostHasBf16() : level <= hostLevel)) {
       best = image.get();
       bestLevel = level;
     }
@@ -35,7 +36,7 @@ const fb::ImageT& chooseImage(const fb::ExecutableT& executable) {
 CpuImage loadCpuImage(const ExecutableFile& file) {
   const fb::ImageT& image = chooseImage(file.executable());
   const Bytes code = file.code(image);
-  CpuImage loaded{.target = image.target, .code = Mapping::anonymous(code.size())};
+  CpuImage loaded{.target = image.target, .codeSet = image.code_set, .code = Mapping::anonymous(code.size())};
   std::ranges::copy(code, loaded.code.data());
   loaded.code.makeExecutable();
   for (const uint64_t entry : image.entries) {
@@ -43,7 +44,9 @@ CpuImage loadCpuImage(const ExecutableFile& file) {
   }
   if (wantsPerfMap()) {
     std::vector<std::string> names;
-    for (const auto& kernel : file.executable().kernels) names.push_back(kernel->name);
+    for (const auto& kernel : file.executable().kernels) {
+      if (kernel->device == fb::Device::Cpu && kernel->code_set == image.code_set) names.push_back(kernel->name);
+    }
     addToPerfMap(code, names, loaded.kernels);
   }
   return loaded;

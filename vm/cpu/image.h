@@ -12,6 +12,7 @@ namespace vmx {
 /// A code image that is ready to run.
 struct CpuImage {
   std::string target;
+  uint8_t codeSet = 0;
   Mapping code;
   std::vector<KernelFunction> kernels;
 };

@@ -16,7 +16,9 @@ namespace {
 
 struct AttentionPlan {
   AttentionPlan(const AttentionSpec& a, const StageContext& context)
-      : tile(context.isa.baselineFor({}).tile),
+      : types(operandTypesFor(a.operandType)),
+        tile(context.isa.baselineFor(types).tile),
+        depthGroup(context.isa.baselineFor(types).depthGroup),
         blockQueries(tuning::kTilesInQueryBlock * tile.rows),
         sharing(headsSharingKeys(a, context.scope, context.pool)),
         queryBlocks(ceilDiv(a.queries, blockQueries)),
@@ -24,20 +26,22 @@ struct AttentionPlan {
                         .mostBlocks = queryBlocks,
                         .itemsInBlock = elementCount(a.batch)},
                        context.threads())),
-        depthStride(roundUp(a.depth, kWidestVector)),
-        keyStride(roundUp(a.keys, tile.columns)),
-        values(keyStride * depthStride),
+        depthStride(roundUp(ceilDiv(a.depth, depthGroup), kWidestVector)),
+        keyStride(ceilDiv(a.keys, tile.columns) * (tile.columns / depthGroup)),
+        values(keyStride * depthGroup * depthStride),
         queries(values + roundUp(a.width, tile.columns) * keyStride),
         scores(queries + blockQueries * depthStride),
         results(scores + ScoreRows::floatsFor(a, blockQueries, tile.columns)),
         end(results + 2 * blockQueries * tile.columns) {}
 
+  OperandTypes types;
   TileShape tile;
+  int depthGroup;
   int64_t blockQueries;
   int64_t sharing;
   Dim queryBlocks;
   Dim runs;  // of blocks, for each head
-  // Offsets and strides in the scratch, in floats.
+  // Offsets and strides in the scratch, in words of 32 bits.
   Dim depthStride;
   Dim keyStride;
   Dim keys = 0;
@@ -58,7 +62,7 @@ class AttentionSchedule {
         panelWidth_(plan.tile.columns),
         lanes_(e.processor().lanes),
         keys_{.position = a_.keyPosition(), .extent = a_.keys, .begin = code_.integer(0), .end = e(a_.keys)},
-        depth_{.position = a_.depthPosition(), .extent = a_.depth, .end = e(a_.depth)},
+        depth_{.position = a_.depthPosition(), .extent = a_.depth, .begin = code_.integer(0), .end = e(a_.depth)},
         width_{.position = a_.widthPosition(), .extent = a_.width, .end = e(a_.width)} {}
 
   void emit() {
@@ -82,7 +86,7 @@ class AttentionSchedule {
     ScoreRows scores(e_, a_, keys_, place(plan_.scores, 0), plan_.blockQueries,
                      [&](const auto& body) { forRows(queries_, body); });
     computeProducts(scores);
-    scores.weigh();
+    scores.weigh(a_.operandType);
     computeResults(scores);
   }
 
@@ -102,12 +106,15 @@ class AttentionSchedule {
   Val keyPanel(Val firstKey) { return place(plan_.keys, firstKey * e_(plan_.depthStride)); }
   Val valuePanel(Val firstColumn) { return place(plan_.values, firstColumn * e_(plan_.keyStride)); }
 
+  Val wordsOf(Val elements) const { return ceilDiv(elements, plan_.depthGroup); }
+
   void packKeysAndValues() {
+    const auto pack = plan_.depthGroup == 1 ? packPanel : packPairs;
     forPanels(keys_, [&](const Evaluator::Span& keys) {
-      packPanel(e_, a_.key, depth_, keys, keyPanel(keys.begin), panelWidth_);
+      pack(e_, a_.key, depth_, keys, keyPanel(keys.begin), panelWidth_);
     });
     forPanels(width_, [&](const Evaluator::Span& columns) {
-      packPanel(e_, a_.value, keys_, columns, valuePanel(columns.begin), panelWidth_);
+      pack(e_, a_.value, keys_, columns, valuePanel(columns.begin), panelWidth_);
     });
   }
 
@@ -122,7 +129,7 @@ class AttentionSchedule {
       tile.sums = step.sums;
       tile.rows = step.rows.count;
       tile.accumulates = step.accumulates;
-      multiplyTile(e_, tile, {});
+      multiplyTile(e_, tile, plan_.types);
     };
     return {.tileRows = plan_.tile.rows,
             .rows = queries_.count,
@@ -135,14 +142,16 @@ class AttentionSchedule {
   void computeProducts(const ScoreRows& scores) {
     const Val stride = e_(plan_.depthStride);
     forRows(queries_, [&](Val row) {
-      e_.forLanes(depth_, {a_.query},
-                  [&](Val k) { store(place(plan_.queries, row * stride + k), splat(e_(a_.query), lanes_)); });
+      e_.forLanes(depth_, {a_.query}, [&](Val k) {
+        const Val query = plan_.depthGroup == 1 ? splat(e_(a_.query), lanes_) : brainFloatsOf(e_, e_(a_.query));
+        store(advance(place(plan_.queries, row * stride), k, query.kind()), query);
+      });
     });
     forPanels(scores.keys(), [&](const Evaluator::Span& keys) {
       emitBlocked(e_, blockedOver({.left = place(plan_.queries, 0),
                                    .leftStride = stride,
                                    .panel = keyPanel(keys.begin),
-                                   .depth = depth_.end,
+                                   .depth = wordsOf(depth_.end),
                                    .sums = scores.at(queries_.first, keys.begin),
                                    .sumStride = scores.stride(),
                                    .columns = keys.end - keys.begin}));
@@ -152,10 +161,10 @@ class AttentionSchedule {
   void computeResults(const ScoreRows& scores) {
     const Evaluator::Span& keys = scores.keys();
     forPanels(width_, [&](const Evaluator::Span& columns) {
-      BlockedMatMul matmul = blockedOver({.left = scores.at(queries_.first, keys.begin),
+      BlockedMatMul matmul = blockedOver({.left = scores.at(queries_.first, wordsOf(keys.begin)),
                                           .leftStride = scores.stride(),
-                                          .panel = advanceFloats(valuePanel(columns.begin), keys.begin * panelWidth_),
-                                          .depth = keys.end - keys.begin,
+                                          .panel = advanceFloats(valuePanel(columns.begin), wordsOf(keys.begin) * panelWidth_),
+                                          .depth = wordsOf(keys.end - keys.begin),
                                           .sums = place(plan_.results, 0),
                                           .sumStride = panelWidth_,
                                           .columns = columns.end - columns.begin});
@@ -199,7 +208,7 @@ std::vector<Stage> planCpuStages(const AttentionSpec& attention, const StageCont
   if (isFew == 1) return stages;
 
   Stage& stage = stages.emplace_back(
-      Stage{.plan = costOf(attention),
+      Stage{.name = context.nameFor(plan.types), .plan = costOf(attention),
             .code = CpuCode{[attention, plan](Evaluator& e) { AttentionSchedule(e, attention, plan).emit(); }},
             .sizes = {plan.runs}});
   stage.plan.items = elementCount(attention.batch) * plan.runs * isNot(isFew);

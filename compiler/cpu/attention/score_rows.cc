@@ -5,7 +5,7 @@
 #include "compiler/codegen/elements.h"
 #include "compiler/codegen/long_sum.h"
 #include "compiler/codegen/math.h"
-#include "compiler/cpu/isa/microkernel.h"
+#include "compiler/cpu/matmul/panels.h"
 #include "compiler/kernel/attention_traits.h"
 
 namespace vmx::compiler {
@@ -74,7 +74,11 @@ Val ScoreRows::sink() const {
 }
 
 /// Each pass goes over all rows before the next starts, so that one row's sum of lanes overlaps the next row's work.
-void ScoreRows::weigh() {
+void ScoreRows::weigh(DType dtype) {
+  auto storeWeight = [&](Val row, Val key, Val weight, bool isFinal) {
+    if (!isFinal || dtype == DType::F32) return store(at(row, key), weight);
+    store(advance(at(row, 0), key, Kind::I16), brainFloatsOf(e_, weight));
+  };
   auto larger = [](Val a, Val b) { return max(a, b); };  // a NaN score spoils its row in the next pass anyway
   forRows_([&](Val row) {
     const Val lowest = neutralElement(code_, ScalarOp::Max, DType::F32);
@@ -95,7 +99,7 @@ void ScoreRows::weigh() {
       const Variable block(splat(code_.real(0), lanes_));
       code_.loop(first, min(first + kTermsInBlock * lanes_, keys_.end), lanes_, [&](Val key) {
         const Val weight = math::expBelowOne(loadVector(row, key) - highest);
-        store(at(row, key), weight);
+        storeWeight(row, key, weight, weightsAreProbabilities());
         block.set(block.get() + weight);
       });
       sums.add(block.get());
@@ -107,7 +111,7 @@ void ScoreRows::weigh() {
   forRows_([&](Val row) {
     const Val scale = reciprocalOfTotal(row);
     e_.forLanes(keys_, {a_.weight}, [&](Val key) {
-      e_.withResult(loadVector(row, key) * scale, [&] { store(at(row, key), e_(a_.weight)); });
+      e_.withResult(loadVector(row, key) * scale, [&] { storeWeight(row, key, e_(a_.weight), true); });
     });
   });
 }

@@ -24,8 +24,8 @@ class ScoreRows {
   Val at(Val row, Val key) const { return advance(memory_, row * stride_ + key, Kind::F32); }
   Val stride() const { return stride_; }
 
-  /// Replaces the products by weights, short of a factor for each row.
-  void weigh();
+  /// Replaces the products by weights, short of a factor for each row. As bfloat16 they take the row's first half.
+  void weigh(DType dtype = DType::F32);
   Val factor(Val row) const;
   /// After weigh(): the score whose weight is 1, which is finite unless one is +inf, and the sum of exponentials.
   Val peak(Val row) const { return load(peakAt(row), Kind::F32); }

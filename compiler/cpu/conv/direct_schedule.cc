@@ -256,7 +256,7 @@ class DirectSchedule {
             .singleElements = hasSingleElements(conv_),
             .steps = stepsOf(microkernel_, e_.processor(), depth_.runLength),
             .isOneRun = depth_.runs == 1,
-            .isOneChain = !isFloat(kind_) || provablyAtMost(conv_.depth(), tuning::kChainLength),
+            .isOneChain = !microkernel_.needsChains() || provablyAtMost(conv_.depth(), tuning::kChainLength),
             .masked = masked};
         multiplyWindowTile(e_, tile, form, rows.count);
       };

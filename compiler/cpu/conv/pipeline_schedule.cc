@@ -14,7 +14,7 @@
 namespace vmx::compiler {
 namespace {
 
-/// Sizes count float32 elements.
+/// Sizes count words of 32 bits.
 struct PartPlan {
   KernelSpec spec;
   std::vector<int> buffers;
@@ -57,7 +57,7 @@ PartPlan planPart(const NestSpec& nest, const StageContext& context) {
           rows,
           itemsOf(nest, window).back(),
           rows,
-          elementCount(slice(nest.loops, -2)),
+          floorDiv(elementCount(slice(nest.loops, -2)) * bytesOf(nest.store.value->dtype), sizeof(float)),
           reachOf(nest, window).value_or(0)};
 }
 

@@ -10,12 +10,12 @@ namespace vmx::compiler {
 namespace {
 
 bool hasFewWeights(const ConvSpec& conv) {
-  return conv.groups == 1 && conv.operandType == DType::F32 &&
+  return conv.groups == 1 && operandTypesFor(conv.operandType).sum == DType::F32 &&
          provablyAtMost(conv.depth() * conv.features, tuning::kMostPipelinedWeights);
 }
 
-bool fillsInOrder(const Store& store, const Shape& loops, ShapeScope& scope) {
-  return store.value->dtype == DType::F32 && store.offset == flatten(scope.indices(loops), loops);
+bool fillsInOrder(const Store& store, DType dtype, const Shape& loops, ShapeScope& scope) {
+  return store.value->dtype == dtype && store.offset == flatten(scope.indices(loops), loops);
 }
 
 int countLoads(Expr root, int buffer) {
@@ -29,7 +29,7 @@ bool feedsWindow(const ConvSpec& conv, const NestSpec& nest, int buffer, ShapeSc
   const std::optional<WindowNest> window = asWindowNest(nest);
   // A convolution that Winograd's algorithms could serve has enough work to be better off with them.
   return hasFewWeights(conv) && (elementCount(conv.taps) == 1 || conv.strides != Shape(conv.rank(), 1)) &&
-         fillsInOrder(conv.store, loops, scope) && window && window->sample->slot == buffer &&
+         fillsInOrder(conv.store, DType::F32, loops, scope) && window && window->sample->slot == buffer &&
          countLoads(nest.store.value, buffer) == 1 && reachOf(nest, *window);
 }
 
@@ -42,7 +42,8 @@ bool feedsPointwise(const NestSpec& nest, const ConvSpec& conv, int buffer, Shap
   return hasFewWeights(conv) && conv.taps == ones && conv.strides == ones && conv.before == Shape(conv.rank(), 0) &&
          conv.outputs == conv.sizes && offset == flatten(at, image) && conv.imageBuffer == buffer &&
          conv.weightsBuffer != buffer && countLoads(conv.store.value, buffer) == 0 && asWindowNest(nest) &&
-         fillsInOrder(nest.store, nest.loops, scope);
+         fillsInOrder(nest.store, conv.operandType, nest.loops, scope) &&
+ floorMod(elementCount(slice(nest.loops, -2)) * bytesOf(conv.operandType), sizeof(float)) == 0;
 }
 
 }  // namespace

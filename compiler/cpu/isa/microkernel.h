@@ -17,7 +17,8 @@ struct OperandTypes {
 
 /// For two operands of one dtype. Bytes stand for unsigned ones on the left and signed ones on the right.
 inline OperandTypes operandTypesFor(DType dtype) {
-  return dtype == DType::U8 ? OperandTypes{DType::U8, DType::I8, DType::I32} : OperandTypes{dtype, dtype, dtype};
+  if (dtype == DType::U8) return {DType::U8, DType::I8, DType::I32};
+  return {dtype, dtype, dtype == DType::I16 ? DType::I32 : dtype == DType::BF16 ? DType::F32 : dtype};
 }
 
 /// The sums that one call of a microkernel makes. A panel of the right operand has `columns` columns.
@@ -47,6 +48,8 @@ struct Microkernel {
   /// take the even and the odd bytes; see matmul/byte_passes.h.
   std::span<const Microkernel> halves;
 
+  /// Whether it sums in short chains. Integers are exact, and rounded operands cause far more error than a long chain.
+  bool needsChains() const { return depthGroup == 1 && isFloat(types.sum); }
   Kind leftKind() const { return depthGroup > 1 ? Kind::I32 : memoryKindOf(types.left); }
   Kind rightKind() const { return depthGroup > 1 ? Kind::I32 : memoryKindOf(types.right); }
   Kind sumKind() const { return registerKindOf(types.sum); }

@@ -15,17 +15,20 @@ using Features = uint32_t;
 
 /// A kind of CPU that gets code of its own, such as an x86-64 level.
 struct Processor {
-  std::string name;  // also LLVM's name for it
+  std::string name;    // LLVM's
+  std::string target;  // the file's
   const Isa* isa = nullptr;
   Features features = 0;
-  /// Those that only some CPUs of the kind have. They sum products of bytes, and the VM's `dot` tells if they are
+  /// Those that only some CPUs of the kind have. They sum products of integers, and the VM's `dot` tells if they are
   /// there.
   Features optionalFeatures = 0;
   int lanes = 0;         // of float32
   int accumulators = 0;  // the vector registers that a microkernel may fill with sums
   bool convertsHalves = false;
-  /// See Code.
+  bool multipliesBrainFloats = false;
+  // See Code.
   Val (*scaleByPowerOfTwo)(Val x, Val n) = nullptr;
+  Val (*narrowToBrainFloat)(Val x) = nullptr;
   /// An object file with microkernels for it. May be empty.
   std::string_view precompiled;
 };
@@ -33,8 +36,12 @@ struct Processor {
 /// The most lanes of any processor. What lies in scratch has room for whole vectors of this many.
 inline constexpr int64_t kWidestVector = 16;
 
-/// The processors that "portable", "native" and level names stand for, each once, the oldest first.
-std::vector<Processor> processorsNamed(const std::vector<std::string>& names);
+/// Processors that share bytecode and weights, the oldest first.
+using CodeSet = std::vector<Processor>;
+
+/// The processors that the names of targets stand for, each once. If a model `wantsBrainFloats`, those that multiply
+/// them make a code set of their own, which comes last.
+std::vector<CodeSet> processorsNamed(const std::vector<std::string>& names, bool wantsBrainFloats);
 Processor hostProcessor();
 
 }  // namespace vmx::compiler

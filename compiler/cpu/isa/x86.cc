@@ -3,10 +3,12 @@
 #include <llvm/IR/IntrinsicsX86.h>
 
 #include <array>
+#include <limits>
 
 #include "compiler/codegen/code_state.h"
 #include "compiler/cpu/isa/microkernel.h"
 #include "format/error.h"
+#include "vm/cpu/host.h"
 
 namespace vmx::compiler::x86 {
 namespace {
@@ -15,6 +17,7 @@ constexpr Features kF16c = 1;
 constexpr Features kAvxVnni = 2;
 constexpr Features kAvx512 = 4;
 constexpr Features kAvx512Vnni = 8;
+constexpr Features kAvx512Bf16 = 16;
 
 /// An instruction for vectors of 128, 256 and 512 bits.
 using Widths = std::array<llvm::Intrinsic::ID, 3>;
@@ -25,6 +28,20 @@ constexpr Widths kPmaddubsw = {llvm::Intrinsic::x86_ssse3_pmadd_ub_sw_128, llvm:
                                llvm::Intrinsic::x86_avx512_pmaddubs_w_512};
 constexpr Widths kVpdpbusd = {llvm::Intrinsic::x86_avx512_vpdpbusd_128, llvm::Intrinsic::x86_avx512_vpdpbusd_256,
                               llvm::Intrinsic::x86_avx512_vpdpbusd_512};
+
+constexpr Widths kVpdpwssd = {llvm::Intrinsic::x86_avx512_vpdpwssd_128, llvm::Intrinsic::x86_avx512_vpdpwssd_256,
+                              llvm::Intrinsic::x86_avx512_vpdpwssd_512};
+constexpr Widths kVdpbf16ps = {llvm::Intrinsic::x86_avx512bf16_dpbf16ps_128, llvm::Intrinsic::x86_avx512bf16_dpbf16ps_256,
+                               llvm::Intrinsic::x86_avx512bf16_dpbf16ps_512};
+constexpr Widths kVcvtneps2bf16 = {llvm::Intrinsic::not_intrinsic, llvm::Intrinsic::x86_avx512bf16_cvtneps2bf16_256,
+                                   llvm::Intrinsic::x86_avx512bf16_cvtneps2bf16_512};
+
+/// Lets the function that is being written use one feature beyond its level's.
+void allow(Code& code, llvm::StringRef feature) {
+  code.state().builder.GetInsertBlock()->getParent()->addFnAttr("target-features", feature);
+}
+
+void allowVnni(Val sums) { allow(sums.code(), sums.lanes() == kWidestVector ? "+avx512vnni" : "+avxvnni"); }
 
 /// It takes its operands' bits as the vectors that it needs.
 Val instruction(const Widths& widths, const std::vector<Val>& operands) {
@@ -67,9 +84,37 @@ Val floatStep(Val left, Val right, Val sums) { return fma(left, right, sums); }
 Val decodeHalf(Val bits) { return decode(bits, DType::F16); }
 Val decodeBrainFloat(Val bits) { return decode(bits, DType::BF16); }
 
+Val narrowToBrainFloat(Val x) {
+  if (x.lanes() != kWidestVector && x.lanes() != kWidestVector / 2) return {};
+  allow(x.code(), "+avx512bf16");
+  Code::State& state = x.code().state();
+  return {x.code(),
+          state.builder.CreateBitCast(instruction(kVcvtneps2bf16, {x}).raw(), state.typeOf(Kind::I16, x.lanes()))};
+}
+
+Val brainFloatStep(Val left, Val right, Val sums) {
+  allow(sums.code(), "+avx512bf16");
+  return instruction(kVdpbf16ps, {sums, left, right});
+}
+
+/// vdpbf16ps as Intel's manual defines it: the odd pair first, and no subnormal numbers.
+Val emulatedBrainFloatStep(Val left, Val right, Val sums) {
+  auto flushed = [](Val x) { return select(abs(x) < std::numeric_limits<float>::min(), x * 0, x); };
+  auto add = [&](Val a, Val b, Val sum) {
+    return flushed(fma(flushed(bitcast(a, Kind::F32)), flushed(bitcast(b, Kind::F32)), sum));
+  };
+  return add(left << 16, right << 16, add(left & ~0xFFFF, right & ~0xFFFF, sums));
+}
+
+Val shortStep(Val left, Val right, Val sums) { return addInOrder(sums, instruction(kPmaddwd, {left, right})); }
+
+Val vnniShortStep(Val left, Val right, Val sums) {
+  allowVnni(sums);
+  return instruction(kVpdpwssd, {sums, left, right});
+}
+
 Val vnniStep(Val left, Val right, Val sums) {
-  llvm::Function* function = sums.code().state().builder.GetInsertBlock()->getParent();
-  function->addFnAttr("target-features", sums.lanes() == kWidestVector ? "+avx512vnni" : "+avxvnni");
+  allowVnni(sums);
   return instruction(kVpdpbusd, {sums, left, right});
 }
 
@@ -93,6 +138,8 @@ Val oddStep(Val left, Val right, Val sums) { return addInOrder(sums, instruction
 constexpr TileShape kTile = {6, 64};
 constexpr OperandTypes kHalves = {DType::F32, DType::F16, DType::F32};
 constexpr OperandTypes kBrainFloats = {DType::F32, DType::BF16, DType::F32};
+constexpr OperandTypes kBrainPairs = {DType::BF16, DType::BF16, DType::F32};
+constexpr OperandTypes kShorts = {DType::I16, DType::I16, DType::I32};
 constexpr OperandTypes kBytes = {DType::U8, DType::I8, DType::I32};
 constexpr OperandTypes kNibbles = {DType::U4, DType::I8, DType::I32};
 
@@ -107,6 +154,11 @@ constexpr auto kMicrokernels = std::to_array<Microkernel>({
     {"f32f16_f16c",     kHalves,      kTile, 1, kF16c,       widenHalf,        floatStep},
     {"f32f16",          kHalves,      kTile, 1, 0,           decodeHalf,       floatStep},
     {"f32bf16",         kBrainFloats, kTile, 1, 0,           decodeBrainFloat, floatStep},
+    {"bf16_avx512",     kBrainPairs,  kTile, 2, kAvx512Bf16, nullptr,          brainFloatStep},
+    {"bf16",            kBrainPairs,  kTile, 2, 0,           nullptr,          emulatedBrainFloatStep},
+    {"i16_avx512vnni",  kShorts,      kTile, 2, kAvx512Vnni, nullptr,          vnniShortStep},
+    {"i16_avxvnni",     kShorts,      kTile, 2, kAvxVnni,    nullptr,          vnniShortStep},
+    {"i16",             kShorts,      kTile, 2, 0,           nullptr,          shortStep},
     {"u8s8_avx512vnni", kBytes,       kTile, 4, kAvx512Vnni, nullptr,          vnniStep},
     {"u8s8_avx512",     kBytes,       kTile, 4, kAvx512,     nullptr,          wideningStep, true},
     {"u8s8_avxvnni",    kBytes,       kTile, 4, kAvxVnni,    nullptr,          vnniStep},
@@ -124,9 +176,9 @@ constexpr Isa kIsa = {kMicrokernels};
 
 Processor processorOfLevel(int level) {
   switch (level) {
-    case 2: return {.name = "x86-64-v2", .isa = &kIsa, .lanes = 4, .accumulators = 12};
+    case 2: return {.name = "x86-64-v2", .target = "x86-64-v2", .isa = &kIsa, .lanes = 4, .accumulators = 12};
     case 3:
-      return {.name = "x86-64-v3",
+      return {.name = "x86-64-v3", .target = "x86-64-v3",
               .isa = &kIsa,
               .features = kF16c,
               .optionalFeatures = kAvxVnni,
@@ -134,7 +186,7 @@ Processor processorOfLevel(int level) {
               .accumulators = 12,
               .convertsHalves = true};
     case 4:
-      return {.name = "x86-64-v4",
+      return {.name = "x86-64-v4", .target = "x86-64-v4",
               .isa = &kIsa,
               .features = kF16c | kAvx512,
               .optionalFeatures = kAvx512Vnni,
@@ -144,6 +196,15 @@ Processor processorOfLevel(int level) {
               .scaleByPowerOfTwo = scaleByPowerOfTwo};
     default: throw UserError(ErrorKind::Unsupported, "this CPU is older than x86-64-v2, the oldest target");
   }
+}
+
+Processor processorWithBf16() {
+  Processor processor = processorOfLevel(4);
+  processor.target = kBf16Target;
+  processor.features |= kAvx512Bf16;
+  processor.multipliesBrainFloats = true;
+  processor.narrowToBrainFloat = narrowToBrainFloat;
+  return processor;
 }
 
 }  // namespace vmx::compiler::x86

@@ -46,7 +46,7 @@ std::vector<Objects> compileKernels(const std::vector<Kernel>& kernels, const st
       auto code = std::make_shared<Code>();
       code->isPrecompiled = [&](const std::string& name) { return precompiled.contains(name); };
       for (const Kernel* kernel : modules[i]) emitKernel(*code, processor, *kernel);
-      const auto dump = dumpFolder.empty() ? dumpFolder : dumpFolder / fmt::format("{}-{}.ll", processor.name, i);
+      const auto dump = dumpFolder.empty() ? dumpFolder : dumpFolder / fmt::format("{}-{}.ll", processor.target, i);
       const bool optimizes = !modules[i].empty() && isOptimized(*modules[i][0]);
       jobs.start([=, &processor] { return compileToObject(*code, processor, optimizes, dump); });
     }

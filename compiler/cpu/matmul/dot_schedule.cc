@@ -55,6 +55,9 @@ class DotPlanner {
     auto inNest = [&](Dim dim) { return substituteIndices(dim, at); };
     Expr left =
         pool.load(m.leftBuffer, m.leftType, inNest(m.leftOffset) + at[m.rowPosition()] * m.leftStride + at.back());
+    if (m.leftType != right->dtype) {
+      left = pool.intern({.kind = ExprKind::Apply, .dtype = right->dtype, .op = ScalarOp::Cast, .operands = {left}});
+    }
     Expr dot = pool.reduce(ScalarOp::Add, {m.depth}, pool.apply(ScalarOp::Mul, {left, pool.mapDims(right, inNest)}));
     nest.store = {m.store.buffer, inNest(m.store.offset),
                   pool.rewrite(pool.mapDims(m.store.value, inNest),
@@ -75,8 +78,12 @@ class DotPlanner {
 }  // namespace
 
 DotStages dotStagesOf(const MatMulSpec& matmul, const StageContext& context) {
-  const bool applies = matmul.right != nullptr && matmul.right->dtype == matmul.leftType && matmul.depth != 1;
-  return applies ? DotPlanner(matmul, context).run() : DotStages();
+  if (matmul.right == nullptr || matmul.leftType == DType::U8 || matmul.depth == 1) return {};
+  MatMulSpec inElements = matmul;
+  for (Dim* count : {&inElements.depth, &inElements.leftOffset, &inElements.leftStride}) {
+    *count = *count * context.isa.baselineFor(operandTypesFor(matmul.leftType)).depthGroup;
+  }
+  return DotPlanner(inElements, context).run();
 }
 
 }  // namespace vmx::compiler

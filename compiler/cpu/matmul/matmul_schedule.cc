@@ -37,7 +37,7 @@ struct MatMulPlan {
                           context.threads());
 
     const int64_t rowBytes = tile.columns * bytesOf(microkernel->sumKind());
-    const int64_t halvesBytes = microkernel->depthGroup > 1 ? 2 * tile.rows * tuning::kDepthBlock * sizeof(int32_t) : 0;
+    const int64_t halvesBytes = types.left == DType::U8 ? 2 * tile.rows * tuning::kDepthBlock * sizeof(int32_t) : 0;
     sumsBytes = tuning::kTilesInItem * tile.rows * rowBytes;
     halvesStart = sumsBytes + (readsWeightsInPlace && !widensWeights ? 0 : tuning::kDepthBlock * rowBytes);
     totalsStart = halvesStart + halvesBytes;
@@ -118,6 +118,10 @@ class MatMulSchedule {
     depth_.end = min(depth_.begin + e_(plan_.blockDepth), e_(matmul_.depth));
     weights_ = nextWeights_ = panelInScratch();
     fetchStep_ = code_.integer(0);
+    if (matmul_.right != nullptr && plan_.types.right == DType::BF16) {
+      const Evaluator::Span rows = {depth_.position, matmul_.depth * 2, depth_.begin * 2, depth_.end * 2};
+      return packPairs(e_, matmul_.right, rows, columns_, weights_, microkernel_.tile.columns);
+    }
     if (matmul_.right != nullptr)
       return packPanel(e_, matmul_.right, depth_, columns_, weights_, microkernel_.tile.columns);
     if (!plan_.readsWeightsInPlace) {
@@ -162,7 +166,7 @@ class MatMulSchedule {
         .chainLength = e_(select(hasVector, tuning::kVectorChainLength, tuning::kChainLength)),
         .fetch = advance(nextWeights_, depth * step.number * fetchStep_, Kind::I8),
         .fetchStep = fetchStep_,
-        .halves = microkernel_.depthGroup > 1 ? advance(e_.scratch(), plan_.halvesStart, Kind::I8) : Val()};
+        .halves = plan_.types.left == DType::U8 ? advance(e_.scratch(), plan_.halvesStart, Kind::I8) : Val()};
     auto inPlace = [&] { multiplyTile(e_, tile, plan_.types); };
     auto widened = [&] {
       Tile wide = tile;

@@ -49,6 +49,47 @@ void packPanel(Evaluator& e, Expr element, const Evaluator::Span& rows, const Ev
   });
 }
 
+Val brainFloatsOf(Evaluator& e, Val value) {
+  return encode(fitTo(splat(e.maskedOr(value, 0), e.processor().lanes), DType::BF16), DType::BF16);
+}
+
+void packPairs(Evaluator& e, Expr element, const Evaluator::Span& rows, const Evaluator::Span& columns, Val panel,
+               int64_t width) {
+  Code& code = e.code();
+  const int lanes = e.processor().lanes;
+  const Val end = rows.end;
+  auto place = [&](Val row, Val column) {
+    return advance(panel, divideUnsigned(row - rows.begin, 2) * width + (column - columns.begin), Kind::I32);
+  };
+
+  if (contiguousLoads(element, columns.position) >= contiguousLoads(element, rows.position)) {
+    code.loop(rows.begin, end, 2, [&](Val row) {
+      e.forLanes(columns, {}, [&](Val column) {
+        auto bitsAt = [&](Val at) {
+          Val bits;
+          e.at(rows.position, at, [&] { bits = convert(brainFloatsOf(e, e(element)), Kind::I32, true); });
+          return bits;
+        };
+        store(place(row, column), bitsAt(row) | select(row + 1 < end, bitsAt(min(row + 1, end - 1)) << 16, 0));
+      });
+    });
+    return;
+  }
+  const Val square = code.stack(lanes * lanes * bytesOf(Kind::I32));
+  code.loop(columns.begin, columns.end, lanes, [&](Val column) {
+    code.loop(rows.begin, end, 2 * lanes, [&](Val first) {
+      code.loop(lanes, [&](Val i) {
+        const Val line = advance(square, i * lanes, Kind::I32);
+        e.at(columns.position, min(column + i, columns.end - 1), [&] {
+          e.forLanes({rows.position, rows.extent, first, min(first + 2 * lanes, end)}, {},
+                     [&](Val row) { store(advance(line, row - first, Kind::I16), brainFloatsOf(e, e(element))); });
+        });
+      });
+      transposeSquare(code, Kind::I32, lanes, square, place(first, column), width);
+    });
+  });
+}
+
 void storeSums(Evaluator& e, const MatMulSpec& matmul, const Microkernel& microkernel, Val sums, const Share& rows,
                Val panel) {
   const int64_t width = microkernel.tile.columns;

@@ -10,6 +10,13 @@ namespace vmx::compiler {
 void packPanel(Evaluator& e, Expr element, const Evaluator::Span& rows, const Evaluator::Span& columns, Val panel,
                int64_t width);
 
+/// Like packPanel for float32, which it rounds to bfloat16. A word of the panel has two rows; an odd last one gets zeros.
+void packPairs(Evaluator& e, Expr element, const Evaluator::Span& rows, const Evaluator::Span& columns, Val panel,
+               int64_t width);
+
+/// The bits of the bfloat16 nearest to `value`, which is 0 in the lanes that the evaluator masks.
+Val brainFloatsOf(Evaluator& e, Val value);
+
 /// Passes rows of sums, as wide as the microkernel's panels, through the matmul's epilogue.
 void storeSums(Evaluator& e, const MatMulSpec& matmul, const Microkernel& microkernel, Val sums, const Share& rows,
                Val panel);

@@ -16,8 +16,9 @@ void withMicrokernel(Evaluator& e, const OperandTypes& types, bool canSplitBytes
   const Microkernel* best = bestWith(processor.features | processor.optionalFeatures);
   const Microkernel* sure = bestWith(processor.features);
   if (best == sure) return body(*best);
+  constexpr int kWidestDot = 4;
   e.code().when(
-      equal(e(e.scope().machineSize(MachineSize::DotWidth)), best->depthGroup), [&] { body(*best); },
+      equal(e(e.scope().machineSize(MachineSize::DotWidth)), kWidestDot), [&] { body(*best); },
       [&] { body(*sure); });
 }
 

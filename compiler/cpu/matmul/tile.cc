@@ -74,7 +74,7 @@ class TileFunction {
       });
       sums.store(advance(tile_.sums, column, microkernel_.sumKind()), tile_.sumStride, accumulates);
     };
-    if (!isFloat(microkernel_.sumKind())) return emitChain(code_.integer(0), tile_.depth, tile_.accumulates);
+    if (!microkernel_.needsChains()) return emitChain(code_.integer(0), tile_.depth, tile_.accumulates);
     code_.loop(0, max(tile_.depth, 1), tile_.chainLength, [&](Val begin) {
       emitChain(begin, min(begin + tile_.chainLength, tile_.depth), tile_.accumulates | begin);
     });

@@ -1,5 +1,6 @@
 #include "compiler/cpu/passes/narrow_convs.h"
 
+#include "compiler/cpu/passes/packing.h"
 #include "compiler/cpu/tuning.h"
 #include "compiler/ir/arithmetic.h"
 #include "compiler/ir/constants.h"
@@ -62,11 +63,14 @@ Value selectFewFeatures(Selection& selection, Value weights, int64_t panelWidth)
 
 // The image is copied with its channels last and its padding written out. A row of taps is then one run in memory,
 // which the kernel takes as the channels of a single tap, and no window has a border.
-Value selectFewChannels(Selection& selection, Value weights, int64_t panelWidth) {
+Value selectFewChannels(Selection& selection, Value weights, DType operandType, int64_t panelWidth) {
   op::Window window = selection.op().as<op::Conv>()->window;
   const Value image = channelsLast(selection.left());
   const int last = image.rank() - 2;  // of the spatial axes
-  const Dim channels = image.size(-1);
+  const int64_t depthGroup = operandType == DType::BF16 ? 2 : 1;
+  // Each run is whole words, and starts with one.
+  const bool fitsWords = floorMod(window.taps.back(), depthGroup) == 0 && floorMod(window.strides.back(), depthGroup) == 0;
+  const Dim channels = fitsWords ? image.size(-1) : roundUp(image.size(-1), depthGroup);
   const Dim run = window.taps.back() * channels;
   if (selection.op().as<op::Conv>()->groups != 1 || weights.dtype() != DType::F32 || !weights.op().isStatic ||
       window.dilations.back() != 1 || !provablyLess(channels, tuning::kFewestChannelsForRuns) ||
@@ -83,8 +87,9 @@ Value selectFewChannels(Selection& selection, Value weights, int64_t panelWidth)
     for (int axis = 0; axis < last; ++axis) at[axis + 1] = at[axis + 1] - window.before[axis];
     return at;
   };
+  sizes.back() = fitsWords ? roundUp(sizes.back(), depthGroup) : sizes.back();
   const Shape padded = join(join(Shape{image.size(0)}, sizes), Shape{channels});
-  const Value copy = map(ScalarOp::Copy, {pad(image, padded, source, scalar(image.graph(), DType::F32, 0))});
+  const Value copy = map(ScalarOp::Copy, {cast(pad(image, padded, source, scalar(image.graph(), DType::F32, 0)), operandType)});
   const Value rows = reshape(copy, join(slice(padded, 0, last), Shape{sizes.back() * channels}));
   const Dim step = window.strides.back() * channels;
   const Value runs = reindex(rows, join(slice(padded, 0, last), Shape{outputs.back(), run}), [&](const Index& at) {
@@ -92,7 +97,10 @@ Value selectFewChannels(Selection& selection, Value weights, int64_t panelWidth)
   });
   window.taps.back() = window.strides.back() = 1;
   window.before = Shape(last, 0);
-  return channelsFirst(selection.addPackedConv(runs, channelsLast(weights), window, panelWidth));
+  weights = channelsLast(cast(weights, operandType));
+  const Value panels =
+      selection.convPanelsOf(paddedTo(weights, replaced(weights.shape(), last + 1, channels)), panelWidth, depthGroup);
+  return channelsFirst(selection.addConvOfPanels(runs, panels, window, weights.size(0)));
 }
 
 }  // namespace vmx::compiler

@@ -12,6 +12,6 @@ Value selectWindow(Selection& selection);
 /// For one group of a few features, as in the last layer of a network that makes images. None for any other.
 Value selectFewFeatures(Selection& selection, Value weights, int64_t panelWidth);
 /// A wide window over a few channels, as in the first layer of most networks. None for any other convolution.
-Value selectFewChannels(Selection& selection, Value weights, int64_t panelWidth);
+Value selectFewChannels(Selection& selection, Value weights, DType operandType, int64_t panelWidth);
 
 }  // namespace vmx::compiler

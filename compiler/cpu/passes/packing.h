@@ -11,6 +11,8 @@ bool isEverywhere(Value integers, int64_t number);
 
 // These lay out a matrix [k, n] as op::PackedMatMul takes it.
 Value panelsOf(Value matrix, int64_t width);
+/// For elements of 16 bits.
+Value pairPanelsOf(Value matrix, int64_t width);
 /// For uint8 codes of 4 or 8 bits.
 Value wordPanelsOf(Value codes, int bits, int64_t width);
 inline constexpr int kBytesInWord = 4;

@@ -1,5 +1,5 @@
-// Tries the kernels from the fastest down: exact bytes, quantised blocks, packed weights, and operands that are packed
-// in each run. A depthwise convolution becomes a reduction over windows, for which the nest has a schedule.
+// Tries the kernels from the fastest down: exact bytes, quantised blocks, rounded operands, packed weights, and operands
+// that are packed in each run. A depthwise convolution becomes a reduction over windows, for which the nest has a schedule.
 
 #include <bit>
 #include <limits>
@@ -9,6 +9,7 @@
 #include "compiler/cpu/passes/narrow_convs.h"
 #include "compiler/cpu/passes/packing.h"
 #include "compiler/cpu/passes/passes.h"
+#include "compiler/cpu/passes/rounded_kernels.h"
 #include "compiler/cpu/tuning.h"
 #include "compiler/ir/arithmetic.h"
 #include "compiler/ir/constants.h"
@@ -62,6 +63,13 @@ BlockWeights inBlocks(Value weights, int bits) {
 Value firstRowsOf(Value matrix, int64_t block) {
   ShapeScope& scope = matrix.graph().scope();
   const Dim blocks = ceilDiv(matrix.size(0), block);
+  if (const auto* merged = matrix.madeBy<op::Concat>(); merged != nullptr && merged->axis == 1) {
+    std::vector<Value> parts;
+    for (const Value part : matrix.op().operands) {
+      if (!parts.emplace_back(firstRowsOf(part, block))) return {};
+    }
+    return concat(parts, 1);
+  }
   if ((varyingAxes(matrix) & indexBit(0)) != 0) {
     const auto* view = matrix.madeBy<op::Reindex>();
     const Index split = {scope.index(0, blocks) * block + scope.index(2, block), scope.index(1, matrix.size(1))};
@@ -118,7 +126,8 @@ bool wastesPanel(Value weights) {
   return depth >= tuning::kShallowestDot && weights.size(1).constant() <= mostColumns;
 }
 
-Value selectMatMul(Selection& selection, const Isa& isa, WeightFormat format) {
+Value selectMatMul(Selection& selection, const Isa& isa, const CpuOptions& options) {
+  const WeightFormat format = options.weights;
   const Type& type = selection.result().type();
   const Value weights = selection.right();
   const int64_t width = isa.baselineFor(operandTypesFor(type.dtype)).tile.columns;
@@ -140,10 +149,14 @@ Value selectMatMul(Selection& selection, const Isa& isa, WeightFormat format) {
     for (Value& operand : operands) {
       if (staysEncoded(selection, operand)) operand = decodedInEachRun(*encodingOf(operand));
     }
-    return selection.addSums(op::MatMul{}, operands, type);
+    const bool rounds = operands == selection.op().operands && roundedTypeOf(selection, options) == DType::BF16;
+    return selection.addSums(op::MatMul{.declared = rounds ? DType::BF16 : DType::None}, operands, type);
   }
   if (wastesPanel(weights))
     return selection.addSums(op::PackedMatMul{}, {selection.left(), swapLastAxes(weights)}, type);
+  if (const DType rounded = roundedTypeOf(selection, options); rounded != type.dtype) {
+    return selectRoundedMatMul(selection, rounded, isa.baselineFor(operandTypesFor(rounded)).tile.columns);
+  }
   // narrowWeights would find the same dtype, but only once all the weights had been widened in memory.
   const Value panels = cast(panelsOf(weights, width), hasFloatWeights ? sourceTypeOf(weights) : type.dtype);
   return selection.addSums(op::PackedMatMul{}, {selection.left(), panels}, type);
@@ -169,7 +182,7 @@ Value encodedPanelsOf(const Selection& selection, int64_t width) {
   return decodedInEachRun(encoding);
 }
 
-Value selectConv(Selection& selection, const Isa& isa, bool allowsWinograd) {
+Value selectConv(Selection& selection, const Isa& isa, const CpuOptions& options) {
   if (selection.isThin() || hasGroupsWithinVector(selection)) return selectWindow(selection);
   if (const Value exact = selectIntegerConv(selection, isa.baselineFor(operandTypesFor(DType::U8)).tile.columns)) {
     return exact;
@@ -177,14 +190,17 @@ Value selectConv(Selection& selection, const Isa& isa, bool allowsWinograd) {
   if (const Value shifted =
           selectFewFeatures(selection, withoutSubnormals(selection.right()), isa.baselineFor({}).tile.columns))
     return shifted;
-  if (const Value byRows =
-          selectFewChannels(selection, withoutSubnormals(selection.right()), isa.baselineFor({}).tile.columns))
-    return byRows;
   const DType dtype = selection.result().dtype();
+  const DType rounded = staysEncoded(selection, selection.right()) ? dtype : roundedTypeOf(selection, options);
+  const int64_t widest = isa.baselineFor(operandTypesFor(rounded)).tile.columns;
+  if (const Value byRows = selectFewChannels(selection, withoutSubnormals(selection.right()), rounded, widest)) {
+    return byRows;
+  }
+  if (rounded != dtype) return selectRoundedConv(selection, withoutSubnormals(selection.right()), rounded, widest);
   const op::Window& window = selection.op().as<op::Conv>()->window;
   // Winograd's transformed weights and sums take four times the room, so narrower panels keep them in the cache.
-  const bool isNarrow = allowsWinograd && dtype == DType::F32 && suitsWinograd(window);
-  const int64_t width = isa.baselineFor(operandTypesFor(dtype)).tile.columns / (isNarrow ? 2 : 1);
+  const bool isNarrow = options.winograd && dtype == DType::F32 && suitsWinograd(window);
+  const int64_t width = widest / (isNarrow ? 2 : 1);
   Value panels = encodedPanelsOf(selection, width);
   if (!panels) panels = selection.convPanelsOf(channelsLast(withoutSubnormals(selection.right())), width);
   return channelsFirst(
@@ -194,8 +210,8 @@ Value selectConv(Selection& selection, const Isa& isa, bool allowsWinograd) {
 }  // namespace
 
 Value selectCpuKernel(Selection& selection, const Isa& isa, const CpuOptions& options) {
-  return selection.op().is<op::Conv>() ? selectConv(selection, isa, options.winograd)
-                                       : selectMatMul(selection, isa, options.weights);
+  return selection.op().is<op::Conv>() ? selectConv(selection, isa, options)
+                                       : selectMatMul(selection, isa, options);
 }
 
 }  // namespace vmx::compiler

@@ -46,11 +46,18 @@ Complex rootsAtProducts(const Shape& shape, Dim period, int sign, Value like) {
   return rootsOfUnity(tabulate(like.graph(), {DType::I64, shape}, product), period, sign, like);
 }
 
+Value exactProduct(Value x, Value matrix) {
+  const Shape rows = slice(x.shape(), 0, -1);
+  const Value product = x.graph().add(op::MatMul{.isExact = true}, {reshape(x, {elementCount(rows), x.size(-1)}), matrix},
+                                      {x.dtype(), {elementCount(rows), matrix.size(1)}});
+  return reshape(product, join(rows, Shape{matrix.size(1)}));
+}
+
 /// The plain sums, as matmuls that give both parts side by side.
 Complex directTransform(const Complex& x, Dim bins, int sign) {
   const Complex roots = rootsAtProducts({x.real.size(-1), bins}, x.real.size(-1), sign, x.real);
-  Value parts = matmul(x.real, concat({roots.real, roots.imaginary}, 1));
-  if (x.imaginary) parts = parts + matmul(x.imaginary, concat({-roots.imaginary, roots.real}, 1));
+  Value parts = exactProduct(x.real, concat({roots.real, roots.imaginary}, 1));
+  if (x.imaginary) parts = parts + exactProduct(x.imaginary, concat({-roots.imaginary, roots.real}, 1));
   return {slice(parts, parts.rank() - 1, 0, bins), slice(parts, parts.rank() - 1, bins, bins)};
 }
 
