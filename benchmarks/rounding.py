@@ -1,7 +1,9 @@
-"""Measures what `vm-compile --weights` does to SmolLM2's perplexity and to MiniLM's embeddings."""
+"""Measures what rounding does to SmolLM2's perplexity, beside llama.cpp's, and to MiniLM's embeddings."""
 
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -10,17 +12,21 @@ import vmx
 from benchmarks.catalogue.decoders import SMOLLM2
 from benchmarks.catalogue.model import Array
 from benchmarks.catalogue.text import MINILM
-from benchmarks.compare.tables import markdown, megabytes
+from benchmarks.compare.tables import Line, markdown
+from benchmarks.decoding import checkpoints, llama
 
 TEXT = Path("/usr/share/common-licenses/GFDL-1.3")
 WINDOW, WINDOWS = 512, 4
+SETTINGS: dict[str, dict[str, Any]] = {"exact": {}, "`--precision bf16`": {"precision": "bf16"}}
+SETTINGS["the same, without AVX512-BF16"] = {"precision": "bf16", "target": "x86-64-v3"}
+SETTINGS |= {f"`--weights {weights}`": {"weights": weights} for weights in ("f16", "int8", "int4")}
 
 
-def perplexity(model: vmx.Model, text: str) -> float:
-    tokens = Tokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct").compile().encode(text).ids
+def perplexity(logits_of: Callable[[Array], Array], text: str) -> float:
+    tokens = Tokenizer.from_pretrained(checkpoints.SMOLLM2_REPOSITORY).compile().encode(text).ids
     losses = []
     for window in np.reshape(list(tokens)[: WINDOW * WINDOWS], (WINDOWS, WINDOW)):
-        logits = model.run(SMOLLM2.inputs((1, WINDOW, 0)) | {"input_ids": window[None]})[0][0, :-1]
+        logits = logits_of(window[None])[0, :-1]
         logits = logits - logits.max(axis=1, keepdims=True)
         losses.append(np.log(np.exp(logits).sum(axis=1)) - logits[np.arange(WINDOW - 1), window[1:]])
     return float(np.exp(np.mean(losses)))
@@ -37,26 +43,41 @@ def embeddings(model: vmx.Model, text: str) -> Array:
     return np.asarray(np.stack(rows) / np.linalg.norm(rows, axis=1, keepdims=True))
 
 
+def decoder_line(path: Path, logits_of: Callable[[Array], Array], text: str) -> Line:
+    return {"SmolLM2 MB": f"{path.stat().st_size / 1e6:.1f}", "perplexity": f"{perplexity(logits_of, text):.2f}"}
+
+
+def own_line(options: dict[str, Any], text: str) -> tuple[Line, Array]:
+    with tempfile.TemporaryDirectory() as folder:
+        decoder, encoder = (
+            vmx.compile(model.path(), Path(folder, model.name), **{"target": "native"} | options)
+            for model in (SMOLLM2, MINILM)
+        )
+        model, feeds = vmx.load(decoder), SMOLLM2.inputs((1, WINDOW, 0))
+        line = decoder_line(decoder, lambda ids: model.run(feeds | {"input_ids": ids})[0], text)
+        return line | {"MiniLM MB": f"{encoder.stat().st_size / 1e6:.1f}"}, embeddings(vmx.load(encoder), text)
+
+
+def peer_line(text: str) -> Line:
+    path = llama.file_of(checkpoints.SMOLLM2, "Q4_K_M")
+    decoder = llama.LlamaDecoder(checkpoints.SMOLLM2, path, 2)
+
+    def logits_of(ids: Array) -> Array:
+        decoder.clear()
+        return decoder.feed(ids, WINDOW)
+
+    return {"with": "llama.cpp's Q4_K_M"} | decoder_line(path, logits_of, text)
+
+
 def main() -> None:
     text = TEXT.read_text()
-    lines, all_embeddings = [], []
-    for weights in ("exact", "f16", "int8", "int4"):
-        with tempfile.TemporaryDirectory() as folder:
-            decoder, encoder = (
-                vmx.compile(model.path(), Path(folder, model.name), target="native", weights=weights)
-                for model in (SMOLLM2, MINILM)
-            )
-            all_embeddings.append(embeddings(vmx.load(encoder), text))
-            lines.append(
-                {
-                    "weights": weights,
-                    "SmolLM2 MB": megabytes(decoder.stat().st_size),
-                    "perplexity": f"{perplexity(vmx.load(decoder), text):.2f}",
-                    "MiniLM MB": megabytes(encoder.stat().st_size),
-                    "lowest cosine to exact": f"{(all_embeddings[0] * all_embeddings[-1]).sum(axis=1).min():.4f}",
-                }
-            )
-    print(markdown(lines))
+    results = {name: own_line(options, text) for name, options in SETTINGS.items()}
+    exact = results["exact"][1]
+    lines = [
+        {"with": name} | line | {"lowest cosine": f"{(exact * rounded).sum(axis=1).min():.5f}"}
+        for name, (line, rounded) in results.items()
+    ]
+    print(markdown([*lines, peer_line(text)]))
 
 
 if __name__ == "__main__":

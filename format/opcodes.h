@@ -51,7 +51,8 @@
   X(Dot,     "dot",     "d:I",                      "`d` is how many products of integers the CPU sums exactly in one step: 4 with VNNI, else 2.") \
   X(Extend,  "extend",  "capacity:I axis:n kept:i length:i inputs:p* outputs:o* results:B*", "Makes each output, shaped like its input but `length` long on `axis`, with the input's first `kept` positions. `results` point to them, and on that axis have room for `capacity`.") \
   X(Slide,   "slide",   "capacity:I axis:n kept:i length:i inputs:p* outputs:o* results:B* dropped:i", "Like `extend`, on the CPU, but the outputs leave out the first `dropped` positions of the results.") \
-  X(Renew,   "renew",   "d:B input:p output:o length:i row:i positions:b count:i", "Makes the output, on the CPU, with the input's shape and elements. These are runs of `length` rows of `row` bytes. Later launches change only the rows at the `count` int64 `positions`.")
+  X(Renew,   "renew",   "d:B input:p output:o length:i row:i positions:b count:i", "Makes the output, on the CPU, with the input's shape and elements. These are runs of `length` rows of `row` bytes. Later launches change only the rows at the `count` int64 `positions`.") \
+  X(Streams, "streams", "d:I",                      "`d` is the number of pages that one core best reads side by side.")
 // clang-format on
 
 namespace vmx {

@@ -112,6 +112,7 @@ class Interpreter {
         case Opcode::Select: assign(in, [&] { return select(in); }); break;
         case Opcode::Lanes: integer(in) = machine_.lanes; break;
         case Opcode::Dot: integer(in) = machine_.dotWidth; break;
+        case Opcode::Streams: integer(in) = machine_.streams; break;
         case Opcode::Cache: integer(in) = machine_.cacheBytes; break;
         case Opcode::Threads: integer(in) = threads(); break;
         case Opcode::Seed: integer(in) = kIsDry ? 0 : nextRandom(machine_.randomState); break;
@@ -333,7 +334,8 @@ class Interpreter {
     Window& window = windows_.emplace_back(Window{extension, results, dropped});
     for (size_t k = 0; k < extension.size(); ++k) {
       const auto bytes = static_cast<int64_t>(extension.output(k).bytes);
-      std::byte* memory = kIsDry ? nullptr : window.memory.emplace_back(machine_.workspace.allocateOutput(bytes)).data();
+      std::byte* memory =
+          kIsDry ? nullptr : window.memory.emplace_back(machine_.workspace.allocateOutput(bytes)).data();
       if (!kIsDry) copyKept(machine_, extension, k, memory, extension.length);
       buffers_[results[k]] = addressOf(memory);
     }

@@ -41,6 +41,7 @@ struct Machine {
   std::optional<uint64_t> randomState;
   int64_t lanes = int64_t{1} << hostCpuLevel();
   int64_t dotWidth = hostHasVnni(program->target()) ? 4 : 2;
+  int64_t streams = coreStreams();
   int64_t cacheBytes = coreCacheBytes();
   Workspace workspace;
   ThreadPool pool;

@@ -16,9 +16,15 @@ Line = dict[str, str]
 def markdown(lines: Sequence[Line]) -> str:
     headings = list(dict.fromkeys(heading for line in sorted(lines, key=len, reverse=True) for heading in line))
     grid = [headings, *([line.get(heading, "-") for heading in headings] for line in lines)]
-    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+    widths = [max(3, *map(len, column)) for column in zip(*grid, strict=True)]
     grid.insert(1, ["-" * (width - 1) + ":" for width in widths])
     return "\n".join("| " + " | ".join(map(str.rjust, cells, widths)) + " |" for cells in grid)
+
+
+def by_threads(lines: Sequence[Line]) -> Line:
+    """One line of those for several thread counts. A figure becomes "A / B", and a name stands once."""
+    cells = {heading: [line[heading] for line in lines] for heading in lines[0]}
+    return {heading: " / ".join(each) if each[0][0].isdigit() else each[0] for heading, each in cells.items()}
 
 
 def milliseconds(seconds: float) -> str:

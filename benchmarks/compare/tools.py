@@ -20,10 +20,10 @@ def call(program: str, *arguments: object) -> str:
     return done.stdout
 
 
-def compile_model(model: Path, output: Path) -> float:
+def compile_model(model: Path, output: Path, *flags: str) -> float:
     """Returns the seconds that the whole command took."""
     start = time.perf_counter()
-    call("vm-compile", model, "-o", output, "--target", "native")
+    call("vm-compile", model, "-o", output, "--target", "native", *flags)
     return time.perf_counter() - start
 
 

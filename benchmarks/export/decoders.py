@@ -75,6 +75,12 @@ def whisper() -> torch.nn.Module:
     )
 
 
+def whisper_for_ctranslate2(folder: Path) -> None:
+    from ctranslate2.converters import TransformersConverter
+
+    TransformersConverter("openai/whisper-tiny").convert(str(folder))
+
+
 def whisper_encoder(path: Path) -> None:
     module = Adapter(whisper().model.encoder, lambda encoder, features: encoder(features).last_hidden_state)
     inputs = {"input_features": Input(torch.zeros(2, 80, 3000), {0: "batch"})}

@@ -133,6 +133,8 @@ Val load(Val pointer, Kind kind, int lanes = 1, Val mask = {});
 void store(Val pointer, Val value, Val mask = {});
 /// Asks for a cache line, into the first-level cache or, if `far`, the second. Any address is harmless.
 void prefetch(Val pointer, bool far);
+/// The same for a line that is read once, and so should push nothing else out of the caches.
+void prefetchOnce(Val pointer);
 
 /// A value that changes. It ends up in a register.
 class Variable {

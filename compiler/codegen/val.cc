@@ -54,6 +54,14 @@ llvm::Align alignmentOf(const Code& code, Kind kind) {
   return llvm::Align(code.backend() == Backend::Cuda ? bytesOf(kind) : 1);
 }
 
+void prefetchWith(Val pointer, int locality) {
+  llvm::IRBuilder<>& builder = builderOf(pointer);
+  llvm::Value* forReading = builder.getInt32(0);
+  llvm::Value* ofData = builder.getInt32(1);
+  builder.CreateIntrinsic(llvm::Intrinsic::prefetch, {builder.getPtrTy()},
+                          {pointer.raw(), forReading, builder.getInt32(locality), ofData});
+}
+
 }  // namespace
 
 int bytesOf(Kind kind) {
@@ -259,13 +267,7 @@ Val addressOf(Val pointer) {
   return {pointer.code(), builder.CreatePtrToInt(pointer.raw(), builder.getInt64Ty())};
 }
 
-void prefetch(Val pointer, bool far) {
-  llvm::IRBuilder<>& builder = builderOf(pointer);
-  llvm::Value* forReading = builder.getInt32(0);
-  llvm::Value* locality = builder.getInt32(far ? 2 : 3);
-  llvm::Value* ofData = builder.getInt32(1);
-  builder.CreateIntrinsic(llvm::Intrinsic::prefetch, {builder.getPtrTy()},
-                          {pointer.raw(), forReading, locality, ofData});
-}
+void prefetch(Val pointer, bool far) { prefetchWith(pointer, far ? 2 : 3); }
+void prefetchOnce(Val pointer) { prefetchWith(pointer, 0); }
 
 }  // namespace vmx::compiler

@@ -16,6 +16,7 @@ struct StageContext : PlanContext {
   Dim threads() const { return scope.machineSize(MachineSize::Threads); }
   Dim lanes() const { return scope.machineSize(MachineSize::Lanes); }
   Dim cacheBytes() const { return scope.machineSize(MachineSize::CacheBytes); }
+  Dim streams() const { return scope.machineSize(MachineSize::Streams); }
   /// For Stage::name: what tells a kernel from the one for float32.
   std::string nameFor(const OperandTypes& types) const {
     return types == OperandTypes() ? "" : std::string(isa.baselineFor(types).name);

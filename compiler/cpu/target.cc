@@ -26,6 +26,10 @@ class CpuTarget : public Target {
   void lower(const PassRunner& run) const override {
     run("slide-caches", slideCaches);
     run("renew-caches", renewCaches);
+    if (options_.weights == WeightFormat::Int8 || options_.weights == WeightFormat::Int4) {
+      run("round-tied-tables",
+          [&](Graph& graph) { roundTiedTables(graph, options_.weights, isa_.baselineFor({}).tile.columns); });
+    }
     run("select-kernels", [&](Graph& graph) { selectKernels(graph); });
     layOutAndFold(run);
     run("find-sinks", findSinks);

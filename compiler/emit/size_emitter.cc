@@ -50,7 +50,7 @@ Integer SizeEmitter::select(Integer condition, Integer a, Integer b) {
 Integer SizeEmitter::computeNode(const DimNode& node) {
   if (node.kind == DimKind::Symbol) {
     if (const std::optional<MachineSize> which = node.scope->symbols()[node.number].ofMachine) {
-      constexpr std::array kOpcodes = {Opcode::Threads, Opcode::Lanes, Opcode::Cache, Opcode::Dot};
+      constexpr std::array kOpcodes = {Opcode::Threads, Opcode::Lanes, Opcode::Cache, Opcode::Dot, Opcode::Streams};
       const Integer result = assembler_.newInteger();
       assembler_.emit(kOpcodes.at(static_cast<size_t>(*which)), {result});
       return result;

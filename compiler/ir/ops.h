@@ -220,7 +220,8 @@ struct Conv {
 /// - with `bits` and int32 weights, words of four int8 rows each: [batch..., k / 4, n];
 /// - with 16 `bits`, float32 [batch..., k, n] that the kernel rounds to pairs of bfloat16. Only these two take a batch;
 /// - with `bits`, codes in words of four bytes: uint8 [panels, k * bits / 32, width, 4]. Byte j of a word holds the
-///   word's row j, and with 4 bits, row 4 + j above it.
+///   word's row j, and with 4 bits, row 4 + j above it. With 5 or 6 bits, a block has 32 rows: four such words with
+///   their low four bits, and then one or two whose bytes j hold the high bits of the rows j, 4 + j and so on.
 ///
 /// Without a `block` the codes are int8, the first operand is uint8, and the result is the exact int32. With one they
 /// are unsigned: a third operand holds the scales [panels, k / block, width], and a fourth the zero points, or else
@@ -235,8 +236,8 @@ struct PackedMatMul {
 /// Images [batch, sizes..., groups * channels] and weights [groups, panels, depth, width] give
 /// [batch, outputs..., groups * features]. The depth runs over (taps..., channels).
 ///
-/// Narrow weights may lie in words of n, as [groups, panels, depth / n, width, n]. A uint8 image has such weights, which
-/// are the bits of int8. Integers give int32.
+/// Narrow weights may lie in words of n, as [groups, panels, depth / n, width, n]. A uint8 image has such weights,
+/// which are the bits of int8. Integers give int32.
 struct PackedConv {
   Window window;
   VMX_PRIMITIVE("packed_conv", window.taps, window.strides, window.dilations, window.before)

@@ -65,7 +65,7 @@ Dim ShapeScope::machineSize(MachineSize which) {
   if (known != symbols_.end()) {
     return intern({.kind = DimKind::Symbol, .number = static_cast<int>(known - symbols_.begin())});
   }
-  constexpr std::array kNames = {"$threads", "$lanes", "$cache", "$dot"};
+  constexpr std::array kNames = {"$threads", "$lanes", "$cache", "$dot", "$streams"};
   return newSymbol({.name = kNames.at(static_cast<size_t>(which)), .range = {1, kMaxElements}, .ofMachine = which});
 }
 

@@ -16,7 +16,7 @@ namespace vmx::compiler {
 inline constexpr Interval kSizeRange = {0, kMaxElements};
 
 /// What the VM knows of the CPU that runs a function. Schedules fit their work to it.
-enum class MachineSize : uint8_t { Threads, Lanes, CacheBytes, DotWidth };
+enum class MachineSize : uint8_t { Threads, Lanes, CacheBytes, DotWidth, Streams };
 
 struct Symbol {
   std::string name;

@@ -111,3 +111,10 @@ def test_vm_run_grows_a_mask_that_only_a_kernel_finds_too_short():
         last = Gather<axis=1>(mask, place) }"""
     report = compile_model(text).report("--dim", "p=5", "--dim", "t=6", "--feed-back", "present=past", "--steps", 4)
     assert report["outputs"][0]["shape"] == [1, 9]
+
+
+def test_queries_keys_and_values_are_one_product(decoder):
+    network, _ = decoder
+    remarks = vmx.explain(network.model.SerializeToString(), target="native")
+    # With the output's and three of the feed-forward network, and one for the logits.
+    assert sum(remark.operation == "matmul" for remark in remarks) == 5 * network.LAYERS + 1

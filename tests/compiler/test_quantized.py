@@ -61,18 +61,36 @@ def test_a_tied_table_is_stored_once(dtype):
     assert_matches_onnxruntime(model_from_text(text, weights={"table": table, "head": other}), feeds)
 
 
-@pytest.mark.parametrize(("format", "bits", "error"), [("f16", 16, 3e-4), ("int8", 8.5, 9e-3), ("int4", 4.75, 9e-2)])
-def test_weights_are_rounded_when_asked(format, bits, error):
+@pytest.mark.parametrize(
+    ("format", "depth", "columns", "bits", "error"),
+    [
+        ("f16", 500, 128, 16, 3e-4),
+        ("int8", 500, 128, 8.5, 9e-3),
+        ("int4", 500, 128, 6.5, 2.1e-2),
+        ("int4", 120, 256, 5.5, 4.2e-2),
+        ("int4", 1024, 1024, 4.5, 8.4e-2),
+    ],
+)
+def test_weights_are_rounded_when_asked(format, depth, columns, bits, error):
     """The errors are those of rounding normally distributed numbers to the format, as root mean squares."""
-    weights = floats(500, 128)
+    weights = floats(depth, columns)
     weights[:64, :3] = 0
     compiled = compile_model(projection(weights), "--weights", format)
-    assert compiled.dump["weights"]["bytes"] <= 512 * 128 * bits / 8
-    x = floats(150, 500)
+    assert compiled.dump["weights"]["bytes"] <= -(-depth // 32) * 32 * columns * bits / 8
+    x = floats(150, depth)
     (got,), want = compiled.run({"x": x}), (x @ weights).clip(0)
     assert np.linalg.norm(got - want) < error * np.linalg.norm(want)
     assert_same(compiled.run({"x": x[:1]}), [got[:1]])
     assert_runs(compiled, ["matmul_f32f16" if format == "f16" else "matmul_rounding"], {"x": x})
+
+
+@pytest.mark.parametrize(("format", "bits", "error"), [("int8", 8.5, 6e-3), ("int4", 6.5, 2.1e-2)])
+def test_a_tied_table_is_rounded_with_its_matmul(format, bits, error):
+    table, ids = floats(1024, 64), integers(-1024, 1024, 3, 50)
+    text = "main (int64[b, n] ids) => (float[] x, float[] y) { x = Gather(table, ids) y = MatMul(x, head) }"
+    compiled = compile_model(model_from_text(text, weights={"table": table, "head": table.T}), "--weights", format)
+    assert compiled.dump["weights"]["bytes"] < 1.02 * table.size * bits / 8
+    assert np.linalg.norm(compiled.run({"ids": ids})[0] - table[ids]) < error * np.linalg.norm(table[ids])
 
 
 def in_blocks(bits, block, depth, columns, zeros, level):

@@ -115,6 +115,12 @@ int64_t coreCacheBytes() {
   return level2 != nullptr ? level2->size : kCommonSize;
 }
 
+// Intel's cores read one stream a quarter slower than eight, and AMD's read eight a quarter slower than one.
+int coreStreams() {
+  __builtin_cpu_init();
+  return __builtin_cpu_is("intel") ? 8 : 1;
+}
+
 int availableThreads() {
   static constinit Lazy<int64_t> quota;
   return static_cast<int>(std::clamp<int64_t>(allowedCores(), 1, quota.get(cgroupQuota)));

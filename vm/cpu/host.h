@@ -23,6 +23,9 @@ bool hostHasVnni(std::string_view target);
 /// The size of one core's second-level cache, or a common one if the system does not tell.
 int64_t coreCacheBytes();
 
+/// The pages that one core best reads side by side: 1 or 8.
+int coreStreams();
+
 /// One for each physical core in the affinity mask, within the cgroup's quota. A core's hardware threads share its
 /// vector units and caches, which one kernel already fills.
 int availableThreads();

@@ -177,6 +177,8 @@ class DecodingSchedule {
     const Val partial = code_.stack(int64_t{heads_} * lanes_ * lanes_ * sizeof(float));
     auto partialAt = [&](Val head, Val key) { return advance(partial, (head * lanes_ + key) * lanes_, Kind::F32); };
     startFetching(a_.key, scores, depth_);
+    // Their pages are then looked up while the keys are in use.
+    startFetching(a_.value, scores, {width_.position, width_.extent, code_.integer(0), width_.end});
     code_.loop(scores.keys().begin, scores.keys().end, lanes_, [&](Val first) {
       code_.loop(min(scores.keys().end - first, lanes_), [&](Val i) {
         fetchAhead(a_.key, scores, first + i, depth_);
@@ -243,7 +245,6 @@ class DecodingSchedule {
     const Evaluator::Span& keys = scores.keys();
     const int floats = heads_ * vectors * lanes_;
     const DepthBlocks blocks(e_, Kind::F32, ceilDiv(a_.keys, kBlockKeys), floats);
-    startFetching(a_.value, scores, columns);
     code_.loop(keys.begin, max(keys.end, keys.begin + 1), kBlockKeys, [&](Val first) {
       const Val block = divideUnsigned(first - keys.begin, kBlockKeys);
       Val place = results;

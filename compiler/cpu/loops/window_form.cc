@@ -103,6 +103,10 @@ std::optional<WindowNest> asWindowNest(const NestSpec& nest) {
     inside = window.sample->dims[0];
     window.sample = window.sample->operands[0];
   }
+  if (window.sample->kind == ExprKind::Apply && window.sample->op == ScalarOp::Cast && dtype == DType::F32 &&
+      window.sample->operands[0]->dtype == DType::BF16) {
+    window.sample = window.sample->operands[0];
+  }
   if (window.sample->kind != ExprKind::Load || !window.sample->operands.empty() || !window.sample->uses(row + 1) ||
       !lanePatternOf(window.sample->dims[0], row + 1, nest.loops.back(), kWidestVector)) {
     return std::nullopt;

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 
+#include "compiler/codegen/conversions.h"
 #include "compiler/codegen/elements.h"
 #include "compiler/cpu/lane_pattern.h"
 #include "compiler/cpu/loops/nest_forms.h"
@@ -115,7 +116,8 @@ class WindowSchedule {
     const bool sharesFactors = window_.factor != nullptr && !window_.factor->uses(row_);
     std::vector<Val> factors;
     for (int tap = 0; sharesFactors && tap < window_.taps; ++tap) factors.push_back(factorAt(0, tap));
-    const Kind kind = memoryKindOf(dtype_);
+    const DType stored = window_.sample->dtype;
+    const Kind kind = memoryKindOf(stored);
     const Dim start = substituteIndex(window_.sample->dims[0], window_.tap, 0);
     const Val samples = advance(e_.buffer(window_.sample->slot), pattern_ ? e_.inFirstLane(start) : 0, kind);
     const std::optional<PatternLoader> loader =
@@ -124,6 +126,7 @@ class WindowSchedule {
       e_.where(column.counts, [&] {
         const Val first = advance(samples, e_(column.offset), kind);
         Val sample = loader ? (*loader)(first, kind) : e_.loadAt(first, kind, start);
+        if (stored != dtype_) sample = decode(sample, stored);
         if (window_.rowInside.uses(channels_.position)) sample = e_.maskedOr(sample, neutral);
         for (const auto& [output, tap] : column.outputsAndTaps) {
           const Val total = totals[output].get();

@@ -76,7 +76,7 @@ class MatMulSchedule {
                       [&](const Share& rows, Val panel) { emitItem(rows, panel); });
     }
     if (plan_.streamsWeights) {
-      streamEnd_ = streamPanels(e_, matmul_, matmul_.depth * microkernel_.panelRowBytes(), plan_.fewRows);
+      stream_ = streamPanels(e_, matmul_, matmul_.depth * microkernel_.panelRowBytes(), plan_.fewRows);
     }
     const EvenShares rowsOf(e_(matmul_.rows), e_(plan_.rowBlocks));
     e_.forItems(join(matmul_.batch, Shape{plan_.rowBlocks, plan_.panels}), [&](std::span<const Val> item) {
@@ -175,7 +175,7 @@ class MatMulSchedule {
     };
     auto streamed = [&] {
       Tile streaming = tile;
-      streaming.streamEnd = streamEnd_;
+      streaming.stream = stream_;
       multiplyTile(e_, streaming, plan_.types);
     };
     auto withFewRows = [&] {
@@ -191,7 +191,7 @@ class MatMulSchedule {
   const MatMulSpec& matmul_;
   const MatMulPlan& plan_;
   const Microkernel& microkernel_;
-  Val streamEnd_;
+  Stream stream_;
   // Of the current work item and depth block.
   Evaluator::Span columns_;
   Evaluator::Span depth_;
@@ -204,10 +204,11 @@ Stage tiledStage(const MatMulSpec& matmul, const StageContext& context) {
   const MatMulPlan plan(matmul, context);
   std::string name = matmul.panels.block != 0 ? "blocks" : context.nameFor(plan.types);
   if (!matmul.cell.stores.empty()) name += name.empty() ? "cell" : "_cell";
-  return {.name = name,
-          .plan = {plan.rowBlocks * plan.itemsInRowBlock, plan.scratchBytes()},
-          .code = CpuCode{[matmul, plan](Evaluator& e) { MatMulSchedule(e, matmul, plan).emit(); }},
-          .sizes = {plan.rowBlocks, context.sizeForMicrokernel(plan.types)}};
+  return {
+      .name = name,
+      .plan = {plan.rowBlocks * plan.itemsInRowBlock, plan.scratchBytes()},
+      .code = CpuCode{[matmul, plan](Evaluator& e) { MatMulSchedule(e, matmul, plan).emit(); }},
+      .sizes = {plan.rowBlocks, context.sizeForMicrokernel(plan.types), plan.streamsWeights ? context.streams() : 0}};
 }
 
 }  // namespace

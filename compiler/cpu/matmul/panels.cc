@@ -107,11 +107,11 @@ void storeSums(Evaluator& e, const MatMulSpec& matmul, const Microkernel& microk
   });
 }
 
-Val streamPanels(Evaluator& e, const MatMulSpec& matmul, Dim panelBytes, int64_t fewRows) {
+Stream streamPanels(Evaluator& e, const MatMulSpec& matmul, Dim panelBytes, int64_t fewRows) {
   auto panelAt = [&](Val item) { return advance(e.buffer(matmul.packedBuffer), item * e(panelBytes), Kind::I8); };
-  const Val end = panelAt(e.endOfItems());
-  e.code().when(e(matmul.rows) <= fewRows, [&] { startStream(panelAt(e.firstItem()), end); });
-  return end;
+  const Stream stream = {panelAt(e.endOfItems()), e(e.scope().machineSize(MachineSize::Streams))};
+  e.code().when(e(matmul.rows) <= fewRows, [&] { stream.start(panelAt(e.firstItem())); });
+  return stream;
 }
 
 OperandTypes operandTypesOf(const MatMulSpec& matmul) {

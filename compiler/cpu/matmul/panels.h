@@ -2,6 +2,7 @@
 
 #include "compiler/cpu/evaluator.h"
 #include "compiler/cpu/isa/microkernel.h"
+#include "compiler/cpu/prefetch.h"
 #include "compiler/cpu/shares.h"
 
 namespace vmx::compiler {
@@ -10,7 +11,8 @@ namespace vmx::compiler {
 void packPanel(Evaluator& e, Expr element, const Evaluator::Span& rows, const Evaluator::Span& columns, Val panel,
                int64_t width);
 
-/// Like packPanel for float32, which it rounds to bfloat16. A word of the panel has two rows; an odd last one gets zeros.
+/// Like packPanel for float32, which it rounds to bfloat16. A word of the panel has two rows; an odd last one gets
+/// zeros.
 void packPairs(Evaluator& e, Expr element, const Evaluator::Span& rows, const Evaluator::Span& columns, Val panel,
                int64_t width);
 
@@ -21,8 +23,9 @@ Val brainFloatsOf(Evaluator& e, Val value);
 void storeSums(Evaluator& e, const MatMulSpec& matmul, const Microkernel& microkernel, Val sums, const Share& rows,
                Val panel);
 
-/// Starts to fetch the panels of the call's work items, if the matmul has at most `fewRows`, and gives their end.
-Val streamPanels(Evaluator& e, const MatMulSpec& matmul, Dim panelBytes, int64_t fewRows);
+/// Starts to fetch the panels of the call's work items, if the matmul has at most `fewRows`. Its stage needs
+/// StageContext::streams among its sizes.
+Stream streamPanels(Evaluator& e, const MatMulSpec& matmul, Dim panelBytes, int64_t fewRows);
 
 /// What the tiles of a matmul multiply. Weights that are quantised by blocks become float32 first.
 OperandTypes operandTypesOf(const MatMulSpec& matmul);

@@ -14,10 +14,23 @@ QuantizedPanel QuantizedPanel::of(Evaluator& e, const MatMulSpec& matmul, int64_
           form.zeroBuffer < 0 ? Val() : advance(e.buffer(form.zeroBuffer), firstScale, Kind::I8)};
 }
 
-std::vector<Val> QuantizedPanel::codesAt(Val word, Val column, int lanes) const {
-  const Val words = load(advance(codes, word * width + column, Kind::I32), Kind::I32, lanes);
+Val QuantizedPanel::wordAt(Val block, Val word, Val column) const {
+  return advance(codes, (block * (form.block * form.bits / 32) + word) * width + column, Kind::I32);
+}
+
+std::vector<Val> QuantizedPanel::codesAt(Val block, Val word, Val column, int lanes) const {
+  constexpr int kInEachByte = 0x01010101;
+  const Val words = load(wordAt(block, word, column), Kind::I32, lanes);
   if (form.bits == 8) return {words};
-  return {words & 0x0F0F0F0F, shiftRightUnsigned(words, 4) & 0x0F0F0F0F};
+  std::vector<Val> halves = {words & (0xF * kInEachByte), shiftRightUnsigned(words, 4) & (0xF * kInEachByte)};
+  for (int half = 0; half < 2 && highBits() != 0; ++half) {
+    const Val position = (word * 2 + half) * highBits();
+    const Val high = load(wordAt(block, (position >> 3) + form.block / 8, column), Kind::I32, lanes);
+    const Val shift = convert(position & 7, Kind::I32);
+    const Val moved = shiftRightUnsigned(high << max(4 - shift, 0), max(shift - 4, 0));
+    halves[half] = halves[half] | (moved & (((1 << highBits()) - 1) * 0x10 * kInEachByte));
+  }
+  return halves;
 }
 
 Val QuantizedPanel::scalesAt(Evaluator& e, Val block, Val column) const {
@@ -46,7 +59,7 @@ void QuantizedPanel::dequantize(Evaluator& e, const Evaluator::Span& rows, Val f
       const Val scale = scalesAt(e, block, column);
       const Val zero = zerosAt(block, column, lanes);
       Val place = advance(floats, (first - rows.begin) * width + column, Kind::F32);
-      for (const Val words : codesAt(word, column, lanes)) {
+      for (const Val words : codesAt(block, word - block * (form.block / rowsInWord()), column, lanes)) {
         for (int shift = 0; shift < 32; shift += 8, place = advance(place, width, Kind::F32)) {
           store(place, (convert(shiftRightUnsigned(words, shift) & 0xFF, Kind::F32) - zero) * scale);
         }

@@ -9,12 +9,16 @@ namespace vmx::compiler {
 struct QuantizedPanel {
   static QuantizedPanel of(Evaluator& e, const MatMulSpec& matmul, int64_t width, Val number);
 
-  /// The codes of the first rows of `word`, and with 4 bits then those of its other four, as vectors of words.
-  std::vector<Val> codesAt(Val word, Val column, int lanes) const;
+  /// The address of a block's word.
+  Val wordAt(Val block, Val word, Val column) const;
+  /// The codes of the first four rows of that word, and below 8 bits then those of its other four, as vectors of words.
+  std::vector<Val> codesAt(Val block, Val word, Val column, int lanes) const;
   /// These two give float32.
   Val scalesAt(Evaluator& e, Val block, Val column) const;
   Val zerosAt(Val block, Val column, int lanes) const;
-  int64_t rowsInWord() const { return 32 / form.bits; }
+  int64_t rowsInWord() const { return form.bits == 8 ? 4 : 8; }
+  /// Those that lie apart from the low four.
+  int highBits() const { return form.bits % 4; }
 
   /// Writes the weights that some rows stand for, as a panel of float32.
   void dequantize(Evaluator& e, const Evaluator::Span& rows, Val floats) const;

@@ -16,8 +16,11 @@ namespace vmx::compiler {
 namespace {
 
 constexpr int kRowsAtOnce = 4;
+/// Up to this many rows, the time goes into reading the weights.
+constexpr int kStreamedRows = 4 * kRowsAtOnce;
 constexpr int64_t kBlocksAhead = 8;
-/// After its bytes, a rounded block has its scale, and its sum times that.
+/// After its bytes, a rounded block has its scale, and its sum times that. For weights without zero points, it has
+/// instead what their middle code takes from an integer sum.
 constexpr int64_t kNoteBytes = 2 * sizeof(float);
 
 struct RoundedRows {
@@ -32,7 +35,7 @@ struct RoundedRows {
   }
 };
 
-void roundRow(Code& code, int lanes, Val floats, const RoundedRows& to, Val row) {
+void roundRow(Code& code, int lanes, const Panels& form, Val floats, const RoundedRows& to, Val row) {
   code.loop(to.blocks, [&](Val number) {
     std::vector<Val> vectors;
     Val largest = code.integer(0, Kind::I32);
@@ -51,7 +54,8 @@ void roundRow(Code& code, int lanes, Val floats, const RoundedRows& to, Val row)
     }
     const Val scale = peak * (1.0 / 127);
     store(to.noteAt(row, number, 0), scale);
-    store(to.noteAt(row, number, 1), foldLanes(sum, std::plus<>()) * scale);
+    sum = foldLanes(sum, std::plus<>());
+    store(to.noteAt(row, number, 1), form.zeroBuffer < 0 ? convert(sum * -(1 << (form.bits - 1)), Kind::I32) : sum * scale);
   });
 }
 
@@ -61,10 +65,11 @@ struct RoundedTile {
   RoundedRows left;
   Val results;
   Val rows;
-  Val streamEnd;
+  Stream stream;
+  Val fetches;  // whether this tile fetches ahead
 
   std::vector<Val*> values() {
-    std::vector<Val*> all = {&results, &rows, &streamEnd};
+    std::vector<Val*> all = {&results, &rows, &stream.end, &stream.pages, &fetches};
     for (const std::vector<Val*>& part : {panel.values(), left.values()})
       all.insert(all.end(), part.begin(), part.end());
     return all;
@@ -79,20 +84,20 @@ void addBlock(Evaluator& e, const Microkernel& microkernel, const RoundedTile& t
   const QuantizedPanel& panel = tile.panel;
   const RoundedRows& left = tile.left;
   std::vector<Variable> sums;
-  for (int i = 0; i < rows * vectors; ++i) sums.emplace_back(splat(code.integer(0, Kind::I32), lanes));
+  const bool hasZeros = panel.form.zeroBuffer >= 0;
+  for (int i = 0; i < rows * vectors; ++i) {
+    const Val start = hasZeros ? code.integer(0, Kind::I32) : load(left.noteAt(i / vectors, block, 1), Kind::I32);
+    sums.emplace_back(splat(start, lanes));
+  }
   const int64_t words = left.block / panel.rowsInWord();
   const int64_t unrolled = std::min<int64_t>(words, 4);
-  code.loop(0, words, unrolled, [&](Val firstWord) {
+  auto addWords = [&](Val firstWord) {
     for (int64_t step = 0; step < unrolled * vectors; ++step) {
       const Val word = firstWord + step / vectors;
       const int vector = static_cast<int>(step % vectors);
       const Val place = column + vector * lanes;
-      if (vector == 0 && rows < kRowsAtOnce) {
-        const Val codes = advance(panel.codes, (block * words + word) * panel.width + column, Kind::I32);
-        fetchAhead(codes, std::max<int64_t>(vectors * lanes * sizeof(int32_t), kCacheLineBytes), tile.streamEnd);
-      }
       Val byte = word * panel.rowsInWord();
-      for (const Val codes : panel.codesAt(block * words + word, place, lanes)) {
+      for (const Val codes : panel.codesAt(block, word, place, lanes)) {
         for (int row = 0; row < rows; ++row) {
           const Val levels = splat(load(advance(left.at(row, block), byte, Kind::I8), Kind::I32), lanes);
           const Variable& sum = sums[row * vectors + vector];
@@ -101,7 +106,8 @@ void addBlock(Evaluator& e, const Microkernel& microkernel, const RoundedTile& t
         byte = byte + 4;
       }
     }
-  });
+  };
+  words == unrolled ? addWords(code.integer(0)) : code.loop(0, words, unrolled, addWords);
   for (int vector = 0; vector < vectors; ++vector) {
     prefetch(advance(panel.scales, (block + kBlocksAhead) * panel.width + column + vector * lanes,
                      memoryKindOf(panel.form.scaleType)),
@@ -112,7 +118,7 @@ void addBlock(Evaluator& e, const Microkernel& microkernel, const RoundedTile& t
       auto note = [&](int number) { return splat(load(left.noteAt(row, block, number), Kind::F32), lanes); };
       const Val products = convert(sums[row * vectors + vector].get(), Kind::F32) * note(0);
       const Val place = advance(tile.results, column + (row * panel.width + vector * lanes), Kind::F32);
-      store(place, fma(fma(-zeros, note(1), products), scales, load(place, Kind::F32, lanes)));
+      store(place, fma(hasZeros ? fma(-zeros, note(1), products) : products, scales, load(place, Kind::F32, lanes)));
     }
   }
 }
@@ -131,6 +137,9 @@ void multiplyRows(Evaluator& e, const Microkernel& microkernel, const RoundedTil
       const int room = std::max(microkernel.accumulatorsOn(e.processor()) * 2 / 3 / rows, 1);
       const int vectors = std::min<int>(4, std::bit_floor<unsigned>(room));
       code.loop(given.left.blocks, [&](Val block) {
+        code.loop(select(given.fetches, code.integer(form.block * form.bits / 32), 0), [&](Val word) {
+          given.stream.fetchAhead(given.panel.wordAt(block, word, 0), width * sizeof(int32_t));
+        });
         code.loop(0, width, vectors * lanes,
                   [&](Val column) { addBlock(e, microkernel, given, block, column, rows, vectors); });
       });
@@ -139,7 +148,8 @@ void multiplyRows(Evaluator& e, const Microkernel& microkernel, const RoundedTil
 }
 
 OperandTypes codeTypesOf(const MatMulSpec& matmul) {
-  return {matmul.panels.bits == 4 ? DType::U4 : DType::U8, DType::I8, DType::I32};
+  // The microkernels for 4 bits take up to 7.
+  return {matmul.panels.bits < 8 ? DType::U4 : DType::U8, DType::I8, DType::I32};
 }
 
 void emitRoundedLeft(Evaluator& e, const MatMulSpec& matmul, Dim rowBlocks, Dim panels) {
@@ -149,7 +159,7 @@ void emitRoundedLeft(Evaluator& e, const MatMulSpec& matmul, Dim rowBlocks, Dim 
   const int64_t block = matmul.panels.block;
   const RoundedRows left = {e.scratch(), e(floorDiv(matmul.depth, block)), block};
   const Val results = code.stack(kRowsAtOnce * width * bytesOf(Kind::F32));
-  const Val streamEnd = streamPanels(e, matmul, matmul.depth * (width * matmul.panels.bits / 8), kRowsAtOnce - 1);
+  const Stream stream = streamPanels(e, matmul, matmul.depth * (width * matmul.panels.bits / 8), kStreamedRows);
   const EvenShares groupsOf(e(ceilDiv(matmul.rows, kRowsAtOnce)), e(rowBlocks));
   const Variable rounded(code.integer(-1));
   e.forItems({rowBlocks, panels}, [&](std::span<const Val> item) {
@@ -158,7 +168,7 @@ void emitRoundedLeft(Evaluator& e, const MatMulSpec& matmul, Dim rowBlocks, Dim 
     const Val rows = min(e(matmul.rows) - firstRow, groups.count * kRowsAtOnce);
     code.loop(select(equal(rounded.get(), item[0]), 0, rows), [&](Val row) {
       const Val offset = e(matmul.leftOffset) + (firstRow + row) * e(matmul.leftStride);
-      roundRow(code, e.processor().lanes, advance(e.buffer(matmul.leftBuffer), offset, Kind::F32), left, row);
+      roundRow(code, e.processor().lanes, matmul.panels, advance(e.buffer(matmul.leftBuffer), offset, Kind::F32), left, row);
     });
     rounded.set(item[0]);
     code.loop(0, rows, kRowsAtOnce, [&](Val row) {
@@ -166,7 +176,8 @@ void emitRoundedLeft(Evaluator& e, const MatMulSpec& matmul, Dim rowBlocks, Dim 
                                 .left = {left.at(row, 0), left.blocks, block},
                                 .results = results,
                                 .rows = min(rows - row, kRowsAtOnce),
-                                .streamEnd = streamEnd};
+                                .stream = stream,
+                                .fetches = equal(row, 0) & (e(matmul.rows) <= kStreamedRows)};
       withMicrokernel(e, codeTypesOf(matmul), false,
                       [&](const Microkernel& microkernel) { multiplyRows(e, microkernel, tile); });
       storeSums(e, matmul, ofFloats, results, {firstRow + row, tile.rows}, item[1]);
@@ -179,16 +190,17 @@ void emitRoundedLeft(Evaluator& e, const MatMulSpec& matmul, Dim rowBlocks, Dim 
 Stage roundedLeftStage(const MatMulSpec& matmul, const StageContext& context) {
   const int64_t block = matmul.panels.block;
   const Dim panels = ceilDiv(matmul.columns, context.isa.baselineFor({}).tile.columns);
-  const Dim rowBlocks = blocksFor({.fewestBlocks = ceilDiv(matmul.rows, tuning::kRoundedRowsInItem),
-                                   .mostBlocks = floorDiv(matmul.rows, 2 * kRowsAtOnce),
-                                   .itemsInBlock = panels},
-                                  context.threads());
+  const Dim rowBlocks =
+      blocksFor({.fewestBlocks = ceilDiv(matmul.rows, tuning::kRoundedRowsInItem),
+                 .mostBlocks = select(isLess(kStreamedRows, matmul.rows), floorDiv(matmul.rows, 2 * kRowsAtOnce), 0),
+                 .itemsInBlock = panels},
+                context.threads());
   const Dim rowBytes = floorDiv(matmul.depth, block) * (block + kNoteBytes);
   return {
       .name = "rounding",
       .plan = {.items = rowBlocks * panels, .scratchBytes = min(matmul.rows, tuning::kRoundedRowsInItem) * rowBytes},
       .code = CpuCode{[=](Evaluator& e) { emitRoundedLeft(e, matmul, rowBlocks, panels); }},
-      .sizes = {rowBlocks, context.sizeForMicrokernel(codeTypesOf(matmul))}};
+      .sizes = {rowBlocks, context.sizeForMicrokernel(codeTypesOf(matmul)), context.streams()}};
 }
 
 }  // namespace vmx::compiler

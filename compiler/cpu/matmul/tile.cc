@@ -57,7 +57,7 @@ class TileFunction {
     Val address(Val k, int number) const { return advance(first, (k * count + number) * step, Kind::I8); }
   };
 
-  bool streams() const { return tile_.streamEnd.exists(); }
+  bool streams() const { return tile_.stream.exists(); }
 
   void emitRegisterBlock(int rows, int vectors, Val column, const Fetches& fetches) {
     std::vector<Val> leftRows;
@@ -94,8 +94,7 @@ class TileFunction {
     }
     code_.loop(begin, end, 1, [&](Val k) {
       step(k, [&] {
-        if (streams() && fetches.count > 0)
-          return fetchLinesAhead(fetches.address(k, 0), fetches.count, tile_.streamEnd);
+        if (streams() && fetches.count > 0) return tile_.stream.fetchLinesAhead(fetches.address(k, 0), fetches.count);
         for (int i = 0; i < fetches.count; ++i) prefetch(fetches.address(k, i), true);
       });
     });
@@ -111,7 +110,7 @@ class TileFunction {
 void callMicrokernel(Evaluator& e, Tile tile, const Microkernel& microkernel) {
   if (!tile.fetch.exists()) tile.fetch = tile.panel;
   tile.halves = {};
-  const std::string name = fmt::format("tile_{}{}", microkernel.name, tile.streamEnd.exists() ? "_streaming" : "");
+  const std::string name = fmt::format("tile_{}{}", microkernel.name, tile.stream.exists() ? "_streaming" : "");
   callShared(e.code(), name, std::tuple(tile), [&](const Tile& given) {
     e.code().choose(given.rows, 1, microkernel.tile.rows,
                     [&](int rows) { TileFunction(e.code(), e.processor(), microkernel, given).emit(rows); });
@@ -139,7 +138,7 @@ void multiplyInPasses(Evaluator& e, const Tile& tile, const Microkernel& microke
 }  // namespace
 
 void multiplyTile(Evaluator& e, const Tile& tile, const OperandTypes& types) {
-  withMicrokernel(e, types, tile.halves.exists() && !tile.streamEnd.exists(), [&](const Microkernel& microkernel) {
+  withMicrokernel(e, types, tile.halves.exists() && !tile.stream.exists(), [&](const Microkernel& microkernel) {
     microkernel.halves.empty() ? callMicrokernel(e, tile, microkernel) : multiplyInPasses(e, tile, microkernel);
   });
 }

@@ -2,6 +2,7 @@
 
 #include "compiler/cpu/evaluator.h"
 #include "compiler/cpu/isa/microkernel.h"
+#include "compiler/cpu/prefetch.h"
 #include "compiler/cpu/tuning.h"
 
 namespace vmx::compiler {
@@ -22,15 +23,15 @@ struct Tile {
   /// While it works it fetches `depth * fetchStep` bytes from `fetch` on into the second-level cache.
   Val fetch;
   Val fetchStep = 0;
-  /// With this, those bytes are instead a stream that ends here, and it fetches ahead of them. The step is then a whole
+  /// With this, those bytes are instead a stream, and it fetches ahead of them. The step is then a whole
   /// row of the panel or half of one.
-  Val streamEnd;
+  Stream stream;
   /// For bytes, room for twice `left`.
   Val halves;
 
   std::vector<Val*> values() {
-    return {&left,    &leftStride,  &panel,       &depth, &sums,      &sumStride, &rows,
-            &columns, &accumulates, &chainLength, &fetch, &fetchStep, &streamEnd, &halves};
+    return {&left,        &leftStride,  &panel, &depth,     &sums,       &sumStride,    &rows,  &columns,
+            &accumulates, &chainLength, &fetch, &fetchStep, &stream.end, &stream.pages, &halves};
   }
 };
 

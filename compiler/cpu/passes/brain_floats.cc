@@ -44,7 +44,7 @@ class ImageFinder {
     if (op.is<op::Map>()) return;
     const std::span<const Value> moved = movedBy(op);
     if (!moved.empty() && isNarrow(op.result())) return wanted_.insert(moved.begin(), moved.end());
-    // A window's kernel reads float32 alone.
+    // A window would widen each element many times.
     const bool isPlainView = op.is<op::Reshape, op::Reindex>() && !neededWide_.contains(op.result()) &&
                              provablyAtMost(op.result().count(), op.operands[0].count());
     if (isPlainView) return;

@@ -29,18 +29,30 @@ bool hasFloatPanels(const Op& op) {
   return op.is<op::PackedMatMul>() && op.operands[1].rank() == 3 && floatsOf(op.operands[1]) != nullptr;
 }
 
+/// Whether its weights are constant panels of float32 or bfloat16, also in pairs.
+bool hasPlainPanels(const Op& op) {
+  if (!op.is<op::PackedMatMul>() || op.operands[1].rank() < 3 || !op.operands[1].op().is<op::Constant>()) return false;
+  return hasFloatPanels(op) || op.operands[1].dtype() == DType::BF16;
+}
+
+int64_t rowsInWordOf(Value panels) { return panels.rank() == 4 ? 2 : 1; }
+
 /// Whether the panels are those of the table's transpose.
 bool holdsTable(Value panels, Value table) {
   const int64_t width = panels.size(2).constant();
-  if (panels.size(0) != ceilDiv(table.size(0), width) || panels.size(1) != table.size(1)) return false;
-  const Blob& packed = *floatsOf(panels);
+  const int64_t group = rowsInWordOf(panels);
+  if (panels.size(0) != ceilDiv(table.size(0), width) || panels.size(1) * group != table.size(1)) return false;
+  const Blob& packed = panels.madeBy<op::Constant>()->data;
+  const bool isNarrow = panels.dtype() == DType::BF16;
   const Blob& plain = *floatsOf(table);
   const int64_t rows = table.size(0).constant();
   const int64_t depth = table.size(1).constant();
   for (int64_t row = 0; row < rows; ++row) {
-    const int64_t first = row / width * depth * width + row % width;
+    const int64_t first = row / width * depth * width + row % width * group;
     for (int64_t k = 0; k < depth; ++k) {
-      if (packed.element<uint32_t>(first + k * width) != plain.element<uint32_t>(row * depth + k)) return false;
+      const int64_t at = first + (k & -group) * width + (k & (group - 1));
+      const uint32_t bits = isNarrow ? uint32_t{packed.element<uint16_t>(at)} << 16 : packed.element<uint32_t>(at);
+      if (bits != plain.element<uint32_t>(row * depth + k)) return false;
     }
   }
   return true;
@@ -73,7 +85,7 @@ DType narrowestFor(const Blob& floats, WeightFormat format) {
 void shareTables(Graph& graph) {
   std::vector<Value> allPanels;
   forEachOp(graph.body(), [&](const Op& op) {
-    if (hasFloatPanels(op)) allPanels.push_back(op.operands[1]);
+    if (hasPlainPanels(op)) allPanels.push_back(op.operands[1]);
   });
   std::unordered_map<const Op*, Value> panelsOfGather;
   forEachOp(graph.body(), [&](const Op& op) {
@@ -89,8 +101,11 @@ void shareTables(Graph& graph) {
     const Value panels = panelsOfGather.at(&old);
     const auto width = static_cast<double>(panels.size(2).constant());
     const Value rows = rewriter(old.operands[1]);
-    return gather(constant(graph, panels.type(), *floatsOf(panels)), rebuilt.shape(),
-                  {0, old.as<op::Gather>()->index[1], 0}, {0, 2}, {rows / width, rows & (width - 1)});
+    const Dim k = old.as<op::Gather>()->index[1];
+    const Index index = rowsInWordOf(panels) == 1 ? Index{0, k, 0} : Index{0, floorDiv(k, 2), 0, floorMod(k, 2)};
+    return cast(gather(constant(graph, panels.type(), panels.madeBy<op::Constant>()->data), rebuilt.shape(), index,
+                       {0, 2}, {rows / width, rows & (width - 1)}),
+                DType::F32);
   });
 }
 

@@ -13,8 +13,10 @@ bool isEverywhere(Value integers, int64_t number);
 Value panelsOf(Value matrix, int64_t width);
 /// For elements of 16 bits.
 Value pairPanelsOf(Value matrix, int64_t width);
-/// For uint8 codes of 4 or 8 bits.
+/// For uint8 codes of 4, 5, 6 or 8 bits.
 Value wordPanelsOf(Value codes, int bits, int64_t width);
+/// The codes in such panels, as uint32. `columns` has the result's shape, whose last axis runs along k.
+Value columnsOfWordPanels(Value panels, int bits, Value columns);
 inline constexpr int kBytesInWord = 4;
 
 }  // namespace vmx::compiler

@@ -10,6 +10,8 @@ namespace vmx::compiler {
 /// folding computes them.
 Value selectCpuKernel(Selection& selection, const Isa& isa, const CpuOptions& options);
 
+/// A table of embeddings in the shape of a matmul's transposed weights is rounded to blocks as those will be.
+void roundTiedTables(Graph& graph, WeightFormat format, int64_t panelWidth);
 /// A softmax over scores and one more column, which is then cut off, becomes one with a sink.
 void findSinks(Graph& graph);
 /// A result of a convolution that another one rounds to bfloat16 is stored as that, also for its other readers.

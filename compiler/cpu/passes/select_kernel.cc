@@ -1,10 +1,12 @@
-// Tries the kernels from the fastest down: exact bytes, quantised blocks, rounded operands, packed weights, and operands
-// that are packed in each run. A depthwise convolution becomes a reduction over windows, for which the nest has a schedule.
+// Tries the kernels from the fastest down: exact bytes, quantised blocks, rounded operands, packed weights, and
+// operands that are packed in each run. A depthwise convolution becomes a reduction over windows, for which the nest
+// has a schedule.
 
 #include <bit>
 #include <limits>
 
 #include "compiler/cpu/conv/stages.h"
+#include "compiler/cpu/passes/block_weights.h"
 #include "compiler/cpu/passes/integer_kernels.h"
 #include "compiler/cpu/passes/narrow_convs.h"
 #include "compiler/cpu/passes/packing.h"
@@ -30,33 +32,6 @@ bool staysEncoded(const Selection& selection, Value operand) {
 Value decodedInEachRun(Encoding encoding) {
   encoding.inEachRun = true;
   return dequantize(encoding);
-}
-
-/// Weights [k, n] that are quantised in blocks along k. The last block may be padded.
-struct BlockWeights {
-  int bits = 0;
-  int64_t block = 0;
-  Value codes;   // uint8 [blocks * block, n]
-  Value scales;  // [blocks, n]
-  Value zeros;   // uint8 [blocks, n], or missing for the middle of the codes' range
-};
-
-/// With 8 bits the codes lie evenly around 0. With 4 they span just a block's own range, which holds 0.
-BlockWeights inBlocks(Value weights, int bits) {
-  constexpr int64_t kBlock = 32;
-  const Dim blocks = ceilDiv(weights.size(0), kBlock);
-  auto source = [](const Index& at) { return Index{at[0] * kBlock + at[1], at[2]}; };
-  const Value x = pad(weights, {blocks, kBlock, weights.size(1)}, source, scalar(weights.graph(), DType::F32, 0));
-  const Value low = min(reduce(ScalarOp::Min, x, {1}, true), 0);
-  const Value high = max(reduce(ScalarOp::Max, x, {1}, true), 0);
-  const int top = (1 << bits) - 1;
-  // The margin keeps a scale from being rounded down.
-  const Value scales = cast((bits == 8 ? max(high, -low) / 127 : (high - low) / top) * (1 + 0x1p-8), DType::BF16);
-  const Value steps = max(cast(scales, DType::F32), std::numeric_limits<float>::min());
-  const Value zeros = bits == 8 ? fullLike(low, 128) : map(ScalarOp::Round, {-low / steps});
-  const Value codes = cast(min(max(map(ScalarOp::Round, {x / steps}) + zeros, 0), top), DType::U8);
-  return {bits, kBlock, reshape(codes, {blocks * kBlock, weights.size(1)}), pick(scales, 1, 0),
-          bits == 8 ? Value() : cast(pick(zeros, 1, 0), DType::U8)};
 }
 
 /// The first row of each block, if the matrix is known to repeat it over the block.
@@ -139,7 +114,7 @@ Value selectMatMul(Selection& selection, const Isa& isa, const CpuOptions& optio
     return blockMatMul(selection, *blocks, selection.op().as<op::MatMul>()->mayRoundLeft, width);
   }
   if (hasFloatWeights && (format == WeightFormat::Int8 || format == WeightFormat::Int4)) {
-    return blockMatMul(selection, inBlocks(weights, format == WeightFormat::Int8 ? 8 : 4), true, width);
+    return blockMatMul(selection, inBlocks(weights, format), true, width);
   }
   if (!isProjection(selection.op()) || staysEncoded(selection, weights)) {
     if (weights.op().isStatic && weights.rank() > 2) {
@@ -210,8 +185,7 @@ Value selectConv(Selection& selection, const Isa& isa, const CpuOptions& options
 }  // namespace
 
 Value selectCpuKernel(Selection& selection, const Isa& isa, const CpuOptions& options) {
-  return selection.op().is<op::Conv>() ? selectConv(selection, isa, options)
-                                       : selectMatMul(selection, isa, options);
+  return selection.op().is<op::Conv>() ? selectConv(selection, isa, options) : selectMatMul(selection, isa, options);
 }
 
 }  // namespace vmx::compiler
