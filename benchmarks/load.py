@@ -50,7 +50,8 @@ def main() -> bool:
             list(pool.map(call, range(done * CALLERS, (done + 1) * CALLERS)))
             seen.append((status("VmRSS") / 1000, status("Threads")))
             runs, seconds = (done + 1) * RUNS // ROUNDS, time.perf_counter() - start
-            print(f"| {runs:,} | {seconds:.0f} | {seen[-1][0]:.0f} | {seen[-1][1]} |")
+            if done in (0, 1, ROUNDS - 1):
+                print(f"| {runs:,} | {seconds:.0f} | {seen[-1][0]:.0f} | {seen[-1][1]} |")
     return seen[-1][0] - seen[1][0] < MOST_GROWTH_MB and seen[-1][1] == seen[1][1]
 
 

@@ -57,7 +57,8 @@ class Compilation {
   Module module;
   Targets targets;
 
-  Compilation(std::span<const ModelSource> sources, const CompileOptions& options, const std::vector<std::string>& levels)
+  Compilation(std::span<const ModelSource> sources, const CompileOptions& options,
+              const std::vector<std::string>& levels)
       : targets(targetsFor(levels, options, true)), options_(options), steps_(sources.size() * (1 + targets.size())) {
     if (std::error_code error; !options.dumpIr.empty() && !create_directories(options.dumpIr, error) && error) {
       throw UserError(ErrorKind::Io, "cannot make the folder '{}': {}", options.dumpIr.string(), error.message());

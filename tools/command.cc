@@ -38,7 +38,8 @@ void Command::addShapes(std::vector<std::string>& shapes) {
 
 void Command::addPrecision(std::string& precision) {
   app_->add_option("--precision", precision,
-                   "What products may round float32 operands to: fp32,\ntf32 (the default), f16 or bf16. The CPU rounds only for bf16")
+                   "What products may round float32 operands to: fp32,\ntf32 (the default), f16 or bf16. The CPU "
+                   "rounds only for bf16")
       ->option_text("P");
 }
 

@@ -76,7 +76,8 @@ void renewCache(Workspace& workspace, const TensorView& input, const ChangedRows
   const auto bytes = static_cast<int64_t>(output.bytes);
   workspace.countOutput(bytes);
   Ancestors ancestors = ancestorsOf(input, output.bytes);
-  const auto version = std::make_shared<Version>(Version{.bytes = output.bytes, .isReadOnly = ancestors.input != nullptr});
+  const auto version =
+      std::make_shared<Version>(Version{.bytes = output.bytes, .isReadOnly = ancestors.input != nullptr});
   if (ancestors.spare.data() != nullptr) {
     version->memory = std::move(ancestors.spare);
     catchUp(*ancestors.input, version->memory.data());

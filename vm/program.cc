@@ -65,7 +65,8 @@ void Program::chooseFunctions(const LoadOptions& options) {
 void Program::finishLoading(std::span<const Bytes> ptx, const LoadOptions& options) {
   size_t next = 0;
   for (const auto& kernel : executable().kernels) {
-    const bool isLoaded = kernel->device == fb::Device::Cpu && kernel->code_set == image_.codeSet && next < image_.kernels.size();
+    const bool isLoaded =
+        kernel->device == fb::Device::Cpu && kernel->code_set == image_.codeSet && next < image_.kernels.size();
     kernels_.push_back(isLoaded ? image_.kernels[next++] : nullptr);
   }
   resolveExternals(options.operators);

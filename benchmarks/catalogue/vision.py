@@ -71,7 +71,16 @@ MODELS = [
         shapes=((1, 640, 640), (1, 352, 608), (3, 224, 160)),  # the model needs multiples of 32
         make_inputs=noise,
     ),
-    Model("vit", "google/vit-base-patch16-224", exported("vision.vit"), ("batch",), (2,), ((1,), (3,)), noise),
+    Model(
+        "vit",
+        "google/vit-base-patch16-224",
+        exported("vision.vit"),
+        ("batch",),
+        (2,),
+        ((1,), (3,)),
+        noise,
+        transformer_type="vit",
+    ),
     Model(
         "faster-rcnn",
         "torchvision's Faster R-CNN with NMS inside: a trained ResNet-18, and random weights above it",

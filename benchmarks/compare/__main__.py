@@ -9,7 +9,7 @@ import json
 import re
 import sys
 from collections.abc import Callable, Collection, Sequence
-from importlib.metadata import PackageNotFoundError, version
+from importlib.metadata import version
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,14 +19,14 @@ from benchmarks.catalogue.sources import ROOT
 from benchmarks.catalogue.text import ENCODERS
 from benchmarks.compare import tools
 from benchmarks.compare.check import check
-from benchmarks.compare.engines import BASELINE, ENGINES, IREE, OPENVINO, TVM, USUAL_ENGINES, VMX
+from benchmarks.compare.digest import digest
+from benchmarks.compare.engines import BASELINE, ENGINES, FIXED, OPENVINO, USUAL_ENGINES, VMX
 from benchmarks.compare.measure import measure, vmx_is_right
 from benchmarks.compare.plot import save_plot
 from benchmarks.compare.results import Series
 from benchmarks.compare.tables import report
 
 Item = TypeVar("Item")
-PACKAGES = {OPENVINO: OPENVINO, TVM: "apache-tvm", IREE: "iree-base-compiler"}
 
 
 def list_of(parse: Callable[[str], Item]) -> Callable[[str], list[Item]]:
@@ -61,13 +61,13 @@ def parse_arguments() -> tuple[list[Model], argparse.Namespace]:
     )
     option(
         "--engines",
-        type=list_of(one_of(ENGINES)),
-        help=f"some of {', '.join(ENGINES)}, where control is a second ONNX Runtime and fixed is VMX compiled for each "
-        "shape (default: the first four; with --check, vmx)",
+        type=list_of(one_of([*ENGINES, "all"])),
+        help=f"'all', or some of {', '.join(ENGINES)} (default: the first five; with --check, vmx)",
     )
     option("--threads", type=list_of(positive), default=[1, 2], help="thread counts (default: 1,2)")
     option("--shapes", type=list_of(parse_shape), help="such as 1x8,8x77, in place of each model's own")
     option("--rounds", type=positive, default=11, help="bursts for each engine at each shape (default: 11)")
+    option("--brief", action="store_true", help="print a line for each model, as the manual has it")
     option("--check", action="store_true", help="only compare outputs with ONNX Runtime's, at the largest thread count")
     option(
         "--output",
@@ -78,11 +78,8 @@ def parse_arguments() -> tuple[list[Model], argparse.Namespace]:
     arguments = parser.parse_args()
 
     arguments.engines = arguments.engines or ([VMX] if arguments.check else USUAL_ENGINES)
-    for engine in PACKAGES.keys() & arguments.engines:
-        try:
-            version(PACKAGES[engine])
-        except PackageNotFoundError:
-            parser.error(f"the engine {engine} needs the package {PACKAGES[engine]}; see docs/benchmarks.md")
+    if "all" in arguments.engines:
+        arguments.engines = [engine for engine in ENGINES if engine != FIXED]
     names = arguments.models or (["all"] if arguments.check else [model.name for model in ENCODERS])
     models = [MODELS[name] for name in (MODELS if "all" in names else names)]
     for model in models:
@@ -95,14 +92,14 @@ def parse_arguments() -> tuple[list[Model], argparse.Namespace]:
 def describe_setting(arguments: argparse.Namespace) -> dict[str, str]:
     processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     peaks = (f"{tools.peak_flops(threads) / 1e9:.0f} GFLOP/s on {threads}" for threads in arguments.threads)
-    peers = [BASELINE, *(package for engine, package in PACKAGES.items() if engine in arguments.engines)]
+    peers = [peer for peer in (BASELINE, OPENVINO) if peer in arguments.engines]
     setting = {"processor": f"{processor[0]}, {len(processor)} CPUs", "FMA peak": ", ".join(peaks)}
     return setting | {peer: version(peer) for peer in peers} | {"rounds": str(arguments.rounds)}
 
 
-def publish(results: Sequence[Series], setting: dict[str, str], folder: Path) -> None:
+def publish(results: Sequence[Series], setting: dict[str, str], folder: Path, is_brief: bool) -> None:
     text = "; ".join(f"{name}: {value}" for name, value in setting.items()) + f"\n\n{report(results)}\n"
-    print(text)
+    print(digest(results) if is_brief else text)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "results.md").write_text(text)
     record = {"setting": setting, "series": [dataclasses.asdict(series) for series in results]}
@@ -128,7 +125,7 @@ def main() -> bool:
         print(f"Measuring {model.name}", file=sys.stderr)
         shapes = arguments.shapes or model.shapes
         results += measure(model, shapes, arguments.engines, arguments.threads, arguments.rounds)
-    publish(results, describe_setting(arguments), arguments.output)
+    publish(results, describe_setting(arguments), arguments.output, arguments.brief)
     return all(map(vmx_is_right, results))
 
 

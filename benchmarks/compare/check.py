@@ -6,22 +6,18 @@ from contextlib import closing
 from pathlib import Path
 
 from benchmarks.catalogue.model import Model, Shape, format_shape
-from benchmarks.compare import tools
-from benchmarks.compare.engines import VMX
+from benchmarks.compare.engines import prepare
 from benchmarks.compare.measure import Case, make_cases
+from benchmarks.compare.results import tolerance_of
 from benchmarks.compare.worker import Session, Worker
 
 
-def errors(engine: str, path: Path, cases: Sequence[Case], threads: int) -> Iterator[float]:
+def errors(engine: str, model: Model, cases: Sequence[Case], threads: int) -> Iterator[float]:
     with tempfile.TemporaryDirectory() as folder, closing(Worker()) as worker:
-        if engine == VMX:
-            executable = Path(folder, "model.vmx")
-            tools.compile_model(path, executable)
-            path = executable
-        worker.call(Session.load, engine, path, threads)
+        worker.call(Session.load, engine, prepare(engine, model, Path(folder)), threads)
         for case in cases:
             worker.call(Session.first_run, case.feeds)
-            yield case.error_of(worker.call(Session.outputs))
+            yield case.error_of(engine, worker.call(Session.outputs))
 
 
 def check(model: Model, shapes: Sequence[Shape], engines: Sequence[str], threads: int) -> bool:
@@ -30,9 +26,11 @@ def check(model: Model, shapes: Sequence[Shape], engines: Sequence[str], threads
     all_agree = True
     for engine in engines:
         try:
-            found = list(errors(engine, model.path(), cases, threads))
+            found = list(errors(engine, model, cases, threads))
             verdict = (
-                "ok" if all(error <= case.tolerance for error, case in zip(found, cases, strict=True)) else "WRONG"
+                "ok"
+                if all(error <= tolerance_of(engine, case.tolerance) for error, case in zip(found, cases, strict=True))
+                else "WRONG"
             )
             detail = "  ".join(f"{format_shape(s)}: {error:.1e}" for s, error in zip(shapes, found, strict=True))
         except RuntimeError as error:

@@ -3,6 +3,7 @@
 import math
 import os
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ from random import Random
 
 from benchmarks.catalogue.model import Array, Feeds, Model, Shape, format_shape
 from benchmarks.compare import tools
-from benchmarks.compare.engines import BASELINE, VMX, load
+from benchmarks.compare.engines import BASELINE, OPTIMISED, ROUNDED, ROUNDING_ENGINES, VMX, load, prepare
 from benchmarks.compare.reference import Reference, mean_error, relative_error, run_reference
 from benchmarks.compare.results import TOLERANCE, Compilation, Row, Series, Startup, Timing
 from benchmarks.compare.worker import Session, Worker
@@ -25,8 +26,8 @@ class Case:
     metric: Callable[[Sequence[Array], Sequence[Array]], float] = relative_error
     tolerance: float = TOLERANCE
 
-    def error_of(self, outputs: Sequence[Array]) -> float:
-        return self.metric(outputs, self.reference.outputs)
+    def error_of(self, engine: str, outputs: Sequence[Array]) -> float:
+        return (mean_error if engine in ROUNDING_ENGINES else self.metric)(outputs, self.reference.outputs)
 
 
 def make_cases(model: Model, shapes: Sequence[Shape]) -> list[Case]:
@@ -73,7 +74,7 @@ class Contest:
         for engine, worker in self._shuffled():
             with self._turn(engine):
                 new_shape = worker.call(Session.first_run, case.feeds, self._first_feeds)
-                timings[engine] = Timing(case.error_of(worker.call(Session.outputs)), new_shape)
+                timings[engine] = Timing(case.error_of(engine, worker.call(Session.outputs)), new_shape)
         for _ in range(rounds):
             for engine, worker in self._shuffled():
                 with self._turn(engine):
@@ -111,8 +112,7 @@ def confined_to(cpu_count: int) -> Iterator[None]:
         os.sched_setaffinity(0, allowed)
 
 
-def compile_for(model: Model, cases: Sequence[Case], executable: Path) -> Compilation:
-    seconds = tools.compile_model(model.path(), executable)
+def describe_compilation(seconds: float, executable: Path, cases: Sequence[Case]) -> Compilation:
     arenas = [tools.arena_bytes(executable, case.feeds) for case in cases]
     return Compilation(seconds, executable.stat().st_size, None if None in arenas else max(a or 0 for a in arenas))
 
@@ -122,14 +122,15 @@ def measure(
 ) -> Iterator[Series]:
     cases = make_cases(model, shapes)
     with tempfile.TemporaryDirectory() as folder:
-        paths = {engine: Path(folder, "model.vmx") if engine == VMX else model.path() for engine in engines}
-        compilation, failures = None, {}
-        if VMX in paths:
+        paths, failures, compilation = {}, {}, None
+        for engine in (engine for engine in engines if engine != OPTIMISED or model.transformer_type):
+            start = time.perf_counter()
             try:
-                compilation = compile_for(model, cases, paths[VMX])
+                paths[engine] = prepare(engine, model, Path(folder))
+                if engine == VMX:
+                    compilation = describe_compilation(time.perf_counter() - start, paths[VMX], cases)
             except RuntimeError as error:
-                failures[VMX] = str(error)
-                del paths[VMX]
+                failures[engine] = str(error)
         for threads in thread_counts:
             series = Series(model.name, threads, compilation, failures=dict(failures))
             with confined_to(threads), closing(Contest(series, model.inputs(model.first_shape))) as contest:
@@ -141,5 +142,6 @@ def measure(
 
 
 def vmx_is_right(series: Series) -> bool:
-    rows = [row for row in series.rows if VMX in row.engines]
-    return VMX not in series.failures and all(row.engines[VMX].error <= row.tolerance for row in rows)
+    ours = {VMX, ROUNDED}
+    verdicts = (row.is_right(engine) for row in series.rows for engine in ours & row.engines.keys())
+    return ours.isdisjoint(series.failures) and all(verdicts)

@@ -3,7 +3,14 @@
 import statistics
 from dataclasses import dataclass, field
 
+from benchmarks.compare.engines import BASELINE, OPTIMISED, ROUNDING_ENGINES
+
 TOLERANCE = 1e-4
+ROUNDED_TOLERANCE = 0.1
+
+
+def tolerance_of(engine: str, usual: float) -> float:
+    return max(usual, ROUNDED_TOLERANCE) if engine in ROUNDING_ENGINES else usual
 
 
 @dataclass
@@ -44,6 +51,14 @@ class Row:
     def floor(self) -> tuple[float, str]:
         """The least time that the machine allows, and what sets it."""
         return max((self.flops / self.peak_flops, "FMA"), (self.bytes_read / self.bandwidth, "read"))
+
+    def is_right(self, engine: str) -> bool:
+        return self.engines[engine].error <= tolerance_of(engine, self.tolerance)
+
+    def speed_up_over_best(self, engine: str, over: str) -> float | None:
+        """ONNX Runtime counts with its transformer optimiser or without, whichever is faster."""
+        peers = (BASELINE, OPTIMISED) if over == BASELINE else (over,)
+        return min(filter(None, (self.speed_up(engine, peer) for peer in peers)), default=None)
 
     def speed_up(self, engine: str, over: str) -> float | None:
         """The median of the ratios within each round, which a drift in the machine's speed leaves alone."""

@@ -3,11 +3,23 @@
 import statistics
 from collections.abc import Sequence
 
-from benchmarks.compare.engines import BASELINE, CONTROL, ENGINES, VMX
+from benchmarks.compare.engines import (
+    BASELINE,
+    CONTROL,
+    FIXED,
+    OPENVINO,
+    OPENVINO_DEFAULT,
+    OPTIMISED,
+    ROUNDED,
+    ROUNDING_ENGINES,
+    VMX,
+)
 from benchmarks.compare.results import Row, Series
 
 MEMORY_ALLOWANCE = 20e6
-RATIOS = [*((VMX, peer) for peer in ENGINES if peer not in (VMX, CONTROL)), (CONTROL, BASELINE)]
+RATIOS = {(VMX, peer): f"over {peer}" for peer in (BASELINE, OPTIMISED, OPENVINO, OPENVINO_DEFAULT, FIXED)}
+RATIOS |= {(ROUNDED, peer): f"bf16 over {peer}" for peer in (BASELINE, OPENVINO_DEFAULT)}
+RATIOS |= {(CONTROL, BASELINE): "control"}
 
 Line = dict[str, str]
 """Cells by heading. A column that no line fills is left out."""
@@ -44,10 +56,10 @@ def latency_line(series: Series, row: Row) -> Line:
     line = label(series) | {"shape": row.shape}
     timings = {engine: timing for engine, timing in row.engines.items() if engine != CONTROL}
     for engine, timing in timings.items():
-        line[f"{engine} ms"] = milliseconds(timing.latency) + ("" if timing.error <= row.tolerance else " WRONG")
+        line[f"{engine} ms"] = milliseconds(timing.latency) + ("" if row.is_right(engine) else " WRONG")
     for engine, over in RATIOS:
         if ratio := row.speed_up(engine, over):
-            line["control" if engine == CONTROL else f"over {over}"] = f"{ratio:.2f}x"
+            line[RATIOS[engine, over]] = f"{ratio:.2f}x"
     if row.flops:
         floor, line["floor"] = row.floor
         line["share of floor"] = " ".join(f"{floor / timing.latency:4.0%}" for timing in timings.values())
@@ -56,7 +68,9 @@ def latency_line(series: Series, row: Row) -> Line:
         line["error against fp32"] = " ".join(f"{timing.error:.4f}" for timing in timings.values())
     elif VMX in timings:
         line["error"] = f"{timings[VMX].error:.0e}"
-    return line
+    return line | {
+        f"{engine} error": f"{timings[engine].error:.4f}" for engine in ROUNDING_ENGINES if engine in timings
+    }
 
 
 def summary_lines(results: Sequence[Series]) -> list[Line]:
@@ -80,7 +94,7 @@ def model_line(series: Series) -> Line:
     line = label(series)
     for engine, over in RATIOS:
         if ratios := [ratio for row in series.rows if (ratio := row.speed_up(engine, over))]:
-            line["control" if engine == CONTROL else f"over {over}"] = f"{statistics.geometric_mean(ratios):.2f}x"
+            line[RATIOS[engine, over]] = f"{statistics.geometric_mean(ratios):.2f}x"
     if shares := [row.floor[0] / row.engines[VMX].latency for row in series.rows if row.flops and VMX in row.engines]:
         line["share of floor"] = f"{statistics.geometric_mean(shares):.0%}"
     return line

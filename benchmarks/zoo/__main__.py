@@ -9,6 +9,7 @@ import numpy as np
 
 import vmx
 from benchmarks.catalogue.sources import CACHE, ROOT, export_python
+from benchmarks.compare.tables import markdown
 from benchmarks.duel import Duel
 
 FOLDER = CACHE / "zoo"
@@ -24,6 +25,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=1, help="for each model (default: 1)")
     parser.add_argument("--cached", action="store_true", help="export nothing, and take the models that are there")
+    parser.add_argument("--brief", action="store_true", help="print only the summary")
     return parser.parse_args()
 
 
@@ -36,7 +38,8 @@ def main() -> bool:
         subprocess.run(command, cwd=ROOT, check=True)
 
     ratios, loads, is_right = {}, [], True
-    print(f"{'model':32} {'VMX ms':>8} {'ratio':>7} {'error':>8} {'CPU s to load':>14} {'peer':>6}")
+    log = sys.stderr if arguments.brief else sys.stdout
+    print(f"{'model':32} {'VMX ms':>8} {'ratio':>7} {'error':>8} {'CPU s to load':>14} {'peer':>6}", file=log)
     for path in sorted(FOLDER.glob("*.onnx")):
         name, exporter = path.stem.split(".")
         if exporter not in exporters or (arguments.names and name not in arguments.names):
@@ -54,12 +57,14 @@ def main() -> bool:
         print(
             f"{path.stem:32} {result.seconds * 1e3:8.2f} {result.ratio:6.2f}x {result.error:8.0e}",
             f"{duel.load_seconds:14.2f} {duel.peer_load_seconds:6.2f}",
+            file=log,
             flush=True,
         )
     if ratios:
         mean = statistics.geometric_mean(min(ratio, RATIO_CAP) for ratio in ratios.values())
-        worst = min(ratios, key=ratios.__getitem__)
-        print(f"{len(ratios)} rows: {mean:.2f}x, worst {ratios[worst]:.2f}x ({worst}); {sum(loads):.1f} CPU s to load")
+        worst = ", ".join(f"{name} {ratios[name]:.2f}x" for name in sorted(ratios, key=ratios.__getitem__)[:3])
+        line = {"models": str(len(ratios)), "over ONNX Runtime": f"{mean:.2f}x", "worst": worst}
+        print(markdown([line | {"median CPU s to compile": f"{statistics.median(loads):.2f}"}]))
     return is_right
 
 

@@ -108,7 +108,7 @@ class CpuTarget : public Target {
     const std::string direct = fmt::format("conv {}", isa_.baselineFor(operandTypesFor(conv.operandType)).name);
     const std::string obstacle = obstacleToWinograd(conv, context);
     if (obstacle.empty()) return {"winograd or " + direct + ", by the sizes"};
-    if (elementCount(conv.taps) == 1 || bitsOf(conv.operandType) < 32) return {direct};  // there is none faster
+    if (elementCount(conv.taps) == 1 || conv.operandType == DType::U8) return {direct};  // there is none faster
     return {direct, {"Winograd's algorithm needs " + obstacle}};
   }
 

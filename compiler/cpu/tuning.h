@@ -60,6 +60,9 @@ inline constexpr int64_t kShortestRunOfTaps = 12;
 
 /// With fewer channels, the transforms cost more than the multiplications that they save.
 inline constexpr int64_t kFewestWinogradChannels = 8;
+/// What a direct product of bfloat16 weighs against one of Winograd's, which are float32. It is under a half, because
+/// the cost model leaves out a part of the transforms' time.
+inline constexpr int64_t kBrainFloatCostPercent = 38;
 /// The patches that are transformed at once while all the weights stay in the cache: one tile on AVX-512, two on AVX2.
 inline constexpr int64_t kPatchesInBlock = 12;
 /// A tile of fewer patches waits for its own sums, so cutting them finer gains no time.

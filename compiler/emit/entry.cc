@@ -104,7 +104,8 @@ void describeOutputs(const Signature& signature, const Graph& graph, fb::Functio
     if (const auto* extend = op.as<op::Extend>()) {
       for (const Value cache : op.results()) {
         describe(extend->outputs[cache.number()],
-                 {cache.dtype(), replaced(cache.shape(), extend->axis, extend->length - extend->dropped)}, cache.rank());
+                 {cache.dtype(), replaced(cache.shape(), extend->axis, extend->length - extend->dropped)},
+                 cache.rank());
       }
     }
   });

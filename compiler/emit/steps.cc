@@ -11,7 +11,8 @@ namespace {
 
 /// Whether kernels fill the op's results.
 bool isComputed(const Op& op, const Fusion& fusion) {
-  if (op.types.empty() || !op.regions.empty() || op.is<op::Parameter, op::Constant, op::Extend, op::Renew>()) return false;
+  if (op.types.empty() || !op.regions.empty() || op.is<op::Parameter, op::Constant, op::Extend, op::Renew>())
+    return false;
   return fusion.isStored(op.result()) && !fusion.isAlias(op.result());
 }
 

@@ -211,6 +211,8 @@ void Fusion::decideElementwise(const Op& op, const Demand& demand) {
   std::span<const Value> operands = op.operands;
   if (op.is<op::Gather>()) readStrided(operands[0], tableIndex(op, axesOf(op.result())), kGathered, 0);
   if (const auto* pad = op.as<op::Pad>()) {
+    // A window's kernel needs plain strides, which shuffled channels lack.
+    if (isWindow && operands[0].op().is<op::Reshape>()) readInMemory(operands[0]);
     read(op, operands[0],
          {.reader = operands.data(), .repeated = true, .innermost = axesMovingWith(pad->index, how.innermost)});
   }
@@ -235,7 +237,8 @@ void Fusion::decideGrouped(const Op& op, const Group& group) {
     } else if (!op.is<op::MatMul, op::PackedMatMul>() || group.isAttention()) {
       read(op, operand, {.reader = &operand, .innermost = group.isAttention() ? 0 : lastAxisOf(operand)});
     } else if (&operand == op.operands.data()) {
-      readStrided(operand, axesOf(operand), IndexSet{3} << (operand.rank() - 2), axesOf(operand).back(), depthGroupOf(op));
+      readStrided(operand, axesOf(operand), IndexSet{3} << (operand.rank() - 2), axesOf(operand).back(),
+                  depthGroupOf(op));
     } else {
       const bool isPacked = op.is<op::PackedMatMul>() && op.as<op::PackedMatMul>()->bits != 16;
       read(op, operand, {.inMemory = isPacked, .reader = &operand});

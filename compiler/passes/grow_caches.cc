@@ -36,7 +36,8 @@ using Recogniser = std::optional<Cache> (*)(Value output);
 /// Where a view starts in its operand, if it is a run of that one's positions along `axis`.
 std::optional<Dim> startOf(Value view, int axis) {
   const Value whole = view.operand(0);
-  if (whole.rank() != view.rank() || replaced(whole.shape(), axis, view.size(axis)) != view.shape()) return std::nullopt;
+  if (whole.rank() != view.rank() || replaced(whole.shape(), axis, view.size(axis)) != view.shape())
+    return std::nullopt;
   const Index& index = view.madeBy<op::Reindex>()->index;
   const Index at = axesOf(view);
   const Dim start = index[axis] - at[axis];
@@ -167,8 +168,9 @@ class CacheFinder {
     op::Extend wanted = {
         .axis = cache.axis, .kept = cache.kept(), .length = cache.length(), .dropped = cache.skipped + cache.dropped};
     auto sizesOf = [](const op::Extend& of) { return std::tie(of.axis, of.kept, of.length, of.dropped); };
-    const auto known = std::find_if(families_.begin() + older, families_.end(),
-                                    [&](const Family& family) { return sizesOf(family.attributes) == sizesOf(wanted); });
+    const auto known = std::find_if(families_.begin() + older, families_.end(), [&](const Family& family) {
+      return sizesOf(family.attributes) == sizesOf(wanted);
+    });
     if (known != families_.end()) return *known;
     wanted.binds = {cache.concat->graph->scope().newSymbol({.origin = "the capacity of a cache"})};
     return families_.emplace_back(Family{wanted});

@@ -15,7 +15,8 @@ namespace {
 
 class Samples {
  public:
-  explicit Samples(const Processor& processor) : context_{{scope_, pool_, std::numeric_limits<size_t>::max()}, *processor.isa} {
+  explicit Samples(const Processor& processor)
+      : context_{{scope_, pool_, std::numeric_limits<size_t>::max()}, *processor.isa} {
     const int64_t width = processor.isa->baselineFor({}).tile.columns;
     for (const DType weights : {DType::F32, DType::F16, DType::BF16}) addMatMul(DType::F32, {weights});
     addMatMul(DType::U8, {DType::U8, 8});
@@ -38,7 +39,7 @@ class Samples {
       for (const int64_t taps : {3, 7}) addConv({taps, 3, panel, panel, 2});
       for (const int64_t taps : {1, 3}) {
         addConv({taps, kRun, panel, panel, 1, DType::U8});
-        if (processor.multipliesBrainFloats) addConv({taps, kRun, panel, panel, 1, DType::BF16});
+        if (processor.multipliesBrainFloats) addConv({taps, kRun, panel, panel, taps == 1 ? 1 : stride, DType::BF16});
       }
     }
   }

@@ -83,7 +83,8 @@ bool Selection::isThin() const {
 
 Value Selection::addPackedConv(Value image, Value weights, const op::Window& window, int64_t widestPanel,
                                const Shape& outputs) const {
-  return addConvOfPanels(image, convPanelsOf(weights, widestPanel, image.dtype() == DType::U8 ? 4 : 1), window, weights.size(0), outputs);
+  return addConvOfPanels(image, convPanelsOf(weights, widestPanel, image.dtype() == DType::U8 ? 4 : 1), window,
+                         weights.size(0), outputs);
 }
 
 Value Selection::convPanelsOf(Value weights, int64_t widestPanel, int64_t depthGroup) const {
@@ -99,7 +100,8 @@ Value Selection::addConvOfPanels(Value image, Value panels, const op::Window& wi
   const bool isNarrow = isInteger(image.dtype()) && bitsOf(image.dtype()) < 32;
   const Shape shape =
       join(join(Shape{image.size(0)}, outputs.empty() ? slice(result_.shape(), 2) : outputs), Shape{features});
-  return addSums(op::PackedConv{window}, {image, panels}, {isNarrow ? DType::I32 : accumulatorOf(image.dtype()), shape});
+  return addSums(op::PackedConv{window}, {image, panels},
+                 {isNarrow ? DType::I32 : accumulatorOf(image.dtype()), shape});
 }
 
 void selectKernels(Graph& graph, const std::function<Value(Selection&)>& select) {

@@ -89,7 +89,7 @@ TEST(PassesTest, OnlyATargetPacksWeights) {
     turned = Transpose (w)
     y = MatMul (x, turned)
   })";
-  EXPECT_THAT(optimized(text), HasSubstr("= matmul - false (%2, %1) : float32[m, 3]"));
+  EXPECT_THAT(optimized(text), HasSubstr("= matmul - false false (%2, %1) : float32[m, 3]"));
   EXPECT_EQ(optimized(text, makeCpuTarget({hostProcessor()}, {}).get()),
             "assume n == 2\n"
             "%0 = constant : float32[1, 2, 64]\n"

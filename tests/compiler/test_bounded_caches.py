@@ -15,9 +15,10 @@ WINDOWS = {
 FIXED_HEAD = """main (float[2, 2, 50, 3] past, float[2, 2, n, 3] rows, int64[n] at) => (float[] present, float[] sums)
     <int64[1] axis = {2}, int64[1] last = {1}, int64[4] column = {1, 1, -1, 1}, int64[2] firsts = {0, 0}>"""
 FIXED = {
-    "elements": "s = Shape(rows) c = Reshape(at, column) i = Expand(c, s) present = ScatterElements<axis=2>(past, i, rows)",
-    "transposed": """p = Transpose<perm=[2, 1, 0, 3]>(past) r = Transpose<perm=[2, 1, 0, 3]>(rows) i = Unsqueeze(at, last)
-        s = ScatterND(p, i, r) present = Transpose<perm=[2, 1, 0, 3]>(s)""",
+    "elements": """s = Shape(rows) c = Reshape(at, column) i = Expand(c, s)
+        present = ScatterElements<axis=2>(past, i, rows)""",
+    "transposed": """p = Transpose<perm=[2, 1, 0, 3]>(past) r = Transpose<perm=[2, 1, 0, 3]>(rows)
+        i = Unsqueeze(at, last) s = ScatterND(p, i, r) present = Transpose<perm=[2, 1, 0, 3]>(s)""",
     "tensor": 'i = Gather(at, firsts) present = TensorScatter<axis=2, mode="circular">(past, rows, i)',
 }
 
@@ -66,7 +67,8 @@ def test_a_window_slides_through_its_memory_and_earlier_outputs_stay(slide):
 def test_a_window_that_is_not_fed_back_is_a_plain_array(slide):
     for past, count in [(0, 90), (60, 1), (40, 0), (0, 0)]:
         present = slide(floats(2, 2, past, 3).round(), count)
-        assert present.flags.c_contiguous and present.flags.writeable
+        assert present.flags.c_contiguous
+        assert present.flags.writeable
 
 
 def test_a_window_may_be_fed_twice_or_changed(slide):

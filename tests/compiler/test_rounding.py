@@ -88,7 +88,17 @@ def test_convolutions(channels, features, taps, attributes):
     exact = model_from_text(text, weights={"weights": rounded(weights)}).SerializeToString()
     for x in (floats(1, channels, 9, 7), floats(2, channels, 14, 21)):
         assert_same(compiled.run({"x": x}), run_onnxruntime(exact, {"x": rounded(x)})[0])
-    assert "conv_bf16" in compiled.kernels_run({"x": x})
+    assert "conv_bf16" in compiled.kernels_run({"x": x[:1, :, :9, :7]})
+
+
+@pytest.mark.parametrize(("channels", "features", "groups"), [(64, 64, 1), (108, 94, 1), (128, 128, 2)])
+def test_large_images_go_by_winograds_algorithm(channels, features, groups):
+    weights = rounded(floats(features, channels // groups, 3, 3) / 30)
+    text = f"main (float[n, {channels}, h, w] x) => (float[] y) {{ y = Conv<pads=[1, 1, 1, 1], group={groups}>(x, k) }}"
+    compiled = compile_rounded(model_from_text(text, weights={"k": weights}))
+    feeds = {"x": rounded(floats(2, channels, 47, 52))}
+    assert_same(compiled.run(feeds), run_onnxruntime(compiled.source, feeds)[0], atol=1e-4)
+    assert "conv_winograd" in compiled.kernels_run(feeds)
 
 
 def test_images_stay_in_16_bits_between_convolutions(tmp_path):
@@ -106,10 +116,23 @@ def test_images_stay_in_16_bits_between_convolutions(tmp_path):
     assert sum("conv" not in launch["composites"] for launch in compiled.launches) <= 3
 
 
+def test_a_window_over_shuffled_channels_keeps_its_kernel():
+    text = """main (float[1, 32, h, w] x) => (float[] y, float[] z)
+        <int64[1] two = {2}, int64[1] four = {4}, int64[3] front = {1, 2, 16}> {
+        a = Conv(x, pointwise)  s = Shape(a)  plane = Slice(s, two, four)  split = Concat<axis=0>(front, plane)
+        b = Reshape(a, split)  c = Transpose<perm=[0, 2, 1, 3, 4]>(b)  d = Reshape(c, s)
+        y = Conv<group=32, pads=[1, 1, 1, 1], strides=[2, 2]>(d, depthwise)  z = Conv(d, pointwise) }"""
+    weights = {"pointwise": floats(32, 32, 1, 1), "depthwise": floats(32, 1, 3, 3)}
+    compiled, feeds = compile_rounded(model_from_text(text, weights=weights)), {"x": floats(1, 32, 19, 23)}
+    assert error(compiled.run(feeds)[0], run_onnxruntime(compiled.source, feeds)[0][0]) < 8e-3
+    assert "nest_window" in compiled.kernels_run(feeds)
+
+
 @pytest.mark.parametrize(("size", "dropout"), [(64, False), (21, False), (40, True)])
 def test_attention(size, dropout):
     compiled = compile_rounded(
-        f"""main (float[b, n, {size}] q, float[b, t, {size}] k, float[b, t, {size}] v, float[n, t] mask) => (float[] y) {{
+        f"""main (float[b, n, {size}] q, float[b, t, {size}] k, float[b, t, {size}] v, float[n, t] mask)
+            => (float[] y) {{
             turned = Transpose<perm=[0, 2, 1]>(k) products = MatMul(q, turned) scores = Add(products, mask)
             p = Softmax(scores) weights = {"Sqrt" if dropout else "Identity"}(p) y = MatMul(weights, v) }}"""
     )
@@ -184,7 +207,8 @@ def test_pointwise_convolutions_take_int16_and_others_stay_exact():
     model = model_from_text(text, weights={"points": floats(130, 65, 1, 1), "squares": floats(130, 65, 2, 2)})
     compiled, feeds = compile_rounded(model, "x86-64-v2"), {"x": floats(2, 65, 5, 7)}
     errors = list(map(error, compiled.run(feeds), run_onnxruntime(compiled.source, feeds)[0]))
-    assert errors[0] < 2e-4 and errors[1] < 1e-6
+    assert errors[0] < 2e-4
+    assert errors[1] < 1e-6
     assert_runs(compiled, ["conv_i16", "conv"], feeds)
     for remark in vmx.explain(compiled.source, target="x86-64-v2", precision="bf16"):
         assert remark.operation != "conv" or any("AVX512-BF16" in reason for reason in remark.reasons)

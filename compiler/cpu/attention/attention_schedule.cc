@@ -110,9 +110,8 @@ class AttentionSchedule {
 
   void packKeysAndValues() {
     const auto pack = plan_.depthGroup == 1 ? packPanel : packPairs;
-    forPanels(keys_, [&](const Evaluator::Span& keys) {
-      pack(e_, a_.key, depth_, keys, keyPanel(keys.begin), panelWidth_);
-    });
+    forPanels(keys_,
+              [&](const Evaluator::Span& keys) { pack(e_, a_.key, depth_, keys, keyPanel(keys.begin), panelWidth_); });
     forPanels(width_, [&](const Evaluator::Span& columns) {
       pack(e_, a_.value, keys_, columns, valuePanel(columns.begin), panelWidth_);
     });
@@ -161,13 +160,14 @@ class AttentionSchedule {
   void computeResults(const ScoreRows& scores) {
     const Evaluator::Span& keys = scores.keys();
     forPanels(width_, [&](const Evaluator::Span& columns) {
-      BlockedMatMul matmul = blockedOver({.left = scores.at(queries_.first, wordsOf(keys.begin)),
-                                          .leftStride = scores.stride(),
-                                          .panel = advanceFloats(valuePanel(columns.begin), wordsOf(keys.begin) * panelWidth_),
-                                          .depth = wordsOf(keys.end - keys.begin),
-                                          .sums = place(plan_.results, 0),
-                                          .sumStride = panelWidth_,
-                                          .columns = columns.end - columns.begin});
+      BlockedMatMul matmul =
+          blockedOver({.left = scores.at(queries_.first, wordsOf(keys.begin)),
+                       .leftStride = scores.stride(),
+                       .panel = advanceFloats(valuePanel(columns.begin), wordsOf(keys.begin) * panelWidth_),
+                       .depth = wordsOf(keys.end - keys.begin),
+                       .sums = place(plan_.results, 0),
+                       .sumStride = panelWidth_,
+                       .columns = columns.end - columns.begin});
       matmul.mostBlocks = ceilDiv(a_.keys, tuning::kAttentionDepthBlock);
       matmul.totalsOffset = plan_.blockQueries * panelWidth_;
       matmul.epilogue = [&](const TileStep& step) {
@@ -208,7 +208,8 @@ std::vector<Stage> planCpuStages(const AttentionSpec& attention, const StageCont
   if (isFew == 1) return stages;
 
   Stage& stage = stages.emplace_back(
-      Stage{.name = context.nameFor(plan.types), .plan = costOf(attention),
+      Stage{.name = context.nameFor(plan.types),
+            .plan = costOf(attention),
             .code = CpuCode{[attention, plan](Evaluator& e) { AttentionSchedule(e, attention, plan).emit(); }},
             .sizes = {plan.runs}});
   stage.plan.items = elementCount(attention.batch) * plan.runs * isNot(isFew);

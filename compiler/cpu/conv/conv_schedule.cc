@@ -19,7 +19,8 @@ std::vector<Val> digitsOf(Evaluator& e, Val number, const Shape& extents) {
 void addCostOf(const ConvSpec& conv, LaunchPlan& plan) {
   const Dim elements =
       conv.batch * elementCount(conv.sizes) * conv.channels + (conv.depth() + conv.pixels()) * conv.features;
-  plan.flops = conv.groups * conv.pixels() * conv.features * conv.depth() * (2 * std::max(4 / bytesOf(conv.operandType), 1));
+  plan.flops =
+      conv.groups * conv.pixels() * conv.features * conv.depth() * (2 * std::max(4 / bytesOf(conv.operandType), 1));
   plan.bytes = conv.groups * elements * bytesOf(operandTypesFor(conv.operandType).sum);
 }
 

@@ -43,7 +43,7 @@ bool feedsPointwise(const NestSpec& nest, const ConvSpec& conv, int buffer, Shap
          conv.outputs == conv.sizes && offset == flatten(at, image) && conv.imageBuffer == buffer &&
          conv.weightsBuffer != buffer && countLoads(conv.store.value, buffer) == 0 && asWindowNest(nest) &&
          fillsInOrder(nest.store, conv.operandType, nest.loops, scope) &&
- floorMod(elementCount(slice(nest.loops, -2)) * bytesOf(conv.operandType), sizeof(float)) == 0;
+         floorMod(elementCount(slice(nest.loops, -2)) * bytesOf(conv.operandType), sizeof(float)) == 0;
 }
 
 }  // namespace

@@ -25,7 +25,7 @@ struct WinogradStage {
 bool suitsWinograd(const op::Window& window);
 /// What Winograd's algorithms need and the convolution lacks. Empty if they serve it.
 std::string obstacleToWinograd(const ConvSpec& conv, const StageContext& context);
-WinogradStage winogradStage(const ConvSpec& conv, const StageContext& context);
+WinogradStage winogradStage(const ConvSpec& spec, const StageContext& context);
 
 /// The place of the `number`th point of `extents` in row-major order.
 std::vector<Val> digitsOf(Evaluator& e, Val number, const Shape& extents);

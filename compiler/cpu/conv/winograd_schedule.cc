@@ -20,6 +20,15 @@ constexpr int64_t kFloatBytes = sizeof(float);
 /// Between the matrices of two points, so that they fall into different sets of the caches.
 constexpr int64_t kGap = 16;
 
+int64_t channelsInWordOf(const ConvSpec& conv) { return conv.operandType == DType::BF16 ? 2 : 1; }
+
+/// The spec with channels and strides that count elements.
+ConvSpec inElements(ConvSpec conv) {
+  for (Dim* count : {&conv.channels, &conv.imageOffset}) *count = *count * channelsInWordOf(conv);
+  for (Dim& stride : std::span(conv.imageStrides).first(conv.rank() + 1)) stride = stride * channelsInWordOf(conv);
+  return conv;
+}
+
 struct PatchBlocks {
   Dim points;
   Dim rows;
@@ -60,7 +69,8 @@ struct WinogradPlan : PatchBlocks {
     const Blocking small(conv, machine, 2);
     const Blocking large(conv, machine, 4);
     const Dim isLarge = isLess(large.cost, small.cost);
-    pays = isLess(min(large.cost, small.cost), conv.pixels() * kTaps);
+    const int64_t directPercent = conv.operandType == DType::BF16 ? tuning::kBrainFloatCostPercent : 100;
+    pays = isLess(min(large.cost, small.cost) * 100, conv.pixels() * (kTaps * directPercent));
     m = select(isLarge, 4, 2);
     for (Dim PatchBlocks::* size : {&PatchBlocks::points, &PatchBlocks::rows, &PatchBlocks::columns,
                                     &PatchBlocks::patches, &PatchBlocks::keepsWeights, &PatchBlocks::blockPatches}) {
@@ -165,22 +175,26 @@ class WinogradSchedule {
       auto bitsBelow = [&](Val end) { return (code_.integer(1) << min(max(end - corner, 0), 6)) - 1; };
       inside.push_back(bitsBelow(e_(used)) & ~bitsBelow(code_.integer(0)));
     }
-    const winograd::Patch pixels = {.corner = advanceFloats(e_.buffer(conv_.imageBuffer), offset),
-                                    .rowStride = e_(conv_.imageStrides[1]),
-                                    .columnStride = e_(conv_.imageStrides[2]),
-                                    .rowsInside = inside[0],
-                                    .columnsInside = inside[1],
-                                    .zeros = e_.scratch()};
+    const winograd::Patch pixels = {
+        .corner = advance(e_.buffer(conv_.imageBuffer), offset, memoryKindOf(conv_.operandType)),
+        .rowStride = e_(conv_.imageStrides[1]),
+        .columnStride = e_(conv_.imageStrides[2]),
+        .rowsInside = inside[0],
+        .columnsInside = inside[1],
+        .zeros = e_.scratch()};
     const winograd::Points to = {advanceFloats(patches_.first, patch * kChunk), patches_.stride};
-    withM([&](int m) { winograd::transformPatch(e_, m, pixels, conv_.channels.constant(), to, block.count * kChunk); });
+    withM([&](int m) {
+      winograd::transformPatch(e_, m, conv_.operandType, pixels, conv_.channels.constant(), to, block.count * kChunk);
+    });
   }
 
   winograd::Weights weightsOf(Val panel, Val depthBlock) {
     const Val channel = depthBlock * e_(plan_.blockChannels);
     const Val row = (group_ * e_(conv_.panels()) + panel) * e_(conv_.depth()) + channel;
-    return {.first = advanceFloats(e_.buffer(conv_.weightsBuffer), row * conv_.panelWidth),
-            .tapStride = e_(conv_.channels * conv_.panelWidth),
-            .channels = min(e_(conv_.channels) - channel, e_(plan_.blockChannels)),
+    auto inWords = [&](Val count) { return divideUnsigned(count, channelsInWordOf(conv_)); };
+    return {.first = advanceFloats(e_.buffer(conv_.weightsBuffer), inWords(row) * conv_.panelWidth),
+            .tapStride = inWords(e_(conv_.channels * conv_.panelWidth)),
+            .channels = inWords(min(e_(conv_.channels) - channel, e_(plan_.blockChannels))),
             .width = conv_.panelWidth};
   }
 
@@ -192,7 +206,8 @@ class WinogradSchedule {
       const Val slot = ((panel - panels.first) * e_(plan_.depthBlocks) + depthBlock) * e_(plan_.keepsWeights);
       const winograd::Points weights = {advanceFloats(weights_.first, slot * e_(plan_.points) * weights_.stride),
                                         weights_.stride};
-      code_.when(transforms, [&] { withM([&](int m) { winograd::transformWeights(e_, m, source, weights); }); });
+      code_.when(transforms,
+                 [&] { withM([&](int m) { winograd::transformWeights(e_, m, conv_.operandType, source, weights); }); });
 
       const Val isLast = equal(depthBlock + 1, e_(plan_.depthBlocks));
       const Val nextPanel = select(equal(panel + 1, panels.first + panels.count), panels.first, panel + 1);
@@ -205,7 +220,7 @@ class WinogradSchedule {
                               .weights = weights,
                               .sums = sums_,
                               .patchCount = patches,
-                              .depth = source.channels,
+                              .depth = source.channels * channelsInWordOf(conv_),
                               .columns = columnsOf(panel),
                               .accumulates = depthBlock,
                               .next = next});
@@ -256,10 +271,10 @@ bool suitsWinograd(const op::Window& window) {
 
 std::string obstacleToWinograd(const ConvSpec& conv, const StageContext& context) {
   if (!suitsWinograd({conv.taps, conv.strides, conv.dilations})) return "a 3x3 window with stride and dilation 1";
-  if (conv.operandType != DType::F32) return "float32";
+  if (operandTypesFor(conv.operandType).sum != DType::F32) return "float32 or bfloat16";
   if (!context.winograd) return "the option that allows it";
   if (!conv.features.isConstant() || conv.features == 0 || !conv.channels.isConstant()) return "fixed channel counts";
-  const int64_t channels = conv.channels.constant();
+  const int64_t channels = inElements(conv).channels.constant();
   if (channels < tuning::kFewestWinogradChannels || channels % winograd::kChannelStep != 0) {
     return fmt::format("input channels that are a multiple of {}, from {} on", winograd::kChannelStep,
                        tuning::kFewestWinogradChannels);
@@ -267,7 +282,8 @@ std::string obstacleToWinograd(const ConvSpec& conv, const StageContext& context
   return conv.imageStrides.back() == 1 ? "" : "an image whose channels lie side by side";
 }
 
-WinogradStage winogradStage(const ConvSpec& conv, const StageContext& context) {
+WinogradStage winogradStage(const ConvSpec& spec, const StageContext& context) {
+  const ConvSpec conv = inElements(spec);
   const WinogradPlan plan(conv, context);
   const Dim keptBlocks = select(plan.keepsWeights, plan.depthBlocks * conv.panels(), 1);
   const Dim floats = roundUp(conv.channels, kChunk) +

@@ -151,10 +151,12 @@ void emitMatMuls(Code& code, const Processor& processor, const MatMuls& p) {
 
 }  // namespace
 
-void transformPatch(Evaluator& e, int m, const Patch& patch, int64_t channels, const Points& to, Val chunkStride) {
+void transformPatch(Evaluator& e, int m, DType dtype, const Patch& patch, int64_t channels, const Points& to,
+                    Val chunkStride) {
   Code& code = e.code();
   const int lanes = e.processor().lanes;
   const int side = m + 2;
+  const Kind kind = memoryKindOf(dtype);
   const bool masked = channels % lanes != 0;
   auto body = [&](const Patch& given, Val count, const Points& points, Val stride) {
     constexpr int kRowLength = 8;
@@ -162,7 +164,7 @@ void transformPatch(Evaluator& e, int m, const Patch& patch, int64_t channels, c
     const Val columns = code.laneNumbers(kRowLength, Kind::I64);
     const Val hasColumn = ~equal(given.columnsInside & (splat(code.integer(1), kRowLength) << columns), 0);
     for (int row = 0; row < side; ++row) {
-      const Val pixel = advanceFloats(advanceFloats(given.corner, given.rowStride * row), columns * given.columnStride);
+      const Val pixel = advance(advance(given.corner, given.rowStride * row, kind), columns * given.columnStride, kind);
       store(advance(pixels, row * kRowLength, Kind::I64),
             select(hasColumn & ~equal(given.rowsInside & (1 << row), 0), pixel, given.zeros));
     }
@@ -172,27 +174,35 @@ void transformPatch(Evaluator& e, int m, const Patch& patch, int64_t channels, c
           advanceFloats(points.first, divideUnsigned(channel, kChunk) * stride + (channel & (kChunk - 1)));
       auto read = [&](int k) {
         const Val pixel = load(advance(pixels, k / side * kRowLength + k % side, Kind::I64), Kind::Pointer);
-        return load(advanceFloats(pixel, channel), Kind::F32, lanes, mask);
+        return decode(load(advance(pixel, channel, kind), kind, lanes, mask), dtype);
       };
       transformSquare(side, read, ofPixels, [&](int k, Val x) { store(advanceFloats(place, points.stride * k), x); });
     });
   };
-  callShared(code, fmt::format("winograd{}_patch{}", m, masked ? "_masked" : ""),
+  callShared(code, fmt::format("winograd{}_patch_{}{}", m, nameOf(dtype), masked ? "_masked" : ""),
              std::tuple(patch, Val(channels), to, chunkStride), body);
 }
 
-void transformWeights(Evaluator& e, int m, const Weights& weights, const Points& to) {
+void transformWeights(Evaluator& e, int m, DType dtype, const Weights& weights, const Points& to) {
   const int lanes = e.processor().lanes;
+  const bool hasPairs = dtype == DType::BF16;
   auto body = [&](const Points& taps, Val count, const Points& points) {
     e.code().loop(0, count, lanes, [&](Val at) {
-      transformSquare(
-          3,
-          [&](int k) { return load(advanceFloats(advanceFloats(taps.first, at), taps.stride * k), Kind::F32, lanes); },
-          [&](const Line& line) { return ofTaps(m, line); },
-          [&](int k, Val x) { store(advanceFloats(advanceFloats(points.first, at), points.stride * k), x); });
+      for (int half = 0; half < (hasPairs ? 2 : 1); ++half) {
+        auto read = [&](int k) {
+          const Val words = load(advanceFloats(advanceFloats(taps.first, at), taps.stride * k), Kind::I32, lanes);
+          return bitcast(!hasPairs ? words : half == 0 ? words << 16 : words & ~0xFFFF, Kind::F32);
+        };
+        const Val place = advanceFloats(
+            points.first, hasPairs ? at + (divideUnsigned(at, weights.width) + half) * weights.width : at);
+        transformSquare(
+            3, read, [&](const Line& line) { return ofTaps(m, line); },
+            [&](int k, Val x) { store(advanceFloats(place, points.stride * k), x); });
+      }
     });
   };
-  callShared(e.code(), fmt::format("winograd{}_weights", m),
+  callShared(e.code(),
+             fmt::format("winograd{}_weights{}", m, hasPairs ? fmt::format("_in_pairs_{}", weights.width) : ""),
              std::tuple(Points{weights.first, weights.tapStride}, weights.channels * weights.width, to), body);
 }
 

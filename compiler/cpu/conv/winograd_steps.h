@@ -5,7 +5,7 @@
 // The steps of Winograd's F(m, 3) in two dimensions, for m of 2 or 4, as functions that the kernels of a module share.
 // A patch of m + 2 pixels square gives m square outputs. Transformed, it has as many points as pixels, and at each
 // point the convolution is a plain matmul of patches by channels and channels by features. Strides are in
-// elements.
+// elements. The image and the weights may be bfloat16, and all the rest is float32.
 namespace vmx::compiler::winograd {
 
 /// Transformed patches lie as [point][chunk of channels][patch][channel in the chunk].
@@ -33,9 +33,10 @@ struct Patch {
 
   std::vector<Val*> values() { return {&corner, &rowStride, &columnStride, &rowsInside, &columnsInside, &zeros}; }
 };
-void transformPatch(Evaluator& e, int m, const Patch& patch, int64_t channels, const Points& to, Val chunkStride);
+void transformPatch(Evaluator& e, int m, DType dtype, const Patch& patch, int64_t channels, const Points& to,
+                    Val chunkStride);
 
-/// Some channels of a panel of weights.
+/// Some channels of a panel of weights. With bfloat16, they and the stride count pairs.
 struct Weights {
   Val first;
   Val tapStride;
@@ -45,7 +46,7 @@ struct Weights {
   std::vector<Val*> values() { return {&first, &tapStride, &channels}; }
 };
 /// Gives a matrix [channels, width] at each point.
-void transformWeights(Evaluator& e, int m, const Weights& weights, const Points& to);
+void transformWeights(Evaluator& e, int m, DType dtype, const Weights& weights, const Points& to);
 
 /// At each point, sums[patches, columns] (+)= patches[patches, depth] * weights[depth, columns].
 struct MatMuls {

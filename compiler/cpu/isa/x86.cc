@@ -31,7 +31,8 @@ constexpr Widths kVpdpbusd = {llvm::Intrinsic::x86_avx512_vpdpbusd_128, llvm::In
 
 constexpr Widths kVpdpwssd = {llvm::Intrinsic::x86_avx512_vpdpwssd_128, llvm::Intrinsic::x86_avx512_vpdpwssd_256,
                               llvm::Intrinsic::x86_avx512_vpdpwssd_512};
-constexpr Widths kVdpbf16ps = {llvm::Intrinsic::x86_avx512bf16_dpbf16ps_128, llvm::Intrinsic::x86_avx512bf16_dpbf16ps_256,
+constexpr Widths kVdpbf16ps = {llvm::Intrinsic::x86_avx512bf16_dpbf16ps_128,
+                               llvm::Intrinsic::x86_avx512bf16_dpbf16ps_256,
                                llvm::Intrinsic::x86_avx512bf16_dpbf16ps_512};
 constexpr Widths kVcvtneps2bf16 = {llvm::Intrinsic::not_intrinsic, llvm::Intrinsic::x86_avx512bf16_cvtneps2bf16_256,
                                    llvm::Intrinsic::x86_avx512bf16_cvtneps2bf16_512};
@@ -178,7 +179,8 @@ Processor processorOfLevel(int level) {
   switch (level) {
     case 2: return {.name = "x86-64-v2", .target = "x86-64-v2", .isa = &kIsa, .lanes = 4, .accumulators = 12};
     case 3:
-      return {.name = "x86-64-v3", .target = "x86-64-v3",
+      return {.name = "x86-64-v3",
+              .target = "x86-64-v3",
               .isa = &kIsa,
               .features = kF16c,
               .optionalFeatures = kAvxVnni,
@@ -186,7 +188,8 @@ Processor processorOfLevel(int level) {
               .accumulators = 12,
               .convertsHalves = true};
     case 4:
-      return {.name = "x86-64-v4", .target = "x86-64-v4",
+      return {.name = "x86-64-v4",
+              .target = "x86-64-v4",
               .isa = &kIsa,
               .features = kF16c | kAvx512,
               .optionalFeatures = kAvx512Vnni,

@@ -18,8 +18,7 @@ void withMicrokernel(Evaluator& e, const OperandTypes& types, bool canSplitBytes
   if (best == sure) return body(*best);
   constexpr int kWidestDot = 4;
   e.code().when(
-      equal(e(e.scope().machineSize(MachineSize::DotWidth)), kWidestDot), [&] { body(*best); },
-      [&] { body(*sure); });
+      equal(e(e.scope().machineSize(MachineSize::DotWidth)), kWidestDot), [&] { body(*best); }, [&] { body(*sure); });
 }
 
 RegisterBlock::RegisterBlock(Code& code, const Microkernel& microkernel, int lanes, int rows, int vectors)

@@ -55,7 +55,8 @@ void roundRow(Code& code, int lanes, const Panels& form, Val floats, const Round
     const Val scale = peak * (1.0 / 127);
     store(to.noteAt(row, number, 0), scale);
     sum = foldLanes(sum, std::plus<>());
-    store(to.noteAt(row, number, 1), form.zeroBuffer < 0 ? convert(sum * -(1 << (form.bits - 1)), Kind::I32) : sum * scale);
+    store(to.noteAt(row, number, 1),
+          form.zeroBuffer < 0 ? convert(sum * -(1 << (form.bits - 1)), Kind::I32) : sum * scale);
   });
 }
 
@@ -168,7 +169,8 @@ void emitRoundedLeft(Evaluator& e, const MatMulSpec& matmul, Dim rowBlocks, Dim 
     const Val rows = min(e(matmul.rows) - firstRow, groups.count * kRowsAtOnce);
     code.loop(select(equal(rounded.get(), item[0]), 0, rows), [&](Val row) {
       const Val offset = e(matmul.leftOffset) + (firstRow + row) * e(matmul.leftStride);
-      roundRow(code, e.processor().lanes, matmul.panels, advance(e.buffer(matmul.leftBuffer), offset, Kind::F32), left, row);
+      roundRow(code, e.processor().lanes, matmul.panels, advance(e.buffer(matmul.leftBuffer), offset, Kind::F32), left,
+               row);
     });
     rounded.set(item[0]);
     code.loop(0, rows, kRowsAtOnce, [&](Val row) {

@@ -58,7 +58,9 @@ class ImageFinder {
 };
 
 /// Like narrowed, but it adds no view of its own where the elements are not bfloat16 yet.
-Value asBrainFloats(Value x) { return sourceTypeOf(x) == DType::BF16 ? narrowed(x, DType::BF16) : cast(x, DType::BF16); }
+Value asBrainFloats(Value x) {
+  return sourceTypeOf(x) == DType::BF16 ? narrowed(x, DType::BF16) : cast(x, DType::BF16);
+}
 
 }  // namespace
 

@@ -69,7 +69,8 @@ Value selectFewChannels(Selection& selection, Value weights, DType operandType, 
   const int last = image.rank() - 2;  // of the spatial axes
   const int64_t depthGroup = operandType == DType::BF16 ? 2 : 1;
   // Each run is whole words, and starts with one.
-  const bool fitsWords = floorMod(window.taps.back(), depthGroup) == 0 && floorMod(window.strides.back(), depthGroup) == 0;
+  const bool fitsWords =
+      floorMod(window.taps.back(), depthGroup) == 0 && floorMod(window.strides.back(), depthGroup) == 0;
   const Dim channels = fitsWords ? image.size(-1) : roundUp(image.size(-1), depthGroup);
   const Dim run = window.taps.back() * channels;
   if (selection.op().as<op::Conv>()->groups != 1 || weights.dtype() != DType::F32 || !weights.op().isStatic ||
@@ -89,7 +90,8 @@ Value selectFewChannels(Selection& selection, Value weights, DType operandType, 
   };
   sizes.back() = fitsWords ? roundUp(sizes.back(), depthGroup) : sizes.back();
   const Shape padded = join(join(Shape{image.size(0)}, sizes), Shape{channels});
-  const Value copy = map(ScalarOp::Copy, {cast(pad(image, padded, source, scalar(image.graph(), DType::F32, 0)), operandType)});
+  const Value copy =
+      map(ScalarOp::Copy, {cast(pad(image, padded, source, scalar(image.graph(), DType::F32, 0)), operandType)});
   const Value rows = reshape(copy, join(slice(padded, 0, last), Shape{sizes.back() * channels}));
   const Dim step = window.strides.back() * channels;
   const Value runs = reindex(rows, join(slice(padded, 0, last), Shape{outputs.back(), run}), [&](const Index& at) {

@@ -45,7 +45,8 @@ bool suitsShorts(const Selection& selection) {
                           elementCount(conv->window.strides) != 1)) {
     return false;
   }
-  return (conv != nullptr || isProjection(op)) && isWithin(depthOf(op), tuning::kShallowestShorts, kDeepestShorts + 1) == 1 &&
+  return (conv != nullptr || isProjection(op)) &&
+         isWithin(depthOf(op), tuning::kShallowestShorts, kDeepestShorts + 1) == 1 &&
          provablyAtMost(tuning::kFewestShortColumns, op.result().size(1));
 }
 
@@ -54,8 +55,8 @@ struct Shorts {
   Value scales;
 };
 
-/// Each vector along the axis gets a length of 32767. By the inequality of Cauchy and Schwarz, no sum of the products of
-/// two such vectors then leaves int32, however long they are.
+/// Each vector along the axis gets a length of 32767. By the inequality of Cauchy and Schwarz, no sum of the products
+/// of two such vectors then leaves int32, however long they are.
 Shorts inShorts(Value x, int axis) {
   const Value wide = cast(x, DType::F64);
   const Value length = sqrt(sum(wide * wide, {axis}, true));

@@ -171,11 +171,11 @@ Value selectConv(Selection& selection, const Isa& isa, const CpuOptions& options
   if (const Value byRows = selectFewChannels(selection, withoutSubnormals(selection.right()), rounded, widest)) {
     return byRows;
   }
-  if (rounded != dtype) return selectRoundedConv(selection, withoutSubnormals(selection.right()), rounded, widest);
   const op::Window& window = selection.op().as<op::Conv>()->window;
   // Winograd's transformed weights and sums take four times the room, so narrower panels keep them in the cache.
   const bool isNarrow = options.winograd && dtype == DType::F32 && suitsWinograd(window);
   const int64_t width = widest / (isNarrow ? 2 : 1);
+  if (rounded != dtype) return selectRoundedConv(selection, withoutSubnormals(selection.right()), rounded, width);
   Value panels = encodedPanelsOf(selection, width);
   if (!panels) panels = selection.convPanelsOf(channelsLast(withoutSubnormals(selection.right())), width);
   return channelsFirst(

@@ -48,8 +48,9 @@ Complex rootsAtProducts(const Shape& shape, Dim period, int sign, Value like) {
 
 Value exactProduct(Value x, Value matrix) {
   const Shape rows = slice(x.shape(), 0, -1);
-  const Value product = x.graph().add(op::MatMul{.isExact = true}, {reshape(x, {elementCount(rows), x.size(-1)}), matrix},
-                                      {x.dtype(), {elementCount(rows), matrix.size(1)}});
+  const Value product =
+      x.graph().add(op::MatMul{.isExact = true}, {reshape(x, {elementCount(rows), x.size(-1)}), matrix},
+                    {x.dtype(), {elementCount(rows), matrix.size(1)}});
   return reshape(product, join(rows, Shape{matrix.size(1)}));
 }
 
