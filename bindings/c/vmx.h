@@ -159,7 +159,8 @@ VMX_API vmx_status* vmx_options_add_operator(vmx_options* options, const vmx_ope
 VMX_API vmx_status* vmx_options_add_plugin(vmx_options* options, const char* path);
 /// "portable", which is the default, "native", an x86-64 level or "cuda". Only vmx_compile heeds it.
 VMX_API vmx_status* vmx_options_add_target(vmx_options* options, const char* target);
-/// What CUDA's products round float32 operands to: "fp32", "tf32", which is the default, "f16" or "bf16".
+/// What products may round float32 operands to: "fp32", "tf32", which is the default, "f16" or "bf16". The CPU rounds
+/// only for "bf16".
 VMX_API vmx_status* vmx_options_set_precision(vmx_options* options, const char* precision);
 /// Rounds the weights of products: "exact", which is the default, "f16", "int8" or "int4".
 VMX_API vmx_status* vmx_options_set_weights(vmx_options* options, const char* format);
