@@ -34,7 +34,7 @@ endforeach()
 
 # A wheel cannot hold the links that a versioned name needs. The library stays loaded, as its threads and outputs may
 # outlive a dlclose.
-if(NOT SKBUILD)
+if(NOT SKBUILD AND NOT VMX_STATIC_LIBRARIES)
   set_target_properties(vmx PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
 endif()
 vmx_export_only_the_api(vmx)

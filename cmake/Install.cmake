@@ -2,7 +2,13 @@
 
 include(CMakePackageConfigHelpers)
 
-install(TARGETS vmx vmx_static vmx_headers EXPORT vmx)
+install(TARGETS vmx vmx_headers EXPORT vmx)
+if(VMX_STATIC_LIBRARIES)
+  # Its users have neither DLPack's header nor the libraries that libvmx.a needs.
+  install(FILES ${DLPACK_INCLUDE_DIR}/dlpack/dlpack.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/dlpack)
+else()
+  install(TARGETS vmx_static EXPORT vmx)
+endif()
 install(FILES bindings/c/vmx.h bindings/c/vmx.hpp TYPE INCLUDE)
 if(TARGET vmx_compiler_library)
   install(TARGETS vmx_compiler_library LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

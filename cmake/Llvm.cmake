@@ -1,13 +1,13 @@
-# Finds LLVM, and gathers its static libraries as the target vmx_llvm.
-
-set(VMX_LLVM_VERSION 19 CACHE STRING "The major version of LLVM to build against")
-find_package(LLVM REQUIRED CONFIG HINTS /usr/lib/llvm-${VMX_LLVM_VERSION}/lib/cmake/llvm)
-if(LLVM_VERSION_MAJOR LESS 19)
-  message(FATAL_ERROR "VMX needs LLVM 19 or newer, not ${LLVM_VERSION}; install llvm-19-dev or set LLVM_DIR")
-endif()
-
-llvm_map_components_to_libnames(llvm_libraries jitlink passes X86CodeGen NVPTXCodeGen)
+# Gathers LLVM's static libraries as the target vmx_llvm.
 
 add_library(vmx_llvm INTERFACE)
+if(VMX_LLVM_ARCHIVES)
+  # LLVM's own CMake package would link zlib and zstd as shared libraries. lld takes archives in any order.
+  file(GLOB llvm_libraries ${VMX_LLVM_ARCHIVES}/lib/libLLVM*.a)
+  list(APPEND llvm_libraries ${VMX_LLVM_ARCHIVES}/lib/libzstd.a z ${CMAKE_DL_LIBS} pthread)
+  set(LLVM_INCLUDE_DIRS ${VMX_LLVM_ARCHIVES}/include)
+else()
+  llvm_map_components_to_libnames(llvm_libraries jitlink passes AArch64CodeGen X86CodeGen NVPTXCodeGen)
+endif()
 target_include_directories(vmx_llvm SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(vmx_llvm INTERFACE ${llvm_libraries})

@@ -41,13 +41,18 @@ vmx_add_layer(codegen USES kernel LIBRARIES vmx_llvm vmx_vm)
 vmx_add_layer(cpu USES target codegen LIBRARIES vmx_llvm vmx_vm)
 vmx_add_layer(cuda USES target codegen LIBRARIES vmx_llvm)
 
-add_executable(vmx_precompile precompile/main.cc)
-target_link_libraries(vmx_precompile PRIVATE vmx_cpu vmx_vm)
-set_target_properties(vmx_precompile PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-set(microkernels ${PROJECT_BINARY_DIR}/generated/microkernels.cc)
-add_custom_command(
-  OUTPUT ${microkernels} DEPENDS vmx_precompile COMMENT "Compiling the microkernels" VERBATIM
-  COMMAND vmx_precompile ${microkernels})
+# The source with the precompiled microkernels is the same for every host, so a cross build takes a native build's.
+set(VMX_MICROKERNELS "" CACHE FILEPATH "generated/microkernels.cc of another build; empty makes it")
+set(microkernels ${VMX_MICROKERNELS})
+if(NOT microkernels)
+  add_executable(vmx_precompile precompile/main.cc)
+  target_link_libraries(vmx_precompile PRIVATE vmx_cpu vmx_vm)
+  set_target_properties(vmx_precompile PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  set(microkernels ${PROJECT_BINARY_DIR}/generated/microkernels.cc)
+  add_custom_command(
+    OUTPUT ${microkernels} DEPENDS vmx_precompile COMMENT "Compiling the microkernels" VERBATIM
+    COMMAND $<TARGET_FILE:vmx_precompile> ${microkernels})
+endif()
 
 vmx_glob_sources(sources *.cc)
 add_library(vmx_compiler STATIC ${sources} ${microkernels})

@@ -18,6 +18,7 @@ inline std::string_view asText(Bytes bytes) { return {reinterpret_cast<const cha
 inline constexpr uint32_t kFormatVersion = 1;
 inline constexpr std::array<char, 8> kMagic = {'\x89', 'V', 'M', 'X', '\r', '\n', '\x1a', '\n'};
 
+/// The alignment of a file's segments.
 inline constexpr uint64_t kPageBytes = uint64_t{1} << 12;
 inline constexpr uint64_t kHugePageBytes = uint64_t{1} << 21;
 

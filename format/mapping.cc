@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <cstdint>
 
@@ -24,12 +25,14 @@ void askForHugePages(std::span<std::byte> bytes) {
 
 }  // namespace
 
+size_t systemPageBytes() { return getpagesize(); }
+
 Mapping Mapping::reserve(size_t bytes, int protection) {
   Mapping mapping;
   if (bytes == 0) return mapping;
-  const size_t length = roundUp(bytes, kPageBytes);
-  const size_t alignment = bytes >= kHugePageBytes ? kHugePageBytes : kPageBytes;
-  const size_t slack = alignment - kPageBytes;
+  const size_t length = roundUp(bytes, systemPageBytes());
+  const size_t alignment = bytes >= kHugePageBytes ? kHugePageBytes : systemPageBytes();
+  const size_t slack = alignment - systemPageBytes();
   void* const start = mmap(nullptr, length + slack, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) failToAllocate(bytes);
 
@@ -91,7 +94,7 @@ void Mapping::grow(size_t bytes) {
 }
 
 Mapping Mapping::splitAt(size_t bytes) {
-  VMX_ASSERT(bytes <= size() && bytes % kPageBytes == 0);
+  VMX_ASSERT(bytes <= size() && bytes % systemPageBytes() == 0);
   Mapping rest;
   rest.bytes_ = bytes_.subspan(bytes);
   bytes_ = bytes_.first(bytes);
@@ -104,6 +107,8 @@ void Mapping::rejoin(Mapping rest) {
 }
 
 void Mapping::makeExecutable() const {
+  // On Arm, the instruction cache does not see what was written as data.
+  __builtin___clear_cache(reinterpret_cast<char*>(data()), reinterpret_cast<char*>(data() + size()));
   if (!bytes_.empty() && mprotect(data(), size(), PROT_READ | PROT_EXEC) != 0) {
     throw UserError(ErrorKind::Unsupported, "the system does not let this process map code: {}", systemError());
   }

@@ -7,6 +7,9 @@
 
 namespace vmx {
 
+/// Of this system. Some Arm systems have 16 or 64 KiB.
+size_t systemPageBytes();
+
 /// Owns pages of address space. One of 2 MB or more starts at a multiple of 2 MB and asks for huge pages.
 /// Failures are UserErrors.
 class Mapping {

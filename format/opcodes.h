@@ -48,7 +48,7 @@
   X(Gemm,    "gemm",    "done:I site:s wanted:i buffers:b* shape:i*", "Unless `wanted` is 0, offers a matmul of the buffers a, b, c and perhaps a bias to the device's library. `done` is 1 if it took it, else 0.") \
   X(Lanes,   "lanes",   "d:I",                      "`d` is the number of float32 in the CPU's widest vector.") \
   X(Cache,   "cache",   "d:I",                      "`d` is the size in bytes of one core's second-level cache.") \
-  X(Dot,     "dot",     "d:I",                      "`d` is how many products of integers the CPU sums exactly in one step: 4 with VNNI, else 2.") \
+  X(Dot,     "dot",     "d:I",                      "`d` is how many products of integers the CPU sums exactly in one step: 8 with i8mm, 4 with VNNI or `sdot`, else 2.") \
   X(Extend,  "extend",  "capacity:I axis:n kept:i length:i inputs:p* outputs:o* results:B*", "Makes each output, shaped like its input but `length` long on `axis`, with the input's first `kept` positions. `results` point to them, and on that axis have room for `capacity`.") \
   X(Slide,   "slide",   "capacity:I axis:n kept:i length:i inputs:p* outputs:o* results:B* dropped:i", "Like `extend`, on the CPU, but the outputs leave out the first `dropped` positions of the results.") \
   X(Renew,   "renew",   "d:B input:p output:o length:i row:i positions:b count:i", "Makes the output, on the CPU, with the input's shape and elements. These are runs of `length` rows of `row` bytes. Later launches change only the rows at the `count` int64 `positions`.") \

@@ -2,6 +2,7 @@
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/vmx
 
 # Installs those of the named Debian packages that are missing.
 install_packages() {
@@ -26,6 +27,20 @@ install_requirements() {
   install -D --mode=644 "$root/$1" "$stamp"
 }
 
+make_venv() {
+  install_packages python3-venv
+  [[ -x $root/.venv/bin/pip ]] || python3 -m venv "$root/.venv"
+  install_requirements requirements.txt
+}
+
+# Installs packages of conda-forge into a folder, unless it has them. Usage: install_conda FOLDER ARCHITECTURE SPEC...
+install_conda() {
+  [[ $(cat "$1/specs" 2>/dev/null) == "${*:2}" ]] && return 0
+  echo "Installing ${*:3} for $2" >&2
+  "$root/.venv/bin/python" "$root/scripts/release/conda.py" "$@"
+  echo "${*:2}" >"$1/specs"
+}
+
 # What the libraries and the commands need.
 install_build_packages() {
   install_packages \
@@ -39,9 +54,9 @@ configure() {
   local folder=$1
   shift
   # With paths taken from the root, ccache serves every checkout.
-  local arguments=(
+  local arguments=("-DCMAKE_CXX_COMPILER_LAUNCHER=env;CCACHE_BASEDIR=$root;CCACHE_NOHASHDIR=1;ccache" "$@")
+  [[ $* == *--toolchain* ]] || arguments+=(
     -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_{EXE,SHARED,MODULE}_LINKER_FLAGS=-fuse-ld=lld
-    "-DCMAKE_CXX_COMPILER_LAUNCHER=env;CCACHE_BASEDIR=$root;CCACHE_NOHASHDIR=1;ccache" "$@"
   )
   [[ -f $folder/build.ninja && $(cat "$folder/arguments" 2>/dev/null) == "${arguments[*]}" ]] && return 0
   cmake --fresh -S "$root" -B "$folder" -G Ninja --log-level=WARNING --no-warn-unused-cli "${arguments[@]}" >&2

@@ -1,7 +1,6 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
+find_library(VMX_LIBZIP zip REQUIRED)
 
 add_library(vmx_command STATIC command.cc json.cc)
 target_compile_definitions(vmx_command PRIVATE VMX_VERSION="${PROJECT_VERSION}")
@@ -9,7 +8,7 @@ target_link_libraries(vmx_command PUBLIC vmx vmx_format nlohmann_json::nlohmann_
 
 vmx_glob_sources(sources run/*.cc)
 add_library(vmx_run STATIC ${sources})
-target_link_libraries(vmx_run PUBLIC vmx_command PRIVATE PkgConfig::libzip)
+target_link_libraries(vmx_run PUBLIC vmx_command PRIVATE ${VMX_LIBZIP} $<$<BOOL:${VMX_STATIC_LIBRARIES}>:z>)
 
 add_executable(vm-compile vm_compile.cc)
 add_executable(vm-run vm_run.cc)

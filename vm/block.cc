@@ -15,7 +15,7 @@ void Block::reserve(size_t bytes, size_t kept) {
     smallSize_ = bytes;
     return;
   }
-  large_.grow(roundUp(bytes, kPageBytes));
+  large_.grow(roundUp(bytes, systemPageBytes()));
   if (small_) std::copy_n(small_.get(), kept, large_.data());
   small_.reset();
 }

@@ -39,8 +39,8 @@ struct Machine {
   std::vector<TensorView> operands;  // of the external call in progress
   std::vector<int64_t> dryRegions;   // the bytes that a dry run has asked of each
   std::optional<uint64_t> randomState;
-  int64_t lanes = int64_t{1} << hostCpuLevel();
-  int64_t dotWidth = hostHasVnni(program->target()) ? 4 : 2;
+  int64_t lanes = bestHostTarget().lanes;
+  int64_t dotWidth = dotWidthFor(program->target().starts_with(hostArchitecture()) ? program->target() : bestHostTarget().name);
   int64_t streams = coreStreams();
   int64_t cacheBytes = coreCacheBytes();
   Workspace workspace;

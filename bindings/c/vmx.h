@@ -157,7 +157,8 @@ VMX_API vmx_status* vmx_options_set_device(vmx_options* options, const char* dev
 VMX_API vmx_status* vmx_options_add_operator(vmx_options* options, const vmx_operator* definition);
 /// Adds the operators of the shared library at `path`, which stays loaded for good.
 VMX_API vmx_status* vmx_options_add_plugin(vmx_options* options, const char* path);
-/// "portable", which is the default, "native", an x86-64 level or "cuda". Only vmx_compile heeds it.
+/// "portable", which is the default, "native", "x86-64", an x86-64 level, "aarch64" or "cuda". Only vmx_compile
+/// heeds it.
 VMX_API vmx_status* vmx_options_add_target(vmx_options* options, const char* target);
 /// What products may round float32 operands to: "fp32", "tf32", which is the default, "f16" or "bf16". The CPU rounds
 /// only for "bf16".

@@ -1,19 +1,54 @@
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
-execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
-                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-find_package(nanobind CONFIG REQUIRED)
-
+set(VMX_PYTHON_HEADERS "" CACHE STRING "In a cross build, the folders with Python.h to make a module for")
 set(package ${PROJECT_BINARY_DIR}/python/vmx)
 vmx_glob_sources(sources native/*.cc)
-nanobind_add_module(vmx_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN vmx ${sources})
-set_target_properties(vmx_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/lib)
-# With DT_RUNPATH, the loader would pass over a conda interpreter's own, newer libstdc++, and PyTorch would then not load.
-target_link_options(vmx_python PRIVATE LINKER:--disable-new-dtags)
-target_include_directories(vmx_python PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(vmx_python PRIVATE vmx Python::NumPy ${CMAKE_DL_LIBS})
-if(TARGET vmx_compiler_library)
-  add_dependencies(vmx_python vmx_compiler_library)
+
+function(vmx_finish_module target)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/lib)
+  # With DT_RUNPATH, the loader would pass over a conda interpreter's own, newer libstdc++, and PyTorch would then not load.
+  target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${target} PRIVATE vmx ${CMAKE_DL_LIBS})
+  if(TARGET vmx_compiler_library)
+    add_dependencies(${target} vmx_compiler_library)
+  endif()
+  if(SKBUILD OR VMX_PYTHON_HEADERS)
+    install(TARGETS ${target} LIBRARY DESTINATION .)
+  endif()
+endfunction()
+
+function(vmx_ask_python result code)
+  execute_process(COMMAND ${Python_EXECUTABLE} -c "${code}"
+                  OUTPUT_VARIABLE answer OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  set(${result} ${answer} PARENT_SCOPE)
+endfunction()
+
+if(NOT VMX_PYTHON_HEADERS)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+  vmx_ask_python(nanobind_ROOT "import nanobind; print(nanobind.cmake_dir())")
+  find_package(nanobind CONFIG REQUIRED)
+  nanobind_add_module(vmx_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN vmx ${sources})
+  target_link_libraries(vmx_python PRIVATE Python::NumPy)
+  vmx_finish_module(vmx_python)
 endif()
+
+# nanobind's own rules serve one interpreter, which must run. Its stable ABI starts at Python 3.12.
+foreach(headers ${VMX_PYTHON_HEADERS})
+  vmx_ask_python(nanobind "import nanobind; print(nanobind.__path__[0])")
+  vmx_ask_python(numpy_headers "import numpy; print(numpy.get_include())")
+  cmake_path(GET headers FILENAME python)
+  add_library(vmx_${python} MODULE ${sources} ${nanobind}/src/nb_combined.cpp)
+  target_include_directories(vmx_${python} SYSTEM PRIVATE
+                             ${headers} ${numpy_headers} ${nanobind}/include ${nanobind}/ext/robin_map/include)
+  target_compile_definitions(vmx_${python} PRIVATE NB_DOMAIN=vmx)
+  set_source_files_properties(${nanobind}/src/nb_combined.cpp PROPERTIES COMPILE_OPTIONS "-w;-fno-strict-aliasing;-DNB_BUILD")
+  if(python STREQUAL python3.11)
+    set_target_properties(vmx_${python} PROPERTIES PREFIX "" SUFFIX .cpython-311-${CMAKE_SYSTEM_PROCESSOR}-linux-gnu.so)
+  else()
+    set_target_properties(vmx_${python} PROPERTIES PREFIX "" SUFFIX .abi3.so)
+    target_compile_definitions(vmx_${python} PRIVATE Py_LIMITED_API=0x030C0000)
+  endif()
+  vmx_finish_module(vmx_${python})
+endforeach()
 
 # Links make build/python importable, and keep it current without a build.
 file(MAKE_DIRECTORY ${package})
@@ -22,7 +57,3 @@ foreach(module ${modules})
   file(RELATIVE_PATH original ${package} ${CMAKE_CURRENT_SOURCE_DIR}/vmx/${module})
   file(CREATE_LINK ${original} ${package}/${module} SYMBOLIC)
 endforeach()
-
-if(SKBUILD)
-  install(TARGETS vmx_python LIBRARY DESTINATION .)
-endif()

@@ -79,8 +79,8 @@ std::string describeSettings(const vmx_options& options) {
   struct stat compiler = {};
   stat(compilerPath().c_str(), &compiler);
   // In whole seconds, which is all that an archive or the layer of a container image keeps.
-  return fmt::format("{} {} {} {} {} {} {}", text, VMX_VERSION, compiler.st_size, compiler.st_mtim.tv_sec,
-                     hostCpuLevel(), hostHasBf16(), switchInEnvironment("VMX_CHECK_MEMORY").value_or(false));
+  return fmt::format("{} {} {} {} {} {}", text, VMX_VERSION, compiler.st_size, compiler.st_mtim.tv_sec,
+                     bestHostTarget().name, switchInEnvironment("VMX_CHECK_MEMORY").value_or(false));
 }
 
 Path entryFor(const std::string& model, const std::string& settings) {

@@ -17,6 +17,7 @@ class CpuTarget : public Target {
   CpuTarget(std::vector<Processor> processors, const CpuOptions& options)
       : processors_(std::move(processors)), isa_(*processors_.front().isa), options_(options) {
     options_.multipliesBrainFloats = processors_.front().multipliesBrainFloats;
+    options_.multipliesShorts = isa_.serves(kShorts);
   }
 
   fb::Device device() const override { return fb::Device::Cpu; }
@@ -108,7 +109,7 @@ class CpuTarget : public Target {
     const std::string direct = fmt::format("conv {}", isa_.baselineFor(operandTypesFor(conv.operandType)).name);
     const std::string obstacle = obstacleToWinograd(conv, context);
     if (obstacle.empty()) return {"winograd or " + direct + ", by the sizes"};
-    if (elementCount(conv.taps) == 1 || conv.operandType == DType::U8) return {direct};  // there is none faster
+    if (elementCount(conv.taps) == 1 || bitsOf(conv.operandType) == 8) return {direct};  // there is none faster
     return {direct, {"Winograd's algorithm needs " + obstacle}};
   }
 

@@ -15,8 +15,9 @@ struct CpuOptions {
   bool runsOnce = false;
   /// Matmuls, convolutions and attention may round float32 operands to 16 bits.
   bool roundsOperands = false;
-  /// The target sets this from its processors.
+  /// The target sets these from its processors.
   bool multipliesBrainFloats = false;
+  bool multipliesShorts = false;
   uint8_t codeSet = 0;
 };
 

@@ -19,8 +19,8 @@ class Samples {
       : context_{{scope_, pool_, std::numeric_limits<size_t>::max()}, *processor.isa} {
     const int64_t width = processor.isa->baselineFor({}).tile.columns;
     for (const DType weights : {DType::F32, DType::F16, DType::BF16}) addMatMul(DType::F32, {weights});
-    addMatMul(DType::U8, {DType::U8, 8});
-    addMatMul(DType::I16, {DType::I16});
+    addMatMul(processor.isa->leftBytes, {DType::U8, 8});
+    if (processor.isa->serves(kShorts)) addMatMul(DType::I16, {DType::I16});
     if (processor.multipliesBrainFloats) addMatMul(DType::BF16, {DType::BF16});
     MatMulSpec transposed = matmulOf(DType::F32);
     transposed.right = pool_.load(2, DType::F32, scope_.index(1, size_) * size_ + scope_.index(2, size_));
@@ -38,7 +38,7 @@ class Samples {
       addConv({3, 8, panel, panel, stride});
       for (const int64_t taps : {3, 7}) addConv({taps, 3, panel, panel, 2});
       for (const int64_t taps : {1, 3}) {
-        addConv({taps, kRun, panel, panel, 1, DType::U8});
+        addConv({taps, kRun, panel, panel, 1, processor.isa->leftBytes});
         if (processor.multipliesBrainFloats) addConv({taps, kRun, panel, panel, taps == 1 ? 1 : stride, DType::BF16});
       }
     }
@@ -109,10 +109,11 @@ class Samples {
 };
 
 void writeSource(const char* path) {
-  // The last shares its microkernels with the plain processor of its level.
-  const std::vector<CodeSet> sets = processorsNamed({"portable"}, true);
-  CodeSet processors = sets.front();
-  processors.back() = sets.back().back();
+  // One with bfloat16 has the microkernels of the plain processor of its level too.
+  CodeSet processors;
+  for (const CodeSet& set : processorsNamed({"x86-64-v2", "x86-64-v3", "x86-64-v4+bf16", "aarch64+bf16"}, true)) {
+    processors.insert(processors.end(), set.begin(), set.end());
+  }
   CompileJobs jobs;
   for (const Processor& processor : processors) {
     auto code = std::make_shared<Code>();

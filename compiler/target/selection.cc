@@ -83,7 +83,7 @@ bool Selection::isThin() const {
 
 Value Selection::addPackedConv(Value image, Value weights, const op::Window& window, int64_t widestPanel,
                                const Shape& outputs) const {
-  return addConvOfPanels(image, convPanelsOf(weights, widestPanel, image.dtype() == DType::U8 ? 4 : 1), window,
+  return addConvOfPanels(image, convPanelsOf(weights, widestPanel, bitsOf(image.dtype()) == 8 ? 4 : 1), window,
                          weights.size(0), outputs);
 }
 

@@ -47,7 +47,7 @@ TEST_F(CApi, DescribesTheFunction) {
   EXPECT_STREQ(y.dims[0].name, "n");
   EXPECT_EQ(y.dims[0].size, -1);
   EXPECT_EQ(y.dims[1].size, 2);
-  EXPECT_STREQ(program.target(), "x86-64-v2");
+  EXPECT_STREQ(program.target(), kOldestTarget);
   EXPECT_STREQ(program.metadata().producer, "");
   EXPECT_EQ(vmx_program_function(program.get(), 1), nullptr);
 }
@@ -210,7 +210,7 @@ TEST_F(CApi, LogsToTheCallback) {
   check(vmx_set_log_callback(VMX_LOG_INFO, append, &text));
   load(sumProgram());
   check(vmx_set_log_callback(VMX_LOG_INFO, nullptr, nullptr));
-  EXPECT_THAT(text, HasSubstr("loaded 1 kernels for x86-64-v2"));
+  EXPECT_THAT(text, HasSubstr(std::string("loaded 1 kernels for ") + kOldestTarget));
 }
 
 TEST_F(CApi, LoadsFromMemoryThatIsThenFreed) {

@@ -35,6 +35,7 @@ def main():
     parser.add_argument(
         "--cuda", action="store_true", help="run on CUDA, through the stand-in unless VMX_TEST_GPU is set"
     )
+    parser.add_argument("--arm", action="store_true", help="run under qemu, after scripts/test-aarch64")
     parser.add_argument("--verbose", action="store_true", help="print whole messages")
     parser.add_argument(
         "--table",
@@ -42,7 +43,7 @@ def main():
         help="run all tests, static, symbolic and on ONNX Runtime, and write the table in docs/operators.md",
     )
     arguments = parser.parse_args()
-    if arguments.table and (arguments.parts or arguments.symbolic or arguments.cuda):
+    if arguments.table and (arguments.parts or arguments.symbolic or arguments.cuda or arguments.arm):
         parser.error("--table runs everything, and takes no choice of tests")
     cases = [case for case in load_cases() if any(part in case.name for part in arguments.parts or [""])]
     if not cases:
@@ -56,7 +57,7 @@ def main():
             *runs, theirs = pool.map(lambda setting: run(cases, *setting, width), settings)
         write_table(cases, *runs, theirs)
     else:
-        runs = [run(cases, "cuda" if arguments.cuda else "vmx", arguments.symbolic, width)]
+        runs = [run(cases, "cuda" if arguments.cuda else "arm" if arguments.arm else "vmx", arguments.symbolic, width)]
     return any(surprises_in((case, results[case.name]) for case in cases) for results in runs)
 
 

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import re
 import sys
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,7 +38,7 @@ class Result(NamedTuple):
 
 
 def run_cases(cases, engine="vmx", symbolic=False):
-    """Yields each case with its Result. `engine` is "vmx", "cuda" or "onnxruntime"."""
+    """Yields each case with its Result. `engine` is "vmx", "cuda", "arm" or "onnxruntime"."""
     context = multiprocessing.get_context("spawn")
     pending = list(reversed(cases))
     while pending:
@@ -108,6 +109,14 @@ def _vmx(device):
     def is_refusal(error):
         return isinstance(error, vmx.Error) and not isinstance(error, vmx.InternalError)
 
+    def load_on_arm(model):
+        from tests.aarch64 import remote
+
+        with tempfile.TemporaryDirectory() as folder:
+            return remote.Model(vmx.compile(model, Path(folder, "model.vmx"), target="aarch64"), threads=1).run
+
+    if device == "arm":
+        return load_on_arm, is_refusal
     return (lambda model: vmx.load(model, device=device, precision="fp32", threads=1).run), is_refusal
 
 
@@ -168,7 +177,7 @@ def _judge(case, load, is_refusal, symbolic):
 
 
 def _serve(connection, engine, symbolic):
-    load, is_refusal = _onnxruntime() if engine == "onnxruntime" else _vmx("cuda" if engine == "cuda" else "cpu")
+    load, is_refusal = _onnxruntime() if engine == "onnxruntime" else _vmx("cpu" if engine == "vmx" else engine)
     connection.send("ready")
     while True:
         connection.send(_judge(connection.recv(), load, is_refusal, symbolic))

@@ -1,7 +1,5 @@
 """Compiles and runs a random graph, and shrinks one that fails."""
 
-import ctypes
-import mmap
 import os
 import random
 import tempfile
@@ -14,7 +12,9 @@ import numpy as np
 import onnx
 
 import vmx
+from tests.aarch64 import remote
 from tests.random_graphs.graph import RUNS
+from tests.random_graphs.guard_pages import guarded
 
 TARGETS = ("native", "x86-64-v2", "native", "x86-64-v3", "native", "x86-64-v3", "cuda")
 MOST_THREADS = 64
@@ -36,19 +36,6 @@ def setting_for(seed, graph, target=None):
     return Setting(target, threads, checks_memory=seed % 3 != 0)
 
 
-def guarded(array, at_end):
-    """A copy that touches a page which may not be read."""
-    page = mmap.PAGESIZE
-    inner = -(-array.nbytes // page) * page
-    memory = np.frombuffer(mmap.mmap(-1, inner + 2 * page), np.uint8)
-    for start in (0, page + inner):
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + start), page, 0) == 0
-    start = page + (inner - array.nbytes) * at_end
-    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    return copy
-
-
 def load(graph, model, setting):
     """The model on the setting's threads, and on one thread if that is another number."""
     environment = mock.patch.dict(os.environ, VMX_CHECK_MEMORY=str(int(setting.checks_memory)))
@@ -56,8 +43,9 @@ def load(graph, model, setting):
         path = Path(folder, "model.vmx")
         vmx.compile(model, path, target=setting.target, precision="fp32", winograd=graph.allows_winograd)
         device = "cuda" if setting.target == "cuda" else "cpu"
-        loaded = vmx.load(path, threads=setting.threads, device=device)
-        return loaded, vmx.load(path, threads=1, device=device) if setting.threads > 1 else None
+        opened = remote.Model if setting.target == "aarch64" else vmx.load
+        loaded = opened(path, threads=setting.threads, device=device)
+        return loaded, opened(path, threads=1, device=device) if setting.threads > 1 else None
 
 
 def failure_of(graph, outputs, setting):

@@ -12,8 +12,10 @@ import numpy as np
 
 from support.models import as_file
 from support.tools import run_tool
+from tests.aarch64.qemu import ARM_BUILD, QEMU
 
-DEVICES = {"cpu": ("--target", "native"), "cuda": ("--target", "cuda", "--precision", "fp32")}
+CPU = "aarch64" if os.environ.get("VMX_TEST_ARM") else "native"
+DEVICES = {"cpu": ("--target", CPU), "cuda": ("--target", "cuda", "--precision", "fp32")}
 """The flags of vm-compile for each."""
 DEVICE = os.environ.get("VMX_TEST_DEVICE", "cpu")
 
@@ -37,20 +39,25 @@ class CompiledModel:
         self.flags = tuple(flags) if "--target" in flags else (*DEVICES[DEVICE], *flags)
         self.device = "cuda" if self.flags[self.flags.index("--target") + 1] == "cuda" else "cpu"
         run_tool("vm-compile", self.source, "-o", self.path, *self.flags)
+        self.is_emulated = self.flags[self.flags.index("--target") + 1].startswith("aarch64")
+
+    def _run(self, *arguments):
+        where = {"under": QEMU, "folder": ARM_BUILD / "bin"} if self.is_emulated else {}
+        return run_tool("vm-run", self.path, *arguments, **where)
 
     def run(self, feeds, *flags):
         """Returns the outputs in order. `feeds` maps input names to arrays; `flags` go to vm-run."""
         with tempfile.TemporaryDirectory(dir=self._folder) as name:
             folder = Path(name)
             inputs = _input_flags(feeds, folder)
-            run_tool("vm-run", self.path, *inputs, "--device", self.device, "--output-dir", folder, *flags)
+            self._run(*inputs, "--device", self.device, "--output-dir", folder, *flags)
             count = len(list(folder.glob("output_*.npy")))
             return [np.load(folder / f"output_{index}.npy") for index in range(count)]
 
     def report(self, *flags):
         """What `vm-run --json` prints, on generated inputs."""
         device = () if "--device" in flags else ("--device", self.device)
-        return json.loads(run_tool("vm-run", self.path, "--json", *device, *flags))
+        return json.loads(self._run("--json", *device, *flags))
 
     def report_on(self, feeds, *flags):
         """The same on given inputs."""

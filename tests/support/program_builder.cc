@@ -134,8 +134,13 @@ void ProgramBuilder::write(const std::filesystem::path& path, const std::vector<
   std::vector<uint8_t> code;
   std::vector<uint64_t> entries;
   for (const KernelFunction kernel : kernels_) {
+#ifdef __aarch64__
+    std::array<uint8_t, 16> jump = {0x50, 0, 0, 0x58, 0, 0x02, 0x1f, 0xd6};  // ldr x16, kernel; br x16
+    std::memcpy(&jump[8], static_cast<const void*>(&kernel), sizeof kernel);
+#else
     std::array<uint8_t, 16> jump = {0x48, 0xb8, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xe0};  // movabs rax, kernel; jmp rax
     std::memcpy(&jump[2], static_cast<const void*>(&kernel), sizeof kernel);
+#endif
     entries.push_back(code.size());
     code.insert(code.end(), jump.begin(), jump.end());
   }

@@ -12,6 +12,12 @@
 
 namespace vmx::test {
 
+#ifdef __aarch64__
+inline constexpr const char* kOldestTarget = "aarch64";
+#else
+inline constexpr const char* kOldestTarget = "x86-64-v2";
+#endif
+
 /// Assembles an executable of one function by hand, with C++ functions for kernels.
 class ProgramBuilder : public Assembler {
  public:
@@ -42,7 +48,7 @@ class ProgramBuilder : public Assembler {
   fb::ExecutableT finish();
   ResidentProgram resident();
   /// The file's code jumps to the C++ kernels, so it runs in this process only.
-  void write(const std::filesystem::path& path, const std::vector<std::string>& targets = {"x86-64-v2"});
+  void write(const std::filesystem::path& path, const std::vector<std::string>& targets = {kOldestTarget});
 
   fb::ExecutableT executable;
   fb::FunctionT function;

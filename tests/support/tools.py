@@ -15,12 +15,12 @@ class Refusal(Exception):  # noqa: N818
         self.status = status
 
 
-def run_tool(name, *arguments, under=()):
+def run_tool(name, *arguments, under=(), folder=BIN):
     """Returns standard output. A crash or an internal error is never a Refusal, so no test can expect one.
 
     `under` is a command that runs it, such as prlimit or qemu.
     """
-    command = [*under, str(BIN / name), *map(str, arguments)]
+    command = [*under, str(folder / name), *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=300)
     if done.returncode in (1, 2) and "internal error" not in done.stderr and "Sanitizer" not in done.stderr:
         raise Refusal(done.returncode, done.stderr)

@@ -12,7 +12,7 @@ namespace {
 
 constexpr size_t kMebibyte = size_t{1} << 20;
 
-bool isMapped(std::byte* page) { return msync(page, kPageBytes, MS_ASYNC) == 0; }
+bool isMapped(std::byte* page) { return msync(page, systemPageBytes(), MS_ASYNC) == 0; }
 
 TEST(BlockPool, LendsLittleMoreThanIsAskedWhateverItHolds) {
   BlockPool pool;
@@ -43,7 +43,7 @@ TEST(BlockPool, RestOfAKeptBlockIsUnmappedWhenMemoryIsNeeded) {
   EXPECT_TRUE(isMapped(rest));
   const Block larger = pool.take(64 * kMebibyte);  // which cannot fill the gap
   EXPECT_FALSE(isMapped(rest));
-  EXPECT_TRUE(isMapped(rest - kPageBytes));
+  EXPECT_TRUE(isMapped(rest - systemPageBytes()));
 }
 
 }  // namespace

@@ -24,15 +24,6 @@ namespace fs = std::filesystem;
 
 constexpr int64_t kNoQuota = std::numeric_limits<int>::max();
 
-// Features come from the compiler's own library: Debian's cpuinfo knows no AVX-VNNI, and no features at all without
-// /proc.
-int detectCpuLevel() {
-  __builtin_cpu_init();
-  if (__builtin_cpu_supports("x86-64-v4")) return 4;
-  if (__builtin_cpu_supports("x86-64-v3")) return 3;
-  return __builtin_cpu_supports("x86-64-v2") ? 2 : 1;
-}
-
 // A group without a quota says "max" or -1.
 int64_t coresOf(std::istream& quotaText, std::istream& periodText) {
   int64_t quota = 0;
@@ -82,43 +73,31 @@ int allowedCores() {
 
 }  // namespace
 
-int cpuLevelOf(std::string_view target) {
-  if (target == "x86-64-v2") return 2;
-  if (target == "x86-64-v3") return 3;
-  return target == "x86-64-v4" || target == kBf16Target ? 4 : 0;
-}
-
-int hostCpuLevel() {
-  const char* cap = std::getenv("VMX_CPU_LEVEL");
-  if (cap == nullptr || *cap == '\0') return detectCpuLevel();
-  if (cpuLevelOf(cap) == 0) {
-    throw UserError(ErrorKind::InvalidArgument, "VMX_CPU_LEVEL is '{}'; use x86-64-v2, x86-64-v3 or x86-64-v4", cap);
+std::vector<CpuTargetInfo> hostTargets() {
+  const char* variable = std::getenv("VMX_CPU_LEVEL");
+  const std::string_view cap = variable != nullptr ? variable : "";
+  std::vector<CpuTargetInfo> targets;
+  std::string names;
+  for (const CpuTargetInfo& target : kCpuTargets) {
+    if (target.architecture != hostArchitecture()) continue;
+    if (cpuRuns(target.name)) targets.push_back(target);
+    if (target.name == cap) return targets;
+    names += fmt::format("{}{}", names.empty() ? "" : ", ", target.name);
   }
-  return std::min(detectCpuLevel(), cpuLevelOf(cap));
+  if (!cap.empty()) throw UserError(ErrorKind::InvalidArgument, "VMX_CPU_LEVEL is '{}'; use one of {}", cap, names);
+  return targets;
 }
 
-bool hostHasBf16() {
-  const char* cap = std::getenv("VMX_CPU_LEVEL");
-  const bool isAllowed = cap == nullptr || *cap == '\0' || cap == kBf16Target;
-  return isAllowed && hostCpuLevel() == 4 && __builtin_cpu_supports("avx512bf16");
-}
-
-bool hostHasVnni(std::string_view target) {
-  const int level = cpuLevelOf(target) != 0 ? cpuLevelOf(target) : hostCpuLevel();
-  if (level == 4) return __builtin_cpu_supports("avx512vnni");
-  return level == 3 && __builtin_cpu_supports("avxvnni");
+CpuTargetInfo bestHostTarget() {
+  const std::vector<CpuTargetInfo> targets = hostTargets();
+  if (targets.empty()) throw UserError(ErrorKind::Unsupported, "this CPU is too old; VMX needs x86-64-v2");
+  return targets.back();
 }
 
 int64_t coreCacheBytes() {
   constexpr int64_t kCommonSize = int64_t{512} << 10;
   const cpuinfo_cache* level2 = processors().empty() ? nullptr : processors()[0].cache.l2;
   return level2 != nullptr ? level2->size : kCommonSize;
-}
-
-// Intel's cores read one stream a quarter slower than eight, and AMD's read eight a quarter slower than one.
-int coreStreams() {
-  __builtin_cpu_init();
-  return __builtin_cpu_is("intel") ? 8 : 1;
 }
 
 int availableThreads() {

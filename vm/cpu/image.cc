@@ -10,25 +10,16 @@ namespace vmx {
 namespace {
 
 const fb::ImageT& chooseImage(const fb::ExecutableT& executable) {
-  const int hostLevel = hostCpuLevel();
-  const fb::ImageT* best = nullptr;
-  int bestLevel = 0;
-  std::string targets;
-  for (const auto& image : executable.images) {
-    targets += (targets.empty() ? "" : ", ") + image->target;
-    const bool needsBf16 = image->target == kBf16Target;
-    const int level = cpuLevelOf(image->target) + (needsBf16 ? 1 : 0);
-    if (level > bestLevel && (needsBf16 ? hostHasBf16() : level <= hostLevel)) {
-      best = image.get();
-      bestLevel = level;
+  const std::vector<CpuTargetInfo> runnable = hostTargets();
+  for (auto target = runnable.rbegin(); target != runnable.rend(); ++target) {
+    for (const auto& image : executable.images) {
+      if (image->target == target->name) return *image;
     }
   }
-  if (best == nullptr) {
-    throw UserError(ErrorKind::Unsupported, "the model has code for {}, but this CPU runs x86-64-v{} at most; {}",
-                    targets.empty() ? "no target" : targets, hostLevel,
-                    hostLevel < 2 ? "VMX needs x86-64-v2" : "compile it with --target portable");
-  }
-  return *best;
+  std::string targets;
+  for (const auto& image : executable.images) targets += (targets.empty() ? "" : ", ") + image->target;
+  throw UserError(ErrorKind::Unsupported, "the model has code for {}, but this CPU runs {} at most; compile it with --target {}",
+                  targets.empty() ? "no target" : targets, bestHostTarget().name, hostArchitecture());
 }
 
 }  // namespace

@@ -11,7 +11,6 @@
 
 #include "vm/cpu/workers.h"
 
-#include <immintrin.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sys/syscall.h>
@@ -42,7 +41,7 @@ bool spinUntil(const auto& isDone, const auto& hasWaitedEnough) {
   const auto burst = [&] {
     for (int i = 0; i < 64; ++i) {
       if (isDone()) return true;
-      _mm_pause();
+      pauseCore();
     }
     return false;
   };

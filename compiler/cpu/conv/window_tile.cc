@@ -36,6 +36,7 @@ class WindowBlockFunction {
       } else {
         code_.loop(runs.begin, runs.end, 1, [&](Val run) { addRunUnlessPadding(sums, run, elements); });
       }
+      if (takesPairs(sums)) sums.endMatrixSteps();
       sums.store(tile_.sums, form_.width, tile_.accumulates | runs.begin | elements.begin);
     };
     if (form_.isOneChain) return emitChain({0, tile_.runs}, {0, tile_.length});
@@ -57,6 +58,8 @@ class WindowBlockFunction {
     code_.loop(0, max(count, 1), step, [&](Val begin) { body({begin, min(begin + step, count)}); });
   }
 
+  bool takesPairs(const RegisterBlock& sums) const { return sums.hasMatrixSteps() && !form_.singleElements && form_.steps % 2 == 0; }
+
   Val advanceLeft(Val pointer, Val count) const { return advance(pointer, count, microkernel_.leftKind()); }
 
   /// A widely dilated window has many taps that are in the padding for a whole tile.
@@ -77,17 +80,19 @@ class WindowBlockFunction {
       const Val start = advanceLeft(windows_[row], offset);
       starts.push_back(form_.masked ? select(equal(mask & (1 << row), 0), tile_.zeros, start) : start);
     }
+    const int atOnce = takesPairs(sums) ? 2 : 1;
     auto step = [&](Val element) {
-      const std::vector<Val> right = sums.loadRight(weights_.get(), 0);
-      weights_.set(advance(weights_.get(), form_.width, microkernel_.rightKind()));
-      sums.step(right, [&](int row) { return advanceLeft(starts[row], element); });
+      const Val weights = weights_.get();
+      auto leftOf = [&](int row) { return advanceLeft(starts[row], element); };
+      weights_.set(advance(weights, form_.width * atOnce, microkernel_.rightKind()));
+      atOnce == 2 ? sums.matrixStep(weights, 0, form_.width, leftOf) : sums.step(sums.loadRight(weights, 0), leftOf);
     };
     if (form_.singleElements) {
       fetchListed();
       return step(0);
     }
     code_.loop(elements.begin, elements.end, form_.steps, [&](Val element) {
-      for (int k = 0; k < form_.steps; ++k) {
+      for (int k = 0; k < form_.steps; k += atOnce) {
         if (k % stepsPerFetchOf(form_) == 0) {
           fetchWeights();
           fetchListed();

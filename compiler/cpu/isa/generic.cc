@@ -1,6 +1,8 @@
-// The microkernels that need nothing but LLVM's own vectors: one for each dtype that sums are taken in.
+// The microkernels that need nothing but LLVM's own vectors: one for each dtype that sums are taken in, and those
+// for floats of 16 bits.
 
 #include <array>
+#include <limits>
 
 #include "compiler/cpu/isa/microkernel.h"
 #include "format/error.h"
@@ -10,15 +12,33 @@ namespace {
 
 Val multiplyAdd(Val left, Val right, Val sums) { return fma(left, right, sums); }
 
+Val decodeHalf(Val bits) { return decode(bits, DType::F16); }
+Val decodeBrainFloat(Val bits) { return decode(bits, DType::BF16); }
+
+/// vdpbf16ps as Intel's manual defines it: the odd pair first, and no subnormal numbers.
+Val emulatedBrainFloatStep(Val left, Val right, Val sums) {
+  auto flushed = [](Val x) { return select(abs(x) < std::numeric_limits<float>::min(), x * 0, x); };
+  auto add = [&](Val a, Val b, Val sum) {
+    return flushed(fma(flushed(bitcast(a, Kind::F32)), flushed(bitcast(b, Kind::F32)), sum));
+  };
+  return add(left << 16, right << 16, add(left & ~0xFFFF, right & ~0xFFFF, sums));
+}
+
 /// A row of its panel takes four cache lines, and six rows of sums fill 24 registers of that width.
 constexpr Microkernel genericRow(std::string_view name, DType dtype, int64_t columns) {
   return {.name = name, .types = {dtype, dtype, dtype}, .tile = {6, columns}, .step = multiplyAdd};
 }
 
-constexpr std::array kGenericMicrokernels = {
+// clang-format off
+constexpr auto kGenericMicrokernels = std::to_array<Microkernel>({
     genericRow("f32", DType::F32, 64), genericRow("f64", DType::F64, 32), genericRow("i32", DType::I32, 64),
     genericRow("u32", DType::U32, 64), genericRow("i64", DType::I64, 32), genericRow("u64", DType::U64, 32),
-};
+    // name     types         tile  group needs widen            step
+    {"f32f16",  kHalves,      {6, 64}, 1, 0,    decodeHalf,       multiplyAdd},
+    {"f32bf16", kBrainFloats, {6, 64}, 1, 0,    decodeBrainFloat, multiplyAdd},
+    {"bf16",    kBrainPairs,  {6, 64}, 2, 0,    nullptr,          emulatedBrainFloatStep},
+});
+// clang-format on
 
 }  // namespace
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <string_view>
 
@@ -15,9 +16,16 @@ struct OperandTypes {
   friend bool operator==(const OperandTypes&, const OperandTypes&) = default;
 };
 
-/// For two operands of one dtype. Bytes stand for unsigned ones on the left and signed ones on the right.
+inline constexpr OperandTypes kHalves = {DType::F32, DType::F16, DType::F32};
+inline constexpr OperandTypes kBrainFloats = {DType::F32, DType::BF16, DType::F32};
+inline constexpr OperandTypes kBrainPairs = {DType::BF16, DType::BF16, DType::F32};
+inline constexpr OperandTypes kShorts = {DType::I16, DType::I16, DType::I32};
+inline constexpr OperandTypes kBytes = {DType::U8, DType::I8, DType::I32};
+inline constexpr OperandTypes kNibbles = {DType::U4, DType::I8, DType::I32};
+
+/// For two operands of one dtype. The bytes on the right are always signed.
 inline OperandTypes operandTypesFor(DType dtype) {
-  if (dtype == DType::U8) return {DType::U8, DType::I8, DType::I32};
+  if (dtype == DType::U8 || dtype == DType::I8) return {dtype, DType::I8, DType::I32};
   return {dtype, dtype, dtype == DType::I16 ? DType::I32 : dtype == DType::BF16 ? DType::F32 : dtype};
 }
 
@@ -47,6 +55,9 @@ struct Microkernel {
   /// If not empty, the step saturates unless neighbouring left bytes add up to at most 256. These two microkernels then
   /// take the even and the odd bytes; see matmul/byte_passes.h.
   std::span<const Microkernel> halves;
+  /// If not null, a faster way to take two steps for two rows and two columns. Each operand has the two words of its
+  /// first row or column and then those of its second, and the sums lie row by row.
+  Val (*matrixStep)(Val left, Val right, Val sums) = nullptr;
 
   /// Whether it sums in short chains. Integers are exact, and rounded operands cause far more error than a long chain.
   bool needsChains() const { return depthGroup == 1 && isFloat(types.sum); }
@@ -68,7 +79,16 @@ struct Microkernel {
 /// An instruction set's table of microkernels. Among the rows for the same types, the best comes first.
 struct Isa {
   std::span<const Microkernel> microkernels;
+  // For LLVM. Without a `cpu`, the processor's name is taken.
+  std::string_view triple;
+  std::string_view cpu;
+  std::string_view tuning;
+  /// The bytes that its instructions take on the left.
+  DType leftBytes = DType::U8;
+  /// Else link/partial_vectors.h stands in.
+  bool hasMaskedLoads = true;
 
+  bool serves(const OperandTypes& types) const { return std::ranges::count(microkernels, types, &Microkernel::types) != 0; }
   /// The rows for these types, and then the generic one if there is that.
   std::vector<const Microkernel*> rowsFor(const OperandTypes& types) const;
   /// The one that every processor runs. Plans take their tile and packing from it.

@@ -15,13 +15,14 @@ using Features = uint32_t;
 
 /// A kind of CPU that gets code of its own, such as an x86-64 level.
 struct Processor {
-  std::string name;    // LLVM's
+  std::string name;    // that of its level, by which its precompiled microkernels are found
   std::string target;  // the file's
   const Isa* isa = nullptr;
   Features features = 0;
-  /// Those that only some CPUs of the kind have. They sum products of integers, and the VM's `dot` tells if they are
-  /// there.
-  Features optionalFeatures = 0;
+  /// Those that only some CPUs of the kind have, for products of integers. They are there if the VM's `dot` gives at
+  /// least 4, or 8.
+  Features featuresOfDot4 = 0;
+  Features featuresOfDot8 = 0;
   int lanes = 0;         // of float32
   int accumulators = 0;  // the vector registers that a microkernel may fill with sums
   bool convertsHalves = false;
@@ -39,8 +40,8 @@ inline constexpr int64_t kWidestVector = 16;
 /// Processors that share bytecode and weights, the oldest first.
 using CodeSet = std::vector<Processor>;
 
-/// The processors that the names of targets stand for, each once. If a model `wantsBrainFloats`, those that multiply
-/// them make a code set of their own, which comes last.
+/// The processors that the names of targets stand for, each once, in a code set for each architecture. If a model
+/// `wantsBrainFloats`, those that multiply them make a further one.
 std::vector<CodeSet> processorsNamed(const std::vector<std::string>& names, bool wantsBrainFloats);
 Processor hostProcessor();
 

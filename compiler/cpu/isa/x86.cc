@@ -3,12 +3,10 @@
 #include <llvm/IR/IntrinsicsX86.h>
 
 #include <array>
-#include <limits>
 
 #include "compiler/codegen/code_state.h"
+#include "compiler/cpu/isa/instructions.h"
 #include "compiler/cpu/isa/microkernel.h"
-#include "format/error.h"
-#include "vm/cpu/host.h"
 
 namespace vmx::compiler::x86 {
 namespace {
@@ -37,11 +35,6 @@ constexpr Widths kVdpbf16ps = {llvm::Intrinsic::x86_avx512bf16_dpbf16ps_128,
 constexpr Widths kVcvtneps2bf16 = {llvm::Intrinsic::not_intrinsic, llvm::Intrinsic::x86_avx512bf16_cvtneps2bf16_256,
                                    llvm::Intrinsic::x86_avx512bf16_cvtneps2bf16_512};
 
-/// Lets the function that is being written use one feature beyond its level's.
-void allow(Code& code, llvm::StringRef feature) {
-  code.state().builder.GetInsertBlock()->getParent()->addFnAttr("target-features", feature);
-}
-
 void allowVnni(Val sums) { allow(sums.code(), sums.lanes() == kWidestVector ? "+avx512vnni" : "+avxvnni"); }
 
 /// It takes its operands' bits as the vectors that it needs.
@@ -57,11 +50,7 @@ Val instruction(const Widths& widths, const std::vector<Val>& operands) {
   return {code, builder.CreateIntrinsic(type->getReturnType(), id, values)};
 }
 
-Val asShorts(Val words) {
-  Code::State& state = words.code().state();
-  return {words.code(), state.builder.CreateBitCast(words.raw(), state.typeOf(Kind::I16, words.lanes() * 2))};
-}
-
+Val asShorts(Val words) { return reinterpreted(words, Kind::I16); }
 Val evenSigned(Val words) { return (asShorts(words) << 8) >> 8; }
 Val oddSigned(Val words) { return asShorts(words) >> 8; }
 
@@ -82,8 +71,6 @@ Val scaleByPowerOfTwo(Val x, Val n) {
 }
 
 Val floatStep(Val left, Val right, Val sums) { return fma(left, right, sums); }
-Val decodeHalf(Val bits) { return decode(bits, DType::F16); }
-Val decodeBrainFloat(Val bits) { return decode(bits, DType::BF16); }
 
 Val narrowToBrainFloat(Val x) {
   if (x.lanes() != kWidestVector && x.lanes() != kWidestVector / 2) return {};
@@ -96,15 +83,6 @@ Val narrowToBrainFloat(Val x) {
 Val brainFloatStep(Val left, Val right, Val sums) {
   allow(sums.code(), "+avx512bf16");
   return instruction(kVdpbf16ps, {sums, left, right});
-}
-
-/// vdpbf16ps as Intel's manual defines it: the odd pair first, and no subnormal numbers.
-Val emulatedBrainFloatStep(Val left, Val right, Val sums) {
-  auto flushed = [](Val x) { return select(abs(x) < std::numeric_limits<float>::min(), x * 0, x); };
-  auto add = [&](Val a, Val b, Val sum) {
-    return flushed(fma(flushed(bitcast(a, Kind::F32)), flushed(bitcast(b, Kind::F32)), sum));
-  };
-  return add(left << 16, right << 16, add(left & ~0xFFFF, right & ~0xFFFF, sums));
 }
 
 Val shortStep(Val left, Val right, Val sums) { return addInOrder(sums, instruction(kPmaddwd, {left, right})); }
@@ -137,12 +115,6 @@ Val evenStep(Val left, Val right, Val sums) {
 Val oddStep(Val left, Val right, Val sums) { return addInOrder(sums, instruction(kPmaddwd, {left, oddSigned(right)})); }
 
 constexpr TileShape kTile = {6, 64};
-constexpr OperandTypes kHalves = {DType::F32, DType::F16, DType::F32};
-constexpr OperandTypes kBrainFloats = {DType::F32, DType::BF16, DType::F32};
-constexpr OperandTypes kBrainPairs = {DType::BF16, DType::BF16, DType::F32};
-constexpr OperandTypes kShorts = {DType::I16, DType::I16, DType::I32};
-constexpr OperandTypes kBytes = {DType::U8, DType::I8, DType::I32};
-constexpr OperandTypes kNibbles = {DType::U4, DType::I8, DType::I32};
 
 // clang-format off
 constexpr std::array<Microkernel, 2> kByteHalves = {{
@@ -153,10 +125,7 @@ constexpr std::array<Microkernel, 2> kByteHalves = {{
 constexpr auto kMicrokernels = std::to_array<Microkernel>({
     // name             types         tile  group  needs     widen             step          temporaries, halves
     {"f32f16_f16c",     kHalves,      kTile, 1, kF16c,       widenHalf,        floatStep},
-    {"f32f16",          kHalves,      kTile, 1, 0,           decodeHalf,       floatStep},
-    {"f32bf16",         kBrainFloats, kTile, 1, 0,           decodeBrainFloat, floatStep},
     {"bf16_avx512",     kBrainPairs,  kTile, 2, kAvx512Bf16, nullptr,          brainFloatStep},
-    {"bf16",            kBrainPairs,  kTile, 2, 0,           nullptr,          emulatedBrainFloatStep},
     {"i16_avx512vnni",  kShorts,      kTile, 2, kAvx512Vnni, nullptr,          vnniShortStep},
     {"i16_avxvnni",     kShorts,      kTile, 2, kAvxVnni,    nullptr,          vnniShortStep},
     {"i16",             kShorts,      kTile, 2, 0,           nullptr,          shortStep},
@@ -171,39 +140,25 @@ constexpr auto kMicrokernels = std::to_array<Microkernel>({
 });
 // clang-format on
 
-constexpr Isa kIsa = {kMicrokernels};
+constexpr Isa kIsa = {.microkernels = kMicrokernels, .triple = "x86_64-unknown-linux-gnu"};
 
 }  // namespace
 
-Processor processorOfLevel(int level) {
-  switch (level) {
-    case 2: return {.name = "x86-64-v2", .target = "x86-64-v2", .isa = &kIsa, .lanes = 4, .accumulators = 12};
-    case 3:
-      return {.name = "x86-64-v3",
-              .target = "x86-64-v3",
-              .isa = &kIsa,
-              .features = kF16c,
-              .optionalFeatures = kAvxVnni,
-              .lanes = 8,
-              .accumulators = 12,
-              .convertsHalves = true};
-    case 4:
-      return {.name = "x86-64-v4",
-              .target = "x86-64-v4",
-              .isa = &kIsa,
-              .features = kF16c | kAvx512,
-              .optionalFeatures = kAvx512Vnni,
-              .lanes = 16,
-              .accumulators = 24,
-              .convertsHalves = true,
-              .scaleByPowerOfTwo = scaleByPowerOfTwo};
-    default: throw UserError(ErrorKind::Unsupported, "this CPU is older than x86-64-v2, the oldest target");
-  }
-}
-
-Processor processorWithBf16() {
-  Processor processor = processorOfLevel(4);
-  processor.target = kBf16Target;
+Processor processorOf(std::string_view target) {
+  const std::string level(target.substr(0, target.find('+')));
+  Processor processor = {.name = level, .target = std::string(target), .isa = &kIsa, .lanes = 4, .accumulators = 12};
+  if (level == "x86-64-v2") return processor;
+  processor.features = kF16c;
+  processor.featuresOfDot4 = kAvxVnni;
+  processor.lanes = 8;
+  processor.convertsHalves = true;
+  if (level == "x86-64-v3") return processor;
+  processor.features |= kAvx512;
+  processor.featuresOfDot4 = kAvx512Vnni;
+  processor.lanes = 16;
+  processor.accumulators = 24;
+  processor.scaleByPowerOfTwo = scaleByPowerOfTwo;
+  if (level == target) return processor;
   processor.features |= kAvx512Bf16;
   processor.multipliesBrainFloats = true;
   processor.narrowToBrainFloat = narrowToBrainFloat;

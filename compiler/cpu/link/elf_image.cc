@@ -26,10 +26,10 @@ uint64_t appendAligned(std::vector<std::byte>& image, const Elements& elements) 
   return offset;
 }
 
-elf::Elf64_Ehdr fileHeader(uint64_t sectionsOffset) {
+elf::Elf64_Ehdr fileHeader(uint64_t sectionsOffset, uint16_t machine) {
   return {.e_ident = {0x7f, 'E', 'L', 'F', elf::ELFCLASS64, elf::ELFDATA2LSB, elf::EV_CURRENT},
           .e_type = elf::ET_DYN,
-          .e_machine = elf::EM_X86_64,
+          .e_machine = machine,
           .e_version = elf::EV_CURRENT,
           .e_phoff = sizeof(elf::Elf64_Ehdr),
           .e_shoff = sectionsOffset,
@@ -43,7 +43,7 @@ elf::Elf64_Ehdr fileHeader(uint64_t sectionsOffset) {
 
 }  // namespace
 
-void wrapAsElf(std::vector<std::byte>& image, const std::vector<ImageSymbol>& symbols) {
+void wrapAsElf(std::vector<std::byte>& image, const std::vector<ImageSymbol>& symbols, uint16_t machine) {
   const uint64_t codeEnd = image.size();
   std::string strings(1, '\0');
   auto addString = [&](const std::string& text) {
@@ -83,7 +83,7 @@ void wrapAsElf(std::vector<std::byte>& image, const std::vector<ImageSymbol>& sy
   const struct {
     elf::Elf64_Ehdr file;
     elf::Elf64_Phdr segment;
-  } headers = {fileHeader(appendAligned(image, sections)),
+  } headers = {fileHeader(appendAligned(image, sections), machine),
                {.p_type = elf::PT_LOAD,
                 .p_flags = elf::PF_R | elf::PF_X,
                 .p_filesz = codeEnd,

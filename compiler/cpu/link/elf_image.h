@@ -19,6 +19,6 @@ struct ImageSymbol {
 
 /// Makes an ELF file of linked code that lies past the first kElfHeaderBytes of `image`. Addresses equal offsets, and
 /// the symbols are there for perf and objdump.
-void wrapAsElf(std::vector<std::byte>& image, const std::vector<ImageSymbol>& symbols);
+void wrapAsElf(std::vector<std::byte>& image, const std::vector<ImageSymbol>& symbols, uint16_t machine);
 
 }  // namespace vmx::compiler

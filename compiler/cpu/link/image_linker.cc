@@ -2,7 +2,8 @@
 
 #include "compiler/cpu/link/image_linker.h"
 
-#include <llvm/ExecutionEngine/JITLink/ELF_x86_64.h>
+#include <llvm/BinaryFormat/ELF.h>
+#include <llvm/ExecutionEngine/JITLink/ELF.h>
 
 #include <algorithm>
 #include <tuple>
@@ -87,7 +88,7 @@ class ObjectLink : public jitlink::JITLinkContext {
 };
 
 std::unique_ptr<jitlink::LinkGraph> linkGraphOf(std::string_view object) {
-  auto graph = jitlink::createLinkGraphFromELFObject_x86_64({object, "kernels"});
+  auto graph = jitlink::createLinkGraphFromELFObject({object, "kernels"});
   if (!graph) throw InternalError("an object file cannot be read: {}", llvm::toString(graph.takeError()));
   return std::move(*graph);
 }
@@ -117,9 +118,10 @@ LinkedImage linkImage(std::span<const std::vector<char>> objects, std::string_vi
     graphs.insert(graphs.begin(), linkGraphOf(library));
     for (jitlink::Symbol* symbol : graphs[0]->defined_symbols()) symbol->setLive(imports.contains(symbol->getName()));
   }
+  const uint16_t machine = graphs.at(0)->getTargetTriple().isAArch64() ? llvm::ELF::EM_AARCH64 : llvm::ELF::EM_X86_64;
   Linkage linkage;
   for (std::unique_ptr<jitlink::LinkGraph>& graph : graphs) {
-    jitlink::link_ELF_x86_64(std::move(graph), std::make_unique<ObjectLink>(linkage));
+    jitlink::link_ELF(std::move(graph), std::make_unique<ObjectLink>(linkage));
     if (!linkage.failure.empty()) throw InternalError("the kernels cannot be linked: {}", linkage.failure);
   }
   // JITLink lists symbols in the order of their addresses in this process, which differs from run to run.
@@ -131,7 +133,7 @@ LinkedImage linkImage(std::span<const std::vector<char>> objects, std::string_vi
     VMX_ASSERT(symbol != linkage.symbols.end());
     image.entries.push_back(symbol->offset);
   }
-  wrapAsElf(image.bytes, linkage.symbols);
+  wrapAsElf(image.bytes, linkage.symbols, machine);
   return image;
 }
 

@@ -10,12 +10,12 @@
 
 #include "compiler/codegen/llvm_passes.h"
 #include "compiler/codegen/merge_kernels.h"
+#include "compiler/cpu/isa/microkernel.h"
+#include "compiler/cpu/link/partial_vectors.h"
 #include "format/error.h"
 
 namespace vmx::compiler {
 namespace {
-
-constexpr const char* kTriple = "x86_64-unknown-linux-gnu";
 
 /// The schedules have chosen the vectors and the unrolling, so only cleaning up is left.
 constexpr const char* kPipeline =
@@ -51,12 +51,17 @@ std::unique_ptr<llvm::TargetMachine> machineFor(const Processor& processor) {
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
   });
   std::string error;
-  const llvm::Target* x86 = llvm::TargetRegistry::lookupTarget(kTriple, error);
-  if (x86 == nullptr) throw InternalError("{}", error);
-  return std::unique_ptr<llvm::TargetMachine>(x86->createTargetMachine(
-      kTriple, processor.name, "", llvm::TargetOptions(), llvm::Reloc::PIC_, llvm::CodeModel::Small));
+  const Isa& isa = *processor.isa;
+  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(isa.triple, error);
+  if (target == nullptr) throw InternalError("{}", error);
+  return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(
+      isa.triple, isa.cpu.empty() ? std::string_view(processor.name) : isa.cpu, "", llvm::TargetOptions(), llvm::Reloc::PIC_, llvm::CodeModel::Small));
 }
 
 }  // namespace
@@ -66,12 +71,14 @@ std::vector<char> compileToObject(Code& code, const Processor& processor, bool o
   const Code::Finished finished = code.finish();
   llvm::Module& module = *finished.module;
   const std::unique_ptr<llvm::TargetMachine> machine = machineFor(processor);
-  module.setTargetTriple(kTriple);
+  module.setTargetTriple(processor.isa->triple);
   module.setDataLayout(machine->createDataLayout());
   mergeKernels(module);
+  if (optimizes && !processor.isa->hasMaskedLoads) widenMaskedLoads(module);
   for (llvm::Function& function : module) {
     if (function.isDeclaration()) continue;
     function.addFnAttr("no-builtins");
+    if (!processor.isa->tuning.empty()) function.addFnAttr("tune-cpu", processor.isa->tuning);
     function.addFnAttr("prefer-vector-width", "512");
     function.addFnAttr("min-legal-vector-width", "512");
   }

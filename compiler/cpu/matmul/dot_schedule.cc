@@ -78,7 +78,7 @@ class DotPlanner {
 }  // namespace
 
 DotStages dotStagesOf(const MatMulSpec& matmul, const StageContext& context) {
-  if (matmul.right == nullptr || matmul.leftType == DType::U8 || matmul.depth == 1) return {};
+  if (matmul.right == nullptr || bitsOf(matmul.leftType) == 8 || matmul.depth == 1) return {};
   MatMulSpec inElements = matmul;
   for (Dim* count : {&inElements.depth, &inElements.leftOffset, &inElements.leftStride}) {
     *count = *count * context.isa.baselineFor(operandTypesFor(matmul.leftType)).depthGroup;

@@ -8,7 +8,7 @@
 namespace vmx::compiler {
 
 /// Writes `body` for the best microkernel that the processor runs. If that takes an optional feature, it also writes it
-/// for the next best, and the kernel chooses. One with halves is passed over unless the caller `canSplitBytes`.
+/// for those that need fewer, and the kernel chooses. One with halves is passed over unless the caller `canSplitBytes`.
 void withMicrokernel(Evaluator& e, const OperandTypes& types, bool canSplitBytes,
                      const std::function<void(const Microkernel&)>& body);
 
@@ -21,6 +21,12 @@ class RegisterBlock {
   std::vector<Val> loadRight(Val panel, Val offset) const;
   /// Adds their products with the left element of each row, whose address `leftOf` gives.
   void step(const std::vector<Val>& right, const std::function<Val(int row)>& leftOf) const;
+  /// Whether matrixStep is there, and has enough rows to pay for rearranging the operands.
+  bool hasMatrixSteps() const { return microkernel_.matrixStep != nullptr && rows_ >= 4; }
+  /// Two steps, with the panel's rows at `offset` and `stride` further on, and with two neighbouring left elements. Such
+  /// steps come before all others, and endMatrixSteps follows them.
+  void matrixStep(Val panel, Val offset, int64_t stride, const std::function<Val(int row)>& leftOf) const;
+  void endMatrixSteps() const;
   /// Writes the sums to rows that are `stride` elements apart, or with `accumulates` adds them to what is there.
   void store(Val first, Val stride, Val accumulates) const;
 

@@ -67,7 +67,18 @@ class TileFunction {
     const Val panel = advance(tile_.panel, column, microkernel_.rightKind());
     auto emitChain = [&](Val begin, Val end, Val accumulates) {
       const RegisterBlock sums(code_, microkernel_, lanes_, rows, vectors);
-      forSteps(rows, begin, end, fetches, [&](Val k, const Code::Body& fetch) {
+      if (sums.hasMatrixSteps()) {
+        const Val pairedEnd = end - ((end - begin) & 1);
+        code_.loop(begin, pairedEnd, 2, [&](Val k) {
+          for (const int i : {0, 1}) fetch(fetches, k + i);
+          sums.matrixStep(panel, k * microkernel_.tile.columns, microkernel_.tile.columns,
+                          [&](int row) { return advance(leftRows[row], k, microkernel_.leftKind()); });
+        });
+        sums.endMatrixSteps();
+        begin = pairedEnd;
+      }
+      const bool isCommon = rows >= microkernel_.tile.rows - 1 && !sums.hasMatrixSteps();
+      forSteps(isCommon, begin, end, fetches, [&](Val k, const Code::Body& fetch) {
         const std::vector<Val> right = sums.loadRight(panel, k * microkernel_.tile.columns);
         fetch();
         sums.step(right, [&](int row) { return advance(leftRows[row], k, microkernel_.leftKind()); });
@@ -80,11 +91,12 @@ class TileFunction {
     });
   }
 
-  void forSteps(int rows, Val begin, Val end, const Fetches& fetches,
+  /// Only the loop of a common tile is worth unrolling.
+  void forSteps(bool isCommon, Val begin, Val end, const Fetches& fetches,
                 const std::function<void(Val k, const Code::Body& fetch)>& step) {
     constexpr int kSteps = tuning::kStepsPerFetch;
-    // From four tiles on, one cache line can serve several steps, and nearly all tiles have this many rows.
-    if (microkernel_.splitsTileOn(processor_) && !streams() && rows >= microkernel_.tile.rows - 1) {
+    // From four tiles on, one cache line can serve several steps.
+    if (microkernel_.splitsTileOn(processor_) && !streams() && isCommon) {
       const Val unrolledEnd = select(fetches.step * (kSteps * fetches.count) <= kCacheLineBytes, end & -kSteps, begin);
       code_.loop(begin, unrolledEnd, kSteps, [&](Val k) {
         prefetch(fetches.address(k, 0), true);
@@ -92,12 +104,12 @@ class TileFunction {
       });
       begin = unrolledEnd;
     }
-    code_.loop(begin, end, 1, [&](Val k) {
-      step(k, [&] {
-        if (streams() && fetches.count > 0) return tile_.stream.fetchLinesAhead(fetches.address(k, 0), fetches.count);
-        for (int i = 0; i < fetches.count; ++i) prefetch(fetches.address(k, i), true);
-      });
-    });
+    code_.loop(begin, end, 1, [&](Val k) { step(k, [&] { fetch(fetches, k); }); });
+  }
+
+  void fetch(const Fetches& fetches, Val k) const {
+    if (streams() && fetches.count > 0) return tile_.stream.fetchLinesAhead(fetches.address(k, 0), fetches.count);
+    for (int i = 0; i < fetches.count; ++i) prefetch(fetches.address(k, i), true);
   }
 
   Code& code_;

@@ -1,4 +1,4 @@
-// The kernels multiply uint8 by int8 and know nothing of zero points. So signs are flipped to suit them, and what the
+// The kernels multiply bytes of one sign, which the instruction set chooses, by int8, and know nothing of zero points. So signs are flipped to suit them, and what the
 // zero points take away is left to the epilogue: (a - y)(b - z) sums to ab - y * sum(b - z) - z * sum(a).
 
 #include "compiler/cpu/passes/integer_kernels.h"
@@ -20,13 +20,14 @@ constexpr int64_t kDeepestWithoutOverflow = 1 << 15;
 
 bool isByte(DType dtype) { return dtype == DType::U8 || dtype == DType::I8; }
 
-/// The same numbers in the bits of `dtype`, as uint8, with an int32 zero point that is missing if it is 0.
+Value withBitsOf(Value bytes, DType dtype) { return bytes.dtype() == dtype ? bytes : bitcast(bytes, dtype); }
+
+/// The same numbers as codes of `dtype`, with an int32 zero point that is missing if it is 0.
 Encoding recoded(const Encoding& given, DType dtype, std::optional<int> axis) {
   const int shift = given.codes.dtype() == dtype ? 0 : dtype == DType::U8 ? kSignBit : -kSignBit;
-  const Value bits = given.codes.dtype() == DType::U8 ? given.codes : bitcast(given.codes, DType::U8);
-  Encoding result = {shift == 0 ? bits : bits ^ kSignBit};
+  Encoding result = {shift == 0 ? given.codes : withBitsOf(withBitsOf(given.codes, DType::U8) ^ kSignBit, dtype)};
   if (given.zero ? isEverywhere(given.zero, -shift) : shift == 0) return result;
-  Graph& graph = bits.graph();
+  Graph& graph = given.codes.graph();
   result.zero = (given.zero ? cast(repeatedPart(given.zero, axis), DType::I32) : scalar(graph, DType::I32, 0)) + shift;
   return result;
 }
@@ -91,7 +92,7 @@ Value wordsOf(Value codes) {
 }
 
 /// For a right operand that is packed in each run.
-Value selectMatMulOfActivations(Selection& selection) {
+Value selectMatMulOfActivations(Selection& selection, DType leftBytes) {
   const std::optional<Encoding> left = encodingOf(selection.left());
   const std::optional<Encoding> right = encodingOf(selection.right());
   const int last = selection.result().rank() - 1;
@@ -105,10 +106,10 @@ Value selectMatMulOfActivations(Selection& selection) {
     return passOver(selection, fmt::format("a known depth from {} to {}", kShallowestScaled, kDeepestWithoutOverflow));
   }
 
-  const Encoding a = recoded(*left, DType::U8, std::nullopt);
+  const Encoding a = recoded(*left, leftBytes, std::nullopt);
   const Encoding b = recoded(*right, DType::I8, last);
   const Value rows = paddedTo(a.codes, replaced(a.codes.shape(), last, roundUp(depth, kBytesInWord)));
-  Value sums = selection.addSums(op::PackedMatMul{.bits = 8}, {rows, wordsOf(b.codes)},
+  Value sums = selection.addSums(op::PackedMatMul{.bits = 8}, {rows, wordsOf(withBitsOf(b.codes, DType::U8))},
                                  {DType::I32, selection.result().shape()});
   if (a.zero) sums = sums - a.zero * sum(numbersOf(*right), {last - 1}, true);
   if (b.zero) sums = sums - b.zero * sum(cast(a.codes, DType::I32), {last}, true);
@@ -117,27 +118,27 @@ Value selectMatMulOfActivations(Selection& selection) {
 
 }  // namespace
 
-Value selectIntegerMatMul(Selection& selection, int64_t panelWidth) {
+Value selectIntegerMatMul(Selection& selection, DType leftBytes, int64_t panelWidth) {
   const auto* weightsForm = selection.right().madeBy<op::Dequantize>();
   if (weightsForm != nullptr && weightsForm->block != 0) return {};  // blocks have a kernel of their own
   if (!isEncoded(selection.left()) && !isEncoded(selection.right())) return {};
-  if (selection.result().rank() != 2 || !selection.right().op().isStatic) return selectMatMulOfActivations(selection);
+  if (selection.result().rank() != 2 || !selection.right().op().isStatic) return selectMatMulOfActivations(selection, leftBytes);
   const std::optional<Encoding> left = encodingOf(selection.left());
   const std::optional<Encoding> weights = encodingOf(selection.right());
   if (const std::string obstacle = obstacleTo(left, weights, 1); !obstacle.empty())
     return passOver(selection, obstacle);
 
-  const Encoding a = recoded(*left, DType::U8, std::nullopt);
+  const Encoding a = recoded(*left, leftBytes, std::nullopt);
   const Encoding b = recoded(*weights, DType::I8, 1);
   const Value words = paddedTo(a.codes, {a.codes.size(0), roundUp(a.codes.size(1), kBytesInWord)});
-  Value sums = selection.addSums(op::PackedMatMul{.bits = 8}, {words, wordPanelsOf(b.codes, 8, panelWidth)},
+  Value sums = selection.addSums(op::PackedMatMul{.bits = 8}, {words, wordPanelsOf(withBitsOf(b.codes, DType::U8), 8, panelWidth)},
                                  {DType::I32, selection.result().shape()});
   if (a.zero) sums = sums - a.zero * totalsOf(*weights, 1);
   if (b.zero) sums = sums - b.zero * sum(cast(a.codes, DType::I32), {1}, true);
   return scaled(sums, *left, *weights, 1);
 }
 
-Value selectIntegerConv(Selection& selection, int64_t panelWidth) {
+Value selectIntegerConv(Selection& selection, DType leftBytes, int64_t panelWidth) {
   if (!isEncoded(selection.left()) && !isEncoded(selection.right())) return {};
   const std::optional<Encoding> image = encodingOf(channelsLast(selection.left()));
   const std::optional<Encoding> weights = encodingOf(channelsLast(selection.right()));
@@ -150,7 +151,7 @@ Value selectIntegerConv(Selection& selection, int64_t panelWidth) {
   }
 
   const Shape outputs = slice(selection.result().shape(), 2);
-  Encoding a = recoded(*image, DType::U8, std::nullopt);
+  Encoding a = recoded(*image, leftBytes, std::nullopt);
   const Encoding b = recoded(*weights, DType::I8, 0);
   const Dim channels = roundUp(b.codes.size(-1), kBytesInWord);
   // The kernel reads 0 outside the image, so any other zero point has to be written around it.
@@ -166,11 +167,11 @@ Value selectIntegerConv(Selection& selection, int64_t panelWidth) {
     std::ranges::transform(at, shifts, at.begin(), std::minus());
     return at;
   };
-  a.codes = pad(a.codes, sizes, source, a.zero ? cast(a.zero, DType::U8) : scalar(a.codes.graph(), DType::U8, 0));
+  a.codes = pad(a.codes, sizes, source, a.zero ? cast(a.zero, leftBytes) : scalar(a.codes.graph(), leftBytes, 0));
 
   auto convolved = [&](Value codes) {
     const Value words = paddedTo(codes, replaced(codes.shape(), codes.rank() - 1, channels));
-    return selection.addPackedConv(a.codes, words, window, panelWidth);
+    return selection.addPackedConv(a.codes, withBitsOf(words, leftBytes), window, panelWidth);
   };
   Value sums = convolved(b.codes);
   if (a.zero) sums = sums - a.zero * totalsOf(*weights, 0);

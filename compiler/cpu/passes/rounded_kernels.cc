@@ -1,4 +1,4 @@
-// A CPU that multiplies bfloat16 takes the operands as those. Any other takes int16, with a scale for each row of the
+// A CPU that multiplies bfloat16 takes the operands as those. Any other x86-64 takes int16, with a scale for each row of the
 // left operand and each column of the right one.
 
 #include "compiler/cpu/passes/rounded_kernels.h"
@@ -83,8 +83,8 @@ DType roundedTypeOf(Selection& selection, const CpuOptions& options) {
     return own;
   }
   if (options.multipliesBrainFloats) return DType::BF16;
-  selection.passOver("products of bfloat16 need a CPU with AVX512-BF16");
-  return options.roundsOperands && suitsShorts(selection) ? DType::I16 : own;
+  selection.passOver("products of bfloat16 need a CPU with AVX512-BF16 or Arm's BF16");
+  return options.roundsOperands && options.multipliesShorts && suitsShorts(selection) ? DType::I16 : own;
 }
 
 Value selectRoundedMatMul(const Selection& selection, DType dtype, int64_t panelWidth) {

@@ -30,7 +30,7 @@ Blob evictedAfterUse(const Blob& part) {
   if (part.bytes.size() < kHugePageBytes) return part;
   const auto evict = [part](const void*) {
     const auto start = reinterpret_cast<uintptr_t>(part.bytes.data());
-    madvise(reinterpret_cast<void*>(start - start % kPageBytes), part.bytes.size(), MADV_DONTNEED);
+    madvise(reinterpret_cast<void*>(start - start % systemPageBytes()), part.bytes.size(), MADV_DONTNEED);
   };
   return {part.bytes, std::shared_ptr<const void>(nullptr, evict), part.isInModelFile};
 }

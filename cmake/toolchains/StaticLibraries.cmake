@@ -1,0 +1,15 @@
+# For a toolchain whose libraries are those that scripts/release/libraries has put into the folder `libraries`.
+
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_FIND_ROOT_PATH ${libraries})
+set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
+foreach(kind INCLUDE LIBRARY PACKAGE)
+  set(CMAKE_FIND_ROOT_PATH_MODE_${kind} ONLY)
+endforeach()
+foreach(language C CXX)
+  string(APPEND CMAKE_${language}_FLAGS_INIT " -isystem ${libraries}/include")
+endforeach()
+foreach(kind EXE SHARED MODULE)
+  set(CMAKE_${kind}_LINKER_FLAGS_INIT "-L${libraries}/lib -Wl,--exclude-libs,ALL ${link_flags}")
+endforeach()
+set(VMX_STATIC_LIBRARIES ${libraries})
