@@ -41,8 +41,8 @@ class Model:
     """The fp32 model that a quantised one stands for, and that its error is measured against."""
     positions: int | None = None
     """The most tokens that a language model takes, if it has a limit."""
-    transformer_type: str | None = None
-    """What ONNX Runtime's transformer optimiser calls its architecture."""
+    transformer: tuple[str, int, int] | None = None
+    """For ONNX Runtime's transformer optimiser: its name for the architecture, the number of heads, and the width."""
 
     def inputs(self, shape: Shape) -> Feeds:
         """Valid inputs, the same in every process."""

@@ -58,7 +58,7 @@ MODELS = [
         first_shape=(3,),
         shapes=((1,), (2,)),
         make_inputs=spectrogram,
-        transformer_type="bart",
+        transformer=("bart", 6, 384),
     ),
     Model(
         "whisper-decoder",

@@ -21,9 +21,9 @@ def padded_pairs(random: np.random.Generator, batch: int, sequence: int) -> Feed
     return feeds | {"token_type_ids": (np.arange(sequence) > sequence // 3) * feeds["attention_mask"]}
 
 
-def encoder(name: str, description: str, source: Source, make_inputs: Callable[..., Feeds]) -> Model:
+def encoder(name: str, description: str, source: Source, make_inputs: Callable[..., Feeds], width: int = 768) -> Model:
     shapes = ((1, 8), (1, 33), (1, 128), (8, 77), (1, 384))
-    return Model(name, description, source, ("batch", "sequence"), (1, 5), shapes, make_inputs, transformer_type="bert")
+    return Model(name, description, source, ("batch", "sequence"), (1, 5), shapes, make_inputs, transformer=("bert", 12, width))
 
 
 MINILM = encoder(
@@ -31,6 +31,7 @@ MINILM = encoder(
     "Xenova/all-MiniLM-L6-v2, as published",
     published("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
     padded_pairs,
+    width=384,
 )
 
 ENCODERS = [

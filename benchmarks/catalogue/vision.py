@@ -79,7 +79,7 @@ MODELS = [
         (2,),
         ((1,), (3,)),
         noise,
-        transformer_type="vit",
+        transformer=("vit", 12, 768),
     ),
     Model(
         "faster-rcnn",

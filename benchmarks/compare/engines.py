@@ -38,7 +38,7 @@ def optimise(model: Model, path: Path) -> None:
     options.optimized_model_filepath = str(path)
     library.InferenceSession(model.path(), options)
     optimiser = import_module("onnxruntime.transformers.optimizer")
-    optimiser.optimize_model(str(path), model.transformer_type or "bert", opt_level=0).save_model_to_file(str(path))
+    optimiser.optimize_model(str(path), *model.transformer or (), opt_level=0).save_model_to_file(str(path))
 
 
 def prepare(engine: str, model: Model, folder: Path) -> Path:

@@ -123,7 +123,7 @@ def measure(
     cases = make_cases(model, shapes)
     with tempfile.TemporaryDirectory() as folder:
         paths, failures, compilation = {}, {}, None
-        for engine in (engine for engine in engines if engine != OPTIMISED or model.transformer_type):
+        for engine in (engine for engine in engines if engine != OPTIMISED or model.transformer):
             start = time.perf_counter()
             try:
                 paths[engine] = prepare(engine, model, Path(folder))
