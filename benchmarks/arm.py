@@ -16,7 +16,9 @@ from benchmarks.compare.tables import Line, markdown
 CORES = {"Neoverse N1": "neoverse-n1", "Neoverse V2": "neoverse-v2"}
 NEWER_THAN_N1 = ("smmla", "bfmmla")
 FLOATS = "(float[m, 256] x, float[1, 64, h, w] i) => (float[] y, float[] z) { y = MatMul(x, a) z = Conv(i, b) }"
-BYTES = "(int8[m, 256] x, int8[1, 64, h, w] i) => (int32[] y, int32[] z) { y = MatMulInteger(x, a) z = ConvInteger(i, b) }"
+BYTES = (
+    "(int8[m, 256] x, int8[1, 64, h, w] i) => (int32[] y, int32[] z) { y = MatMulInteger(x, a) z = ConvInteger(i, b) }"
+)
 # The start of a function's name, and the instruction by which it multiplies.
 MICROKERNELS = {
     "float32 matmul": ("tile_f32_neon", "fmla"),
@@ -71,7 +73,10 @@ def line_for(name: str, listing: str) -> Line:
         return [each for each in loop if each.split()[0] == instruction]
 
     functions = re.findall(rf"<{prefix}[^>]*>:\n(.*?)(?:\n\n|\Z)", listing, re.DOTALL)
-    loop = max((loop for function in functions for loop in loops_of(function)), key=lambda loop: (len(products(loop)), -len(loop)))
+    loop = max(
+        (loop for function in functions for loop in loops_of(function)),
+        key=lambda loop: (len(products(loop)), -len(loop)),
+    )
     line = {"microkernel": name, "instruction": f"`{instruction}`"}
     line["spills"] = str(sum(bool(re.search(r"\b[qds]\d+,.*\[(sp|x29)", each)) for each in loop))
     for title, core in CORES.items():

@@ -125,7 +125,9 @@ class Compilation {
   }
 
   void lower(Graph& graph, const Signature& signature, const Target& target) {
-    const std::string prefix = target.device() == fb::Device::Cuda ? "cuda-" : target.codeSet() != 0 ? fmt::format("set{}-", target.codeSet()) : "";
+    const std::string prefix = target.device() == fb::Device::Cuda ? "cuda-"
+                               : target.codeSet() != 0             ? fmt::format("set{}-", target.codeSet())
+                                                                   : "";
     reportStep("selecting kernels and packing weights", 0);
     target.lower(runnerFor(graph, prefix));
 

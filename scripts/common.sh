@@ -27,6 +27,10 @@ install_requirements() {
   install -D --mode=644 "$root/$1" "$stamp"
 }
 
+debian_mirror() {
+  apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm' | awk 'NR == 1'
+}
+
 make_venv() {
   install_packages python3-venv
   [[ -x $root/.venv/bin/pip ]] || python3 -m venv "$root/.venv"

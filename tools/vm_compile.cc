@@ -95,7 +95,8 @@ int main(int argc, char** argv) {
                     "An ONNX model, binary (.onnx) or text (.onnxtxt), or\nNAME=MODEL for each of several functions");
   command.add("-o,--output", "FILE", flags.output, "The file to write (default: MODEL, ending in .vmx)");
   command.add("--target", "T[,T...]", flags.targets,
-              "portable (the default: every CPU of this architecture),\nnative, x86-64, x86-64-v2, x86-64-v3, x86-64-v4,\naarch64 or cuda");
+              "portable (the default: every CPU of this architecture),\nnative, x86-64, x86-64-v2, x86-64-v3, "
+              "x86-64-v4,\naarch64 or cuda");
   command.addPrecision(flags.precision);
   command.add("--weights", "FORMAT", flags.weights,
               "Round the weights of the CPU's products to f16, int8 or int4\n(default: exact)");

@@ -40,7 +40,8 @@ struct Machine {
   std::vector<int64_t> dryRegions;   // the bytes that a dry run has asked of each
   std::optional<uint64_t> randomState;
   int64_t lanes = bestHostTarget().lanes;
-  int64_t dotWidth = dotWidthFor(program->target().starts_with(hostArchitecture()) ? program->target() : bestHostTarget().name);
+  int64_t dotWidth =
+      dotWidthFor(program->target().starts_with(hostArchitecture()) ? program->target() : bestHostTarget().name);
   int64_t streams = coreStreams();
   int64_t cacheBytes = coreCacheBytes();
   Workspace workspace;

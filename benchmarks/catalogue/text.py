@@ -23,7 +23,9 @@ def padded_pairs(random: np.random.Generator, batch: int, sequence: int) -> Feed
 
 def encoder(name: str, description: str, source: Source, make_inputs: Callable[..., Feeds], width: int = 768) -> Model:
     shapes = ((1, 8), (1, 33), (1, 128), (8, 77), (1, 384))
-    return Model(name, description, source, ("batch", "sequence"), (1, 5), shapes, make_inputs, transformer=("bert", 12, width))
+    return Model(
+        name, description, source, ("batch", "sequence"), (1, 5), shapes, make_inputs, transformer=("bert", 12, width)
+    )
 
 
 MINILM = encoder(

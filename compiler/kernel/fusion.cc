@@ -226,7 +226,8 @@ void Fusion::decideGrouped(const Op& op, const Group& group) {
     if (groups_.of(operand.op()) == &group) continue;
     if (chain->head != &op) {
       read(op, operand, {.reader = &*chain, .innermost = lastAxisOf(operand)});
-    } else if (op.is<op::PackedConv, op::PackedMatMul>() && (operand.dtype() == DType::U8 || operand.dtype() == DType::I8)) {
+    } else if (op.is<op::PackedConv, op::PackedMatMul>() &&
+               (operand.dtype() == DType::U8 || operand.dtype() == DType::I8)) {
       readInMemory(operand);  // its rows must be whole words
     } else if (op.is<op::PackedConv>() && &operand == op.operands.data()) {
       const Index at = axesOf(operand);

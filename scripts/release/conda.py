@@ -18,7 +18,7 @@ SYSTEM = {"__unix": "0", "__linux": "4.18", "__glibc": "2.28"}
 async def install(folder: Path, architecture: str, specs: list[str]) -> None:
     platform = rattler.Platform(SUBDIRS[architecture])
     system = [
-        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), "0")
+        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
         for name, version in SYSTEM.items()
     ]
     records = await rattler.solve(["conda-forge"], specs, platforms=[platform, "noarch"], virtual_packages=system)

@@ -3,10 +3,18 @@
 import re
 
 import ml_dtypes
-import numpy as np
 import pytest
 
-from support import Refusal, assert_gives, assert_matches_onnxruntime, compile_model, floats, integers, model_from_text, run_onnxruntime
+from support import (
+    Refusal,
+    assert_gives,
+    assert_matches_onnxruntime,
+    compile_model,
+    floats,
+    integers,
+    model_from_text,
+    run_onnxruntime,
+)
 from tests.aarch64.qemu import ARM_BUILD
 
 pytestmark = pytest.mark.skipif(not (ARM_BUILD / "bin/vm-run").exists(), reason="scripts/test-aarch64 has not built it")
@@ -21,10 +29,16 @@ def instructions(tmp_path, monkeypatch):
     monkeypatch.setenv("QEMU_LOG", "in_asm")
     monkeypatch.setenv("QEMU_LOG_FILENAME", str(tmp_path / "log"))
     # The bits that tell each apart, and their value.
-    encodings = {"sdot": (0xFFE0F400, 0x4F80E000), "smmla": (0xFFE0FC00, 0x4E80A400), "bfmmla": (0xFFE0FC00, 0x6E40EC00)}
+    encodings = {
+        "sdot": (0xFFE0F400, 0x4F80E000),
+        "smmla": (0xFFE0FC00, 0x4E80A400),
+        "bfmmla": (0xFFE0FC00, 0x6E40EC00),
+    }
 
     def names():
-        words = {int(word, 16) for word in re.findall(r"^0x\w+: +(\w{8})", (tmp_path / "log").read_text(), re.MULTILINE)}
+        words = {
+            int(word, 16) for word in re.findall(r"^0x\w+: +(\w{8})", (tmp_path / "log").read_text(), re.MULTILINE)
+        }
         return {name for name, (mask, bits) in encodings.items() if any(word & mask == bits for word in words)}
 
     return names
@@ -42,8 +56,13 @@ def test_floats_with_partial_vectors(monkeypatch):
 
 
 def test_each_cpu_gets_its_instruction_for_bytes(instructions, monkeypatch):
-    weights = {"matrix": integers(0, 256, 76, 70, dtype="uint8"), "filters": integers(0, 256, 20, 24, 3, 3, dtype="uint8")}
-    compiled = compile_model(model_from_text(BOTH.format("uint8", "int32", "MatMulInteger", "ConvInteger"), weights=weights), *ARM)
+    weights = {
+        "matrix": integers(0, 256, 76, 70, dtype="uint8"),
+        "filters": integers(0, 256, 20, 24, 3, 3, dtype="uint8"),
+    }
+    compiled = compile_model(
+        model_from_text(BOTH.format("uint8", "int32", "MatMulInteger", "ConvInteger"), weights=weights), *ARM
+    )
     feeds = {"x": integers(0, 256, 11, 76, dtype="uint8"), "image": integers(0, 256, 1, 24, 5, 7, dtype="uint8")}
     (want,) = run_onnxruntime(compiled.source, feeds)
     for cpu, expected in {"cortex-a72": set(), "neoverse-n1": {"sdot"}, "max": {"sdot", "smmla"}}.items():
@@ -56,7 +75,10 @@ def test_each_cpu_gets_its_instruction_for_bytes(instructions, monkeypatch):
 def test_rounded_weights_give_what_they_give_here(weights, monkeypatch):
     text = "main (float[m, 128] x) => (float[] y) { y = MatMul(x, w) }"
     model, feeds = model_from_text(text, weights={"w": floats(128, 70)}), {"x": floats(5, 128)}
-    compiled, want = compile_model(model, *ARM, "--weights", weights), compile_model(model, "--weights", weights).run(feeds)
+    compiled, want = (
+        compile_model(model, *ARM, "--weights", weights),
+        compile_model(model, "--weights", weights).run(feeds),
+    )
     for cpu in ("cortex-a72", "neoverse-n1", "max"):
         monkeypatch.setenv("QEMU_CPU", cpu)
         assert_gives(compiled, feeds, want)
@@ -80,7 +102,9 @@ def test_bfloat16_is_used_where_the_cpu_has_it(instructions, monkeypatch):
 @pytest.mark.parametrize("page_bytes", [16384, 65536])
 def test_larger_pages(page_bytes, monkeypatch):
     monkeypatch.setenv("QEMU_PAGESIZE", str(page_bytes))
-    model = model_from_text("main (float[n] x) => (float[] y) { a = Softmax(x)  b = Concat<axis=0>(a, x)  y = Softmax(b) }")
+    model = model_from_text(
+        "main (float[n] x) => (float[] y) { a = Softmax(x)  b = Concat<axis=0>(a, x)  y = Softmax(b) }"
+    )
     for checks in "01":
         monkeypatch.setenv("VMX_CHECK_MEMORY", checks)
         assert_matches_onnxruntime(model, {"x": floats(300_001)}, flags=ARM)

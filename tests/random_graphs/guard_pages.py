@@ -17,5 +17,3 @@ def guarded(array, at_end):
     copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
     copy[...] = array
     return copy
-
-

@@ -181,15 +181,17 @@ class CpuLevel : public testing::Test {
 };
 
 TEST_F(CpuLevel, PicksTheBestImageThatIsAllowed) {
-  const std::vector<std::string> all = {"x86-64-v3", "aarch64+bf16", "x86-64-v4+bf16", "x86-64-v4", "aarch64", "x86-64-v2"};
+  const std::vector<std::string> all = {"x86-64-v3", "aarch64+bf16", "x86-64-v4+bf16",
+                                        "x86-64-v4", "aarch64",      "x86-64-v2"};
   const std::string best = targetUnder("", all);
   EXPECT_EQ(best, bestHostTarget().name);
   EXPECT_EQ(targetUnder(kOldestTarget, all), kOldestTarget);
 }
 
 TEST_F(CpuLevel, SaysWhenNoImageRuns) {
-  EXPECT_THAT([&] { targetUnder(kOldestTarget, {"x86-64-v4"}); },
-              failsWith(ErrorKind::Unsupported, std::string("has code for x86-64-v4, but this CPU runs ") + kOldestTarget));
+  EXPECT_THAT(
+      [&] { targetUnder(kOldestTarget, {"x86-64-v4"}); },
+      failsWith(ErrorKind::Unsupported, std::string("has code for x86-64-v4, but this CPU runs ") + kOldestTarget));
   EXPECT_THAT([&] { targetUnder("avx", {kOldestTarget}); }, isInvalid("VMX_CPU_LEVEL is 'avx'"));
 }
 

@@ -18,7 +18,8 @@ const fb::ImageT& chooseImage(const fb::ExecutableT& executable) {
   }
   std::string targets;
   for (const auto& image : executable.images) targets += (targets.empty() ? "" : ", ") + image->target;
-  throw UserError(ErrorKind::Unsupported, "the model has code for {}, but this CPU runs {} at most; compile it with --target {}",
+  throw UserError(ErrorKind::Unsupported,
+                  "the model has code for {}, but this CPU runs {} at most; compile it with --target {}",
                   targets.empty() ? "no target" : targets, bestHostTarget().name, hostArchitecture());
 }
 

@@ -58,7 +58,9 @@ class WindowBlockFunction {
     code_.loop(0, max(count, 1), step, [&](Val begin) { body({begin, min(begin + step, count)}); });
   }
 
-  bool takesPairs(const RegisterBlock& sums) const { return sums.hasMatrixSteps() && !form_.singleElements && form_.steps % 2 == 0; }
+  bool takesPairs(const RegisterBlock& sums) const {
+    return sums.hasMatrixSteps() && !form_.singleElements && form_.steps % 2 == 0;
+  }
 
   Val advanceLeft(Val pointer, Val count) const { return advance(pointer, count, microkernel_.leftKind()); }
 

@@ -1,5 +1,5 @@
-// NEON has 32 registers of four floats. A register block takes 24 for its sums, which are 6 rows by 16 columns, four for
-// a row of the panel, and the rest for left elements.
+// NEON has 32 registers of four floats. A register block takes 24 for its sums, which are 6 rows by 16 columns, four
+// for a row of the panel, and the rest for left elements.
 
 #include "compiler/cpu/isa/aarch64.h"
 
@@ -26,7 +26,8 @@ Val fromOneLane(Val same) {
   llvm::IRBuilder<>& builder = same.code().state().builder;
   const Val word = laneOf(same, 0);
   llvm::Value* nothing = llvm::PoisonValue::get(same.code().state().typeOf(Kind::F32, same.lanes()));
-  const Val one = fenced({same.code(), builder.CreateInsertElement(nothing, bitcast(word, Kind::F32).raw(), uint64_t{0})});
+  const Val one =
+      fenced({same.code(), builder.CreateInsertElement(nothing, bitcast(word, Kind::F32).raw(), uint64_t{0})});
   const Val typed = bitcast(one, same.kind());
   return pickLanes(typed, typed, std::vector(same.lanes(), 0));
 }
@@ -39,9 +40,9 @@ Val products(intrinsic::ID id, Val sums, Val a, Val b) {
   allow(sums.code(), ofFloats ? "+bf16" : needsDotProduct ? "+dotprod" : "+i8mm");
   llvm::Type* type = ofFloats ? llvm::FixedVectorType::get(builder.getBFloatTy(), 8)
                               : llvm::FixedVectorType::get(builder.getInt8Ty(), 16);
-  return {sums.code(),
-          builder.CreateIntrinsic(sums.raw()->getType(), id,
-                                  {sums.raw(), builder.CreateBitCast(a.raw(), type), builder.CreateBitCast(b.raw(), type)})};
+  return {sums.code(), builder.CreateIntrinsic(
+                           sums.raw()->getType(), id,
+                           {sums.raw(), builder.CreateBitCast(a.raw(), type), builder.CreateBitCast(b.raw(), type)})};
 }
 
 Val sdot(Val sums, Val a, Val b) { return products(intrinsic::aarch64_neon_sdot, sums, a, b); }
@@ -70,9 +71,11 @@ template <bool kIsLeftSigned>
 Val wideningStep(Val left, Val right, Val sums) {
   for (const int shift : {8, 0}) {
     const Val a = reinterpreted(left, Kind::I16) << shift;
-    const Val terms = (kIsLeftSigned ? a >> 8 : shiftRightUnsigned(a, 8)) * ((reinterpreted(right, Kind::I16) << shift) >> 8);
+    const Val terms =
+        (kIsLeftSigned ? a >> 8 : shiftRightUnsigned(a, 8)) * ((reinterpreted(right, Kind::I16) << shift) >> 8);
     llvm::IRBuilder<>& builder = sums.code().state().builder;
-    const Val pairs(sums.code(), builder.CreateIntrinsic(sums.raw()->getType(), intrinsic::aarch64_neon_saddlp, {terms.raw()}));
+    const Val pairs(sums.code(),
+                    builder.CreateIntrinsic(sums.raw()->getType(), intrinsic::aarch64_neon_saddlp, {terms.raw()}));
     sums = bitcast(fenced(bitcast(sums + pairs, Kind::F32)), Kind::I32);  // or LLVM regroups the additions
   }
   return sums;
@@ -80,7 +83,9 @@ Val wideningStep(Val left, Val right, Val sums) {
 
 // In these three the left operand is a vector of the weights' codes, and the right one the same word in every lane.
 Val nibbleStep(Val left, Val right, Val sums) { return sdot(sums, left, fromOneLane(right)); }
-Val mixedStep(Val left, Val right, Val sums) { return products(intrinsic::aarch64_neon_usdot, sums, left, fromOneLane(right)); }
+Val mixedStep(Val left, Val right, Val sums) {
+  return products(intrinsic::aarch64_neon_usdot, sums, left, fromOneLane(right));
+}
 /// The top bit of a code stands for 128, which sdot takes as -128.
 Val splitStep(Val left, Val right, Val sums) {
   constexpr int kLowBits = 0x7F7F7F7F;

@@ -88,7 +88,9 @@ struct Isa {
   /// Else link/partial_vectors.h stands in.
   bool hasMaskedLoads = true;
 
-  bool serves(const OperandTypes& types) const { return std::ranges::count(microkernels, types, &Microkernel::types) != 0; }
+  bool serves(const OperandTypes& types) const {
+    return std::ranges::count(microkernels, types, &Microkernel::types) != 0;
+  }
   /// The rows for these types, and then the generic one if there is that.
   std::vector<const Microkernel*> rowsFor(const OperandTypes& types) const;
   /// The one that every processor runs. Plans take their tile and packing from it.

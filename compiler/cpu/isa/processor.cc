@@ -31,8 +31,8 @@ std::vector<std::string_view> targetsNamed(std::string_view name) {
     names += fmt::format("{}, ", target.name);
   }
   if (!targets.empty()) return targets;
-  throw UserError(ErrorKind::InvalidArgument, "there is no target '{}'; choose among portable, native, x86-64, {}and cuda",
-                  name, names);
+  throw UserError(ErrorKind::InvalidArgument,
+                  "there is no target '{}'; choose among portable, native, x86-64, {}and cuda", name, names);
 }
 
 }  // namespace
@@ -45,7 +45,8 @@ std::vector<CodeSet> processorsNamed(const std::vector<std::string>& names, bool
   std::vector<Processor> processors;
   for (const std::string& name : names) {
     if (wantsBrainFloats && name == kEmulated) continue;
-    for (const std::string_view target : targetsNamed(name)) targets.insert(wantsBrainFloats ? target : withoutBf16(target));
+    for (const std::string_view target : targetsNamed(name))
+      targets.insert(wantsBrainFloats ? target : withoutBf16(target));
   }
   for (const std::string_view target : targets) processors.push_back(processorOf(target));
   if (wantsBrainFloats && std::ranges::count(names, kEmulated) != 0) {

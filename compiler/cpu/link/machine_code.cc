@@ -60,8 +60,9 @@ std::unique_ptr<llvm::TargetMachine> machineFor(const Processor& processor) {
   const Isa& isa = *processor.isa;
   const llvm::Target* target = llvm::TargetRegistry::lookupTarget(isa.triple, error);
   if (target == nullptr) throw InternalError("{}", error);
-  return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(
-      isa.triple, isa.cpu.empty() ? std::string_view(processor.name) : isa.cpu, "", llvm::TargetOptions(), llvm::Reloc::PIC_, llvm::CodeModel::Small));
+  return std::unique_ptr<llvm::TargetMachine>(
+      target->createTargetMachine(isa.triple, isa.cpu.empty() ? std::string_view(processor.name) : isa.cpu, "",
+                                  llvm::TargetOptions(), llvm::Reloc::PIC_, llvm::CodeModel::Small));
 }
 
 }  // namespace

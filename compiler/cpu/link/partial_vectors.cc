@@ -19,7 +19,8 @@ void widenLoad(llvm::IntrinsicInst& load) {
   llvm::Value* mask = load.getArgOperand(2);
   const uint64_t bytes = load.getModule()->getDataLayout().getTypeStoreSize(load.getType());
   llvm::IRBuilder<> builder(&load);
-  llvm::Value* offset = builder.CreateAnd(builder.CreatePtrToInt(pointer, builder.getInt64Ty()), kSmallestPageBytes - 1);
+  llvm::Value* offset =
+      builder.CreateAnd(builder.CreatePtrToInt(pointer, builder.getInt64Ty()), kSmallestPageBytes - 1);
   llvm::Value* isInOnePage = builder.CreateICmpULE(offset, builder.getInt64(kSmallestPageBytes - bytes));
   llvm::Value* isSafe = builder.CreateAnd(isInOnePage, builder.CreateOrReduce(mask));
 

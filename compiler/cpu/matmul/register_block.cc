@@ -27,7 +27,8 @@ void withMicrokernel(Evaluator& e, const OperandTypes& types, bool canSplitBytes
 RegisterBlock::RegisterBlock(Code& code, const Microkernel& microkernel, int lanes, int rows, int vectors)
     : code_(code), microkernel_(microkernel), lanes_(lanes), rows_(rows), vectors_(vectors) {
   const int wholeRows = hasMatrixSteps() ? rows + rows % 2 : rows;
-  for (int i = 0; i < wholeRows * vectors; ++i) sums_.emplace_back(splat(code.integer(0, microkernel.sumKind()), lanes));
+  for (int i = 0; i < wholeRows * vectors; ++i)
+    sums_.emplace_back(splat(code.integer(0, microkernel.sumKind()), lanes));
 }
 
 std::vector<Val> RegisterBlock::loadRight(Val panel, Val offset) const {
@@ -55,7 +56,8 @@ void RegisterBlock::matrixStep(Val panel, Val offset, int64_t stride, const std:
   std::vector<Val> left;
   for (int row = 0; row < rows_; row += 2) {
     const Val upper = load(leftOf(row), Kind::I32, 2);
-    left.push_back(pickLanes(upper, row + 1 < rows_ ? load(leftOf(row + 1), Kind::I32, 2) : upper, std::array{0, 1, 2, 3}));
+    left.push_back(
+        pickLanes(upper, row + 1 < rows_ ? load(leftOf(row + 1), Kind::I32, 2) : upper, std::array{0, 1, 2, 3}));
   }
   for (int vector = 0; vector < vectors_; ++vector) {
     const Val place = advance(advance(panel, offset, Kind::I32), vector * lanes_, Kind::I32);

@@ -23,8 +23,8 @@ class RegisterBlock {
   void step(const std::vector<Val>& right, const std::function<Val(int row)>& leftOf) const;
   /// Whether matrixStep is there, and has enough rows to pay for rearranging the operands.
   bool hasMatrixSteps() const { return microkernel_.matrixStep != nullptr && rows_ >= 4; }
-  /// Two steps, with the panel's rows at `offset` and `stride` further on, and with two neighbouring left elements. Such
-  /// steps come before all others, and endMatrixSteps follows them.
+  /// Two steps, with the panel's rows at `offset` and `stride` further on, and with two neighbouring left elements.
+  /// Such steps come before all others, and endMatrixSteps follows them.
   void matrixStep(Val panel, Val offset, int64_t stride, const std::function<Val(int row)>& leftOf) const;
   void endMatrixSteps() const;
   /// Writes the sums to rows that are `stride` elements apart, or with `accumulates` adds them to what is there.

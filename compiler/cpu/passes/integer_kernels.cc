@@ -1,5 +1,6 @@
-// The kernels multiply bytes of one sign, which the instruction set chooses, by int8, and know nothing of zero points. So signs are flipped to suit them, and what the
-// zero points take away is left to the epilogue: (a - y)(b - z) sums to ab - y * sum(b - z) - z * sum(a).
+// The kernels multiply bytes of one sign, which the instruction set chooses, by int8, and know nothing of zero points.
+// So signs are flipped to suit them, and what the zero points take away is left to the epilogue: (a - y)(b - z) sums to
+// ab - y * sum(b - z) - z * sum(a).
 
 #include "compiler/cpu/passes/integer_kernels.h"
 
@@ -122,7 +123,8 @@ Value selectIntegerMatMul(Selection& selection, DType leftBytes, int64_t panelWi
   const auto* weightsForm = selection.right().madeBy<op::Dequantize>();
   if (weightsForm != nullptr && weightsForm->block != 0) return {};  // blocks have a kernel of their own
   if (!isEncoded(selection.left()) && !isEncoded(selection.right())) return {};
-  if (selection.result().rank() != 2 || !selection.right().op().isStatic) return selectMatMulOfActivations(selection, leftBytes);
+  if (selection.result().rank() != 2 || !selection.right().op().isStatic)
+    return selectMatMulOfActivations(selection, leftBytes);
   const std::optional<Encoding> left = encodingOf(selection.left());
   const std::optional<Encoding> weights = encodingOf(selection.right());
   if (const std::string obstacle = obstacleTo(left, weights, 1); !obstacle.empty())
@@ -131,7 +133,8 @@ Value selectIntegerMatMul(Selection& selection, DType leftBytes, int64_t panelWi
   const Encoding a = recoded(*left, leftBytes, std::nullopt);
   const Encoding b = recoded(*weights, DType::I8, 1);
   const Value words = paddedTo(a.codes, {a.codes.size(0), roundUp(a.codes.size(1), kBytesInWord)});
-  Value sums = selection.addSums(op::PackedMatMul{.bits = 8}, {words, wordPanelsOf(withBitsOf(b.codes, DType::U8), 8, panelWidth)},
+  Value sums = selection.addSums(op::PackedMatMul{.bits = 8},
+                                 {words, wordPanelsOf(withBitsOf(b.codes, DType::U8), 8, panelWidth)},
                                  {DType::I32, selection.result().shape()});
   if (a.zero) sums = sums - a.zero * totalsOf(*weights, 1);
   if (b.zero) sums = sums - b.zero * sum(cast(a.codes, DType::I32), {1}, true);

@@ -1,5 +1,5 @@
-// A CPU that multiplies bfloat16 takes the operands as those. Any other x86-64 takes int16, with a scale for each row of the
-// left operand and each column of the right one.
+// A CPU that multiplies bfloat16 takes the operands as those. Any other x86-64 takes int16, with a scale for each row
+// of the left operand and each column of the right one.
 
 #include "compiler/cpu/passes/rounded_kernels.h"
 

@@ -107,7 +107,8 @@ Value selectMatMul(Selection& selection, const Isa& isa, const CpuOptions& optio
   const Value weights = selection.right();
   const int64_t width = isa.baselineFor(operandTypesFor(type.dtype)).tile.columns;
   const bool hasFloatWeights = isProjection(selection.op()) && type.dtype == DType::F32;
-  if (const Value exact = selectIntegerMatMul(selection, isa.leftBytes, isa.baselineFor(operandTypesFor(isa.leftBytes)).tile.columns)) {
+  if (const Value exact =
+          selectIntegerMatMul(selection, isa.leftBytes, isa.baselineFor(operandTypesFor(isa.leftBytes)).tile.columns)) {
     return exact;
   }
   if (const std::optional<BlockWeights> blocks = hasFloatWeights ? blockWeightsOf(selection) : std::nullopt) {
@@ -159,7 +160,8 @@ Value encodedPanelsOf(const Selection& selection, int64_t width) {
 
 Value selectConv(Selection& selection, const Isa& isa, const CpuOptions& options) {
   if (selection.isThin() || hasGroupsWithinVector(selection)) return selectWindow(selection);
-  if (const Value exact = selectIntegerConv(selection, isa.leftBytes, isa.baselineFor(operandTypesFor(isa.leftBytes)).tile.columns)) {
+  if (const Value exact =
+          selectIntegerConv(selection, isa.leftBytes, isa.baselineFor(operandTypesFor(isa.leftBytes)).tile.columns)) {
     return exact;
   }
   if (const Value shifted =
