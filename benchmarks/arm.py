@@ -3,6 +3,7 @@
 import re
 import subprocess
 import tempfile
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -48,16 +49,20 @@ def listings(graph: str, dtype: str, *flags: str) -> Iterator[str]:
 
 
 def loops_of(function: str) -> Iterator[list[str]]:
-    """Those without inner loops, as the path that takes every forward branch."""
+    """For each backward branch, the shortest way from its target round to that again."""
     code = {int(at, 16): text for at, text in re.findall(r"^ *(\w+):\s+(.*)", function, re.MULTILINE)}
-    jumps = {at: int(found[1], 16) for at, text in code.items() if (found := re.search(r"0x(\w+) <", text))}
-    for end, start in jumps.items():
-        at, path = start, []
-        while at < end and jumps.get(at, end) > at:
-            path.append(re.sub(r"0x\w+ <.*", ".", code[at]))
-            at = jumps[at] if jumps.get(at, end + 1) <= end else at + 4
-        if at == end:
-            yield [*path, re.sub(r"0x\w+ <.*", ".", code[end])]
+    jumps = {at: int(found[1], 16) for at, text in code.items() if (found := re.match(r"[bct].*0x(\w+) <", text))}
+    for start in {target for at, target in jumps.items() if target <= at}:
+        paths, seen = deque([[start]]), set[int]()
+        while paths and start not in seen:
+            path = paths.popleft()
+            falls_through = code.get(path[-1], "ret").split()[0] not in ("b", "ret")
+            for following in {jumps.get(path[-1]), path[-1] + 4 if falls_through else None} - seen:
+                if following is not None:
+                    seen.add(following)
+                    paths.append([*path, following])
+        if start in seen:
+            yield [re.sub(r"0x\w+ <.*", ".", code[at]) for at in path]
 
 
 def cycles(loop: list[str], core: str) -> int:
@@ -75,7 +80,7 @@ def line_for(name: str, listing: str) -> Line:
     functions = re.findall(rf"<{prefix}[^>]*>:\n(.*?)(?:\n\n|\Z)", listing, re.DOTALL)
     loop = max(
         (loop for function in functions for loop in loops_of(function)),
-        key=lambda loop: (len(products(loop)), -len(loop)),
+        key=lambda loop: (len(products(loop)), len(loop)),
     )
     line = {"microkernel": name, "instruction": f"`{instruction}`"}
     line["spills"] = str(sum(bool(re.search(r"\b[qds]\d+,.*\[(sp|x29)", each)) for each in loop))

@@ -67,7 +67,7 @@ def test_quantised_weights_and_tables_stay_bytes(is_per_column):
     weights |= {"s": np.asarray(floats(*shape) / 1024), "z": np.asarray(integers(-9, 9, *shape, dtype="b"))}
     feeds = {"ids": integers(0, 2000, 9)}
     compiled = assert_matches_onnxruntime(model_from_text(text, weights=weights), feeds, kernels=["matmul_blocks"])
-    assert compiled.device != "cpu" or compiled.path.stat().st_size < 1.3 * compiled.source.stat().st_size
+    assert compiled.device != "cpu" or compiled.dump["weights"]["bytes"] < 1.1 * compiled.source.stat().st_size
 
 
 @pytest.mark.parametrize(

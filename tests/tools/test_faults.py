@@ -116,5 +116,5 @@ def test_a_cpu_that_lacks_the_instructions_gets_a_message(target, cpu, advice):
 
 def test_a_cpu_below_every_level_gets_a_message_for_an_onnx_model_too():
     model = compile_model("main (float[n] x) => (float[n] y) { y = Exp (x) }")
-    with pytest.raises(Refusal, match="older than x86-64-v2"):
+    with pytest.raises(Refusal, match="VMX needs x86-64-v2"):
         run_tool("vm-run", model.source, under=("qemu-x86_64", "-cpu", "core2duo"))

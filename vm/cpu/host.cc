@@ -90,7 +90,7 @@ std::vector<CpuTargetInfo> hostTargets() {
 
 CpuTargetInfo bestHostTarget() {
   const std::vector<CpuTargetInfo> targets = hostTargets();
-  if (targets.empty()) throw UserError(ErrorKind::Unsupported, "this CPU is too old; VMX needs x86-64-v2");
+  if (targets.empty()) throw UserError(ErrorKind::Unsupported, "VMX needs x86-64-v2, and this CPU is older than that");
   return targets.back();
 }
 

@@ -20,7 +20,8 @@ const fb::ImageT& chooseImage(const fb::ExecutableT& executable) {
   for (const auto& image : executable.images) targets += (targets.empty() ? "" : ", ") + image->target;
   throw UserError(ErrorKind::Unsupported,
                   "the model has code for {}, but this CPU runs {} at most; compile it with --target {}",
-                  targets.empty() ? "no target" : targets, bestHostTarget().name, hostArchitecture());
+                  targets.empty() ? "no target" : targets, bestHostTarget().name,
+                  targets.find(hostArchitecture()) != std::string::npos ? "portable" : hostArchitecture());
 }
 
 }  // namespace

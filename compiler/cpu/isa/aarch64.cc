@@ -117,6 +117,7 @@ constexpr Isa kIsa = {.microkernels = kMicrokernels,
                       .triple = "aarch64-unknown-linux-gnu",
                       .cpu = "generic",
                       .tuning = "neoverse-n1",
+                      .keepsInstructionOrder = true,
                       .leftBytes = DType::I8,
                       .hasMaskedLoads = false};
 

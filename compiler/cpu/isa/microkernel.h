@@ -83,6 +83,8 @@ struct Isa {
   std::string_view triple;
   std::string_view cpu;
   std::string_view tuning;
+  /// LLVM's scheduler pairs Arm's loads, for which a full register block has no room. The cores reorder by themselves.
+  bool keepsInstructionOrder = false;
   /// The bytes that its instructions take on the left.
   DType leftBytes = DType::U8;
   /// Else link/partial_vectors.h stands in.

@@ -88,7 +88,9 @@ std::vector<char> compileToObject(Code& code, const Processor& processor, bool o
     machine->setOptLevel(llvm::CodeGenOptLevel::None);
     return compileModule(module, *machine, {"function(mem2reg,instsimplify)"}, dump);
   }
-  return compileModule(module, *machine, {kPipeline, Emitted::Object, kSkippedPasses, "loop(loop-reduce)"}, dump);
+  std::vector skipped(kSkippedPasses.begin(), kSkippedPasses.end());
+  if (processor.isa->keepsInstructionOrder) skipped.emplace_back("machine-scheduler");
+  return compileModule(module, *machine, {kPipeline, Emitted::Object, skipped, "loop(loop-reduce)"}, dump);
 }
 
 }  // namespace vmx::compiler
