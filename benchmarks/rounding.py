@@ -48,10 +48,10 @@ def decoder_line(path: Path, logits_of: Callable[[Array], Array], text: str) -> 
 
 
 def own_line(options: dict[str, Any], text: str) -> tuple[Line, Array]:
+    options = {"target": "native", **options}
     with tempfile.TemporaryDirectory() as folder:
         decoder, encoder = (
-            vmx.compile(model.path(), Path(folder, model.name), **{"target": "native"} | options)
-            for model in (SMOLLM2, MINILM)
+            vmx.compile(model.path(), Path(folder, model.name), **options) for model in (SMOLLM2, MINILM)
         )
         model, feeds = vmx.load(decoder), SMOLLM2.inputs((1, WINDOW, 0))
         line = decoder_line(decoder, lambda ids: model.run(feeds | {"input_ids": ids})[0], text)

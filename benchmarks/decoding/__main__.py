@@ -65,7 +65,11 @@ def race(case: Case, executable: Path, threads: int, rounds: int) -> Iterator[Li
     paths = (executable, case.peer_onnx(checkpoint), llama.file_of(checkpoint, case.llama_format))
     with confined_to(threads), ExitStack() as stack:
         workers = [stack.enter_context(closing(Worker())) for _ in paths]
-        makers = (engines.VmxDecoder, engines.SharedCacheDecoder, llama.LlamaDecoder)
+        makers: tuple[Callable[[Checkpoint, Path, int], engines.Decoder], ...] = (
+            engines.VmxDecoder,
+            engines.SharedCacheDecoder,
+            llama.LlamaDecoder,
+        )
         for worker, make, path in zip(workers, makers, paths, strict=True):
             worker.call(engines.start, make, checkpoint, path, threads)
         for context in CONTEXTS:

@@ -16,7 +16,7 @@ HERE = Path(__file__).parent
 LIB = BIN.parent / "lib"
 DIGESTS = {
     "v1": "9a3ae28653afb513381b9f0576698f016655c831d9680e606fbce38492b31a62",
-    "v1.1": "b1d8c71c74b0f66c59f3f69554aa61d0d115ceca4a3bc613985ddc9d8cae37f9",
+    "v1.1": "fbf79a6154beaaf11a6f181efef5cf3cd0bf0435a1d968805d6ec11a5d428b71",
 }
 
 

@@ -72,6 +72,7 @@ def test_weights_are_packed_in_less_than_one_and_a_half_times_their_size(tmp_pat
     np.testing.assert_array_equal(np.load(tmp_path / "output_0.npy"), expected)
 
 
+@pytest.mark.full
 def test_ten_times_the_nodes_of_bert_base():
     class Deep(networks.Decoder):
         LAYERS = 250

@@ -70,6 +70,7 @@ def test_nesting(refusal):
     assert "not valid ONNX text" in refusal(nested(3000))
 
 
+@pytest.mark.full
 def test_graph_size(refusal):
     assert "more than 1048576 nodes" in refusal(calling(40, calls=2))
     model = model_from_text("main (float[n] x) => (float[n] y) { y = Neg (x) }")
@@ -87,6 +88,7 @@ def test_expression_size(refusal):
     assert "4096 terms" in refusal(text)
 
 
+@pytest.mark.full
 def test_expression_depth(refusal):
     """Each step drops an element if there is one, and adds any number, so its size holds the one before."""
     body = " ".join(f"a{k} = Slice (x{k}, one, end) x{k + 1} = Concat <axis=0> (a{k}, more)" for k in range(5000))

@@ -32,7 +32,7 @@ IMAGES = [(1, 1, 1), (1, 3, 2), (3, 7, 9), (1, 30, 41)]
         (160, 96, 3, "pads=[1, 1, 1, 1]"),
     ],
 )
-@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("threads", [pytest.param(1, marks=pytest.mark.full), 3])
 def test_dense(channels, features, size, attributes, threads):
     all_feeds = [{"x": floats(n, channels, h, w)} for n, h, w in IMAGES]
     kernels = ["conv_winograd", "conv"] if channels in (44, 160) else ["conv"]

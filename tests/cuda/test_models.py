@@ -57,7 +57,14 @@ def test_on_tensor_cores(make, precision, bits):
 
 
 @pytest.mark.parametrize(
-    ("make", "precision"), [(bert, "tf32"), (bert, "fp32"), (resnet, "f16"), (detector, "tf32"), (decoder, "bf16")]
+    ("make", "precision"),
+    [
+        (bert, "tf32"),
+        *(
+            pytest.param(*each, marks=pytest.mark.full)
+            for each in [(bert, "fp32"), (resnet, "f16"), (detector, "tf32"), (decoder, "bf16")]
+        ),
+    ],
 )
 def test_kernels_assemble_without_spills(make, precision):
     compiled = compile_model(make()[0], "--target", "cuda", "--precision", precision)

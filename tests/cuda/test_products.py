@@ -121,7 +121,7 @@ def test_attention(precision, bits, depth):
     assert compiled.composites.count("attention") == len(compiled.launches)
 
 
-@pytest.mark.parametrize("precision", ["tf32", "f16"])
+@pytest.mark.parametrize("precision", [pytest.param("tf32", marks=pytest.mark.full), "f16"])
 def test_a_large_product_goes_to_the_library(precision, tmp_path, monkeypatch):
     model = projection(1024, 1024, tail="y = Identity(b)")
     compiled = assert_exact(model, precision, {"x": eighths(1030, 1024)})

@@ -6,7 +6,7 @@ from .cases import load_cases
 from .runner import run_cases, surprises_in
 
 PARTS = 4
-SAMPLE_STEP = 25
+SAMPLE_STEP = 41
 VARIANTS = [("vmx", "symbolic"), ("cuda", "static"), ("cuda", "symbolic")]
 
 

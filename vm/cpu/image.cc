@@ -10,10 +10,11 @@ namespace vmx {
 namespace {
 
 const fb::ImageT& chooseImage(const fb::ExecutableT& executable) {
-  const std::vector<CpuTargetInfo> runnable = hostTargets();
-  for (auto target = runnable.rbegin(); target != runnable.rend(); ++target) {
+  std::vector<CpuTargetInfo> runnable = hostTargets();
+  std::ranges::reverse(runnable);
+  for (const CpuTargetInfo& target : runnable) {
     for (const auto& image : executable.images) {
-      if (image->target == target->name) return *image;
+      if (image->target == target.name) return *image;
     }
   }
   std::string targets;
