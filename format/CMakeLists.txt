@@ -1,4 +1,5 @@
 find_package(fmt REQUIRED)
+find_package(Threads REQUIRED)
 find_program(FLATC flatc REQUIRED)
 
 set(schema_header ${PROJECT_BINARY_DIR}/generated/include/format/vmx_generated.h)
@@ -13,4 +14,4 @@ add_library(vmx_format STATIC ${sources} ${schema_header})
 set_target_properties(vmx_format PROPERTIES LINKER_LANGUAGE CXX)
 target_include_directories(vmx_format PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(vmx_format SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/generated/include)
-target_link_libraries(vmx_format PUBLIC fmt::fmt)
+target_link_libraries(vmx_format PUBLIC fmt::fmt Threads::Threads)

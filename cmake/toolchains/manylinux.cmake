@@ -16,7 +16,7 @@ endforeach()
 set(CMAKE_STRIP llvm-strip-19 CACHE FILEPATH "")
 
 set(libraries ${VMX_TOOLCHAIN}/libraries)
-set(link_flags "-fuse-ld=lld -static-libstdc++ -L${conda}/lib -Wl,--as-needed,--icf=safe -Qunused-arguments")
+set(link_flags "-fuse-ld=lld -static-libstdc++ -L${conda}/lib -Wl,--as-needed,--icf=all,-O2 -Qunused-arguments")
 include(${CMAKE_CURRENT_LIST_DIR}/StaticLibraries.cmake)
 
 set(VMX_LLVM_ARCHIVES ${conda})

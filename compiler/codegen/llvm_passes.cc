@@ -5,7 +5,6 @@
 #include <llvm/IR/Verifier.h>
 #include <llvm/Pass.h>
 #include <llvm/PassInfo.h>
-#include <llvm/Passes/PassBuilder.h>
 #include <llvm/Target/TargetMachine.h>
 
 #include <algorithm>
@@ -16,33 +15,6 @@
 
 namespace vmx::compiler {
 namespace {
-
-void optimize(llvm::Module& module, llvm::TargetMachine& machine, const LlvmRecipe& recipe) {
-  llvm::LoopAnalysisManager loops;
-  llvm::FunctionAnalysisManager functions;
-  llvm::CGSCCAnalysisManager callGraph;
-  llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(&machine);
-  builder.registerModuleAnalyses(modules);
-  builder.registerCGSCCAnalyses(callGraph);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerLoopAnalyses(loops);
-  builder.crossRegisterProxies(loops, functions, callGraph, modules);
-  auto parse = [&](auto& manager, const char* pipeline) {
-    if (llvm::Error error = builder.parsePassPipeline(manager, pipeline)) {
-      throw InternalError("{}", llvm::toString(std::move(error)));
-    }
-  };
-  llvm::ModulePassManager passes;
-  parse(passes, recipe.pipeline);
-  passes.run(module, modules);
-  if (recipe.innerLoopPipeline == nullptr) return;
-  llvm::FunctionPassManager innerLoopPasses;
-  parse(innerLoopPasses, recipe.innerLoopPipeline);
-  for (llvm::Function& function : module) {
-    if (function.hasFnAttribute(kInnerLoopsAttribute)) innerLoopPasses.run(function, functions);
-  }
-}
 
 class BackEndPasses : public llvm::legacy::PassManager {
  public:
@@ -67,7 +39,7 @@ std::vector<char> compileModule(llvm::Module& module, llvm::TargetMachine& machi
   std::string text;
   llvm::raw_string_ostream textStream(text);
   if (llvm::verifyModule(module, &textStream)) throw InternalError("a kernel is not valid LLVM IR: {}", text);
-  optimize(module, machine, recipe);
+  cleanUp(module, machine, recipe.cleanup);
   if (!dump.empty()) {
     module.print(textStream, nullptr);
     writeFile(dump, std::array{std::as_bytes(std::span(text))});

@@ -19,12 +19,6 @@ namespace {
 
 constexpr const char* kTriple = "nvptx64-nvidia-cuda";
 
-/// Vectors become scalars, but for those that are loaded and stored whole. The schedules have done the unrolling.
-constexpr const char* kPipeline =
-    "function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,scalarize-masked-mem-intrin,scalarizer,"
-    "early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(loop-rotate,licm),early-cse,"
-    "instcombine<no-verify-fixpoint>,simplifycfg)";
-
 std::unique_ptr<llvm::TargetMachine> newMachine() {
   static std::once_flag once;
   std::call_once(once, [] {
@@ -92,7 +86,7 @@ std::vector<char> compileToPtx(Code& code, const std::filesystem::path& dump) {
   const std::unique_ptr<llvm::TargetMachine> machine = newMachine();
   finished.module->setTargetTriple(kTriple);
   finished.module->setDataLayout(machine->createDataLayout());
-  return compileModule(*finished.module, *machine, {kPipeline, Emitted::Assembly}, dump);
+  return compileModule(*finished.module, *machine, {Cleanup::ForScalars, Emitted::Assembly}, dump);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "bindings/python/native/errors.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <utility>
@@ -30,7 +31,9 @@ void translate(const std::exception_ptr& exception, void* /*payload*/) {
 
 void registerErrors() { nb::register_exception_translator(translate); }
 
-void holdException(const nb::python_error& error) { Py_XSETREF(heldException, error.value().inc_ref().ptr()); }
+void holdException(const nb::python_error& error) {
+  Py_DecRef(std::exchange(heldException, error.value().inc_ref().ptr()));
+}
 
 void raiseRefusal(std::string_view message, const nb::python_error& error) {
   nb::module_::import_("vmx._errors").attr("refuse")(textOf(message), error.value());
@@ -38,7 +41,7 @@ void raiseRefusal(std::string_view message, const nb::python_error& error) {
 }
 
 bool isInterrupted() {
-  if (gettid() != getpid()) return false;
+  if (syscall(SYS_gettid) != getpid()) return false;  // glibc 2.28 has no gettid
   const WithGil gil;
   if (PyErr_CheckSignals() == 0) return false;
   holdException(nb::python_error());

@@ -17,11 +17,6 @@
 namespace vmx::compiler {
 namespace {
 
-/// The schedules have chosen the vectors and the unrolling, so only cleaning up is left.
-constexpr const char* kPipeline =
-    "function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,loop-mssa(loop-rotate,licm),early-cse,"
-    "instcombine<no-verify-fixpoint>,simplifycfg)";
-
 /// These take a third of the back end's time, and gain nothing on code whose loops and vectors are already chosen.
 /// Strength reduction gains a few percent in microkernels, which get it beforehand.
 constexpr auto kSkippedPasses = std::to_array<std::string_view>({
@@ -86,11 +81,11 @@ std::vector<char> compileToObject(Code& code, const Processor& processor, bool o
 
   if (!optimizes) {
     machine->setOptLevel(llvm::CodeGenOptLevel::None);
-    return compileModule(module, *machine, {"function(mem2reg,instsimplify)"}, dump);
+    return compileModule(module, *machine, {Cleanup::Least}, dump);
   }
   std::vector skipped(kSkippedPasses.begin(), kSkippedPasses.end());
   if (processor.isa->keepsInstructionOrder) skipped.emplace_back("machine-scheduler");
-  return compileModule(module, *machine, {kPipeline, Emitted::Object, skipped, "loop(loop-reduce)"}, dump);
+  return compileModule(module, *machine, {Cleanup::ForVectors, Emitted::Object, skipped}, dump);
 }
 
 }  // namespace vmx::compiler
