@@ -63,4 +63,6 @@ if(TARGET vmx_compiler)
   add_subdirectory(compiler)
 endif()
 
-add_subdirectory(cuda)
+if(NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(cuda)
+endif()

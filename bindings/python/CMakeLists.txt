@@ -47,6 +47,8 @@ foreach(headers ${VMX_PYTHON_HEADERS})
     set_target_properties(vmx_${python} PROPERTIES PREFIX "" SUFFIX .abi3.so)
     target_compile_definitions(vmx_${python} PRIVATE Py_LIMITED_API=0x030C0000)
   endif()
+  file(CONFIGURE OUTPUT exports.map CONTENT "{ global: PyInit__native; local: *; };")
+  target_link_options(vmx_${python} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map)
   vmx_finish_module(vmx_${python})
 endforeach()
 

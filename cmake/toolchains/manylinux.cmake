@@ -19,5 +19,5 @@ set(libraries ${VMX_TOOLCHAIN}/libraries)
 set(link_flags "-fuse-ld=lld -static-libstdc++ -L${conda}/lib -Wl,--as-needed,--icf=all,-O2 -Qunused-arguments")
 include(${CMAKE_CURRENT_LIST_DIR}/StaticLibraries.cmake)
 
-set(VMX_LLVM_ARCHIVES ${conda})
+set(VMX_LLVM_ARCHIVES ${libraries})
 set(Protobuf_LIBRARY ${libraries}/lib/libprotobuf-lite.a CACHE FILEPATH "")

@@ -1,7 +1,4 @@
-"""Installs packages of conda-forge for any architecture, with their licences in FOLDER/licenses.
-
-Usage: conda.py FOLDER ARCHITECTURE SPEC...
-"""
+"""Installs packages of conda-forge for any architecture. Usage: conda.py FOLDER ARCHITECTURE SPEC..."""
 
 import asyncio
 import shutil
@@ -26,8 +23,6 @@ async def install(folder: Path, architecture: str, specs: list[str]) -> None:
     folder.mkdir(parents=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as packages:
         await rattler.install(records, folder, cache_dir=Path(packages), platform=platform, show_progress=False)
-        for licences in Path(packages).glob("*/info/licenses"):
-            shutil.copytree(licences, folder / "licenses" / licences.parents[1].name.rsplit("-", 2)[0])
 
 
 if __name__ == "__main__":

@@ -14,15 +14,12 @@ from scikit_build_core.build import prepare_metadata_for_build_wheel
 ROOT = Path(__file__).resolve().parents[2]
 GLIBC_MINOR = 28
 MOST_WHEEL_BYTES = 30_000_000
-LINKED_FROM_CONDA = ("llvmdev", "zstd-static")
 LINKED_FROM_PYPI = ("onnx", "nanobind")
 
 
 def gather_licences(toolchain: Path, folder: Path) -> None:
     shutil.copytree(toolchain / "libraries/licenses", folder)
     shutil.copytree(toolchain / "conda/share/licenses/gcc-libs", folder / "libstdc++-and-libgcc")
-    for name in LINKED_FROM_CONDA:
-        shutil.copytree(toolchain / "conda/licenses" / name, folder / name)
     for name in LINKED_FROM_PYPI:
         (folder / name).mkdir()
         for file in distribution(name).files or ():

@@ -5,8 +5,7 @@ add_library(standin_driver SHARED ${sources})
 set_target_properties(standin_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                                                 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 target_include_directories(standin_driver PUBLIC ${PROJECT_SOURCE_DIR})
-target_compile_options(standin_driver PRIVATE $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-march=x86-64-v3>
-                                              -ffp-contract=off -fno-math-errno)
+target_compile_options(standin_driver PRIVATE -march=x86-64-v3 -ffp-contract=off -fno-math-errno)
 target_link_libraries(standin_driver PRIVATE fmt::fmt)
 
 vmx_add_tests(standin_tests SOURCES standin_test.cc LIBRARIES standin_driver)
