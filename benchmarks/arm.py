@@ -83,7 +83,7 @@ def line_for(name: str, listing: str) -> Line:
         key=lambda loop: (len(products(loop)), len(loop)),
     )
     line = {"microkernel": name, "instruction": f"`{instruction}`"}
-    line["spills"] = str(sum(bool(re.search(r"\b[qds]\d+,.*\[(sp|x29)", each)) for each in loop))
+    line["spills"] = str(sum(bool(re.search(r"\b[qds]\d+,.*\[sp", each)) for each in loop))
     for title, core in CORES.items():
         runs = core != "neoverse-n1" or instruction not in NEWER_THAN_N1
         line[title] = f"{cycles(products(loop), core) / cycles(loop, core):.0%}" if runs else "-"

@@ -2,7 +2,6 @@
 
 import re
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -43,15 +42,15 @@ def main() -> bool:
         for choice, size in zip(random.integers(0, 4, count), (513 ** random.random(count)).astype(int), strict=True):
             sessions[min(choice, 2)].run(None, {"x": rows[:size] if choice < 3 else rows[None, :size]})
 
-    print("| runs | seconds | resident MB | threads |\n|--:|--:|--:|--:|")
-    seen, start = [], time.perf_counter()
+    print("| runs | resident MB | threads |\n|--:|--:|--:|")
+    seen = []
     with ThreadPoolExecutor(CALLERS) as pool:
         for done in range(ROUNDS):
             list(pool.map(call, range(done * CALLERS, (done + 1) * CALLERS)))
             seen.append((status("VmRSS") / 1000, status("Threads")))
-            runs, seconds = (done + 1) * RUNS // ROUNDS, time.perf_counter() - start
+            runs = (done + 1) * RUNS // ROUNDS
             if done in (0, 1, ROUNDS - 1):
-                print(f"| {runs:,} | {seconds:.0f} | {seen[-1][0]:.0f} | {seen[-1][1]} |")
+                print(f"| {runs:,} | {seen[-1][0]:.0f} | {seen[-1][1]} |")
     return seen[-1][0] - seen[1][0] < MOST_GROWTH_MB and seen[-1][1] == seen[1][1]
 
 

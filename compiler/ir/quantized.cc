@@ -5,6 +5,11 @@
 namespace vmx::compiler {
 
 Value dequantize(const Encoding& encoding) {
+  const DType dtype = encoding.codes.dtype();
+  if (!isInteger(dtype) || (encoding.zero && encoding.zero.dtype() != dtype)) {
+    throw UserError(ErrorKind::InvalidModel, "quantised values must be integers of their zero point's type, but are {}",
+                    nameOf(dtype));
+  }
   const Shape& shape = encoding.codes.shape();
   std::vector<Value> operands = {encoding.codes};
   for (const Value part : {encoding.zero, encoding.scale}) {
