@@ -20,17 +20,17 @@ FLOATS = "(float[m, 256] x, float[1, 64, h, w] i) => (float[] y, float[] z) { y 
 BYTES = (
     "(int8[m, 256] x, int8[1, 64, h, w] i) => (int32[] y, int32[] z) { y = MatMulInteger(x, a) z = ConvInteger(i, b) }"
 )
-# The start of a function's name, and the instruction by which it multiplies.
+# A pattern for the start of a function's name, and the instruction by which it multiplies.
 MICROKERNELS = {
     "float32 matmul": ("tile_f32_neon", "fmla"),
     "float32 convolution": ("windows_f32_neon_6x4", "fmla"),
     "Winograd's matmuls": ("winograd_matmuls", "fmla"),
     "int8 matmul": ("tile_s8s8_sdot", "sdot"),
     "int8 convolution": ("windows_s8s8_sdot_6x4", "sdot"),
-    "int8 matmul with i8mm": ("tile_s8s8_i8mm", "smmla"),
-    "int8 convolution with i8mm": ("windows_s8s8_i8mm_6x4", "smmla"),
-    "bfloat16 matmul": ("tile_bf16_bfmmla", "bfmmla"),
-    "bfloat16 convolution": ("windows_bf16_bfmmla_6x4", "bfmmla"),
+    "int8 matmul with i8mm": ("tile_s8s8_i8mm_zipped", "smmla"),
+    "int8 convolution with i8mm": (r"windows_s8s8_i8mm_6x4\w*_zipped", "smmla"),
+    "bfloat16 matmul": ("tile_bf16_bfmmla_zipped", "bfmmla"),
+    "bfloat16 convolution": (r"windows_bf16_bfmmla_6x4\w*_zipped", "bfmmla"),
 }
 
 

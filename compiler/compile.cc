@@ -14,7 +14,6 @@
 #include "compiler/onnx/import.h"
 #include "compiler/passes/passes.h"
 #include "compiler/precompile/microkernels.h"
-#include "format/cuda_abi.h"
 #include "format/file.h"
 
 namespace vmx::compiler {
@@ -32,7 +31,7 @@ void checkFunctionNames(std::span<const ModelSource> sources) {
 
 using Targets = std::vector<std::unique_ptr<Target>>;
 
-bool targetsCuda(const CompileOptions& options) { return std::ranges::count(options.targets, kCudaTarget) != 0; }
+bool targetsCuda(const CompileOptions& options) { return std::ranges::any_of(options.targets, namesCuda); }
 
 /// `levels` are the names of the CPU's targets.
 Targets targetsFor(const std::vector<std::string>& levels, const CompileOptions& options, bool wantsBrainFloats) {
@@ -46,7 +45,7 @@ Targets targetsFor(const std::vector<std::string>& levels, const CompileOptions&
                                                               .codeSet = static_cast<uint8_t>(targets.size())}));
     }
   }
-  if (targetsCuda(options)) targets.push_back(makeCudaTarget(options.precision));
+  if (targetsCuda(options)) targets.push_back(makeCudaTarget(options.targets, options.precision, options.weights));
   return targets;
 }
 
@@ -186,7 +185,7 @@ void compileToFile(std::span<const ModelSource> models, const CompileOptions& op
                    const std::filesystem::path& output) {
   using namespace compiler;
   std::vector<std::string> levels = options.targets;
-  std::erase(levels, kCudaTarget);
+  std::erase_if(levels, namesCuda);
   Compilation compilation(models, options, levels);
   Module& module = compilation.module;
   std::vector<CodeImage> images;

@@ -55,8 +55,8 @@ inline constexpr std::string_view kExactReshapeHint = "; if a computed 0 or -1 i
 
 /// What changes the compiled program must be part of the key in bindings/session/compile_cache.cc.
 struct CompileOptions {
-  /// "portable", "native", an architecture, a name from format/cpu_targets.h or "cuda". A program compiled in process
-  /// is for CUDA alone if that is among them, and else native.
+  /// "portable", "native", an architecture, a name from format/cpu_targets.h, "cuda", "ptx" or a card such as "sm_90".
+  /// A program compiled in process is for CUDA alone if that is among them, and else native.
   std::vector<std::string> targets = {"portable"};
   Precision precision = Precision::Tf32;
   std::map<std::string, DimRange> dims;

@@ -20,6 +20,12 @@ namespace vmx {
 
 /// The target of an image that holds PTX.
 inline constexpr std::string_view kCudaTarget = "cuda";
+/// Images with a target such as "sm_90" hold the machine code of the PTX images, in the same order.
+inline constexpr std::string_view kCudaCardPrefix = "sm_";
+
+constexpr bool isForCuda(std::string_view target) {
+  return target == kCudaTarget || target.starts_with(kCudaCardPrefix);
+}
 
 /// Inputs and outputs on a device start at a multiple of this; all else at one of kBufferAlignment.
 inline constexpr int64_t kCudaTensorAlignment = 16;
@@ -51,6 +57,8 @@ struct GemmShape {
   int64_t operandType, resultType;
   /// Whether float32 operands may be rounded to tf32.
   int64_t allowsTf32;
+  /// Whether the last buffer is a matrix that is added to the result, and lies as c does. It may be left out, for 0.
+  int64_t hasAddend;
 };
 
 inline constexpr size_t kGemmIntegers = sizeof(GemmShape) / sizeof(int64_t);

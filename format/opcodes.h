@@ -45,7 +45,7 @@
   X(Host,    "host",    "d:B region:r bytes:i",     "Like `arena`, but in the host's memory, for the external operators of a CUDA function.") \
   X(Fetch,   "fetch",   "site:s to:b from:b bytes:i", "Copies from the device to the host.") \
   X(Send,    "send",    "site:s to:b from:b bytes:i", "Copies from the host to the device.") \
-  X(Gemm,    "gemm",    "done:I site:s wanted:i buffers:b* shape:i*", "Unless `wanted` is 0, offers a matmul of the buffers a, b, c and perhaps a bias to the device's library. `done` is 1 if it took it, else 0.") \
+  X(Gemm,    "gemm",    "done:I site:s wanted:i buffers:b* shape:i*", "Unless `wanted` is 0, offers a matmul of the buffers a, b, c and perhaps a bias and an addend to the device's library. `done` is 1 if it took it, else 0.") \
   X(Lanes,   "lanes",   "d:I",                      "`d` is the number of float32 in the CPU's widest vector.") \
   X(Cache,   "cache",   "d:I",                      "`d` is the size in bytes of one core's second-level cache.") \
   X(Dot,     "dot",     "d:I",                      "`d` is how many products of integers the CPU sums exactly in one step: 8 with i8mm, 4 with VNNI or `sdot`, else 2.") \

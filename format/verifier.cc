@@ -103,7 +103,8 @@ class CodeVerifier {
       case Opcode::Send: return isOnCuda;
       case Opcode::Gemm: {
         const size_t buffers = at.list("buffers").size();
-        return isOnCuda && (buffers == 3 || buffers == 4) && at.list("shape").size() == kGemmIntegers;
+        const size_t integers = at.list("shape").size();
+        return isOnCuda && buffers >= 3 && buffers <= 5 && (integers == kGemmIntegers || integers == kGemmIntegers - 1);
       }
       case Opcode::Extend: return fitsExtend(at);
       case Opcode::Slide: return !isOnCuda && fitsExtend(at);
@@ -193,7 +194,7 @@ void verifySegments(const fb::ExecutableT& executable) {
     const size_t cpuKernels = std::ranges::count_if(executable.kernels, [&](const auto& kernel) {
       return kernel->device == fb::Device::Cpu && kernel->code_set == image->code_set;
     });
-    require(image->segment != nullptr && image->entries.size() == (image->target == kCudaTarget ? 0 : cpuKernels) &&
+    require(image->segment != nullptr && image->entries.size() == (isForCuda(image->target) ? 0 : cpuKernels) &&
                 std::ranges::all_of(image->entries, [&](uint64_t entry) { return entry < image->segment->size(); }),
             "the code for {} lacks a kernel", image->target);
   }

@@ -7,6 +7,7 @@ from tests.cuda import standin
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when onnxruntime is imported
 os.environ["VMX_CACHE_BYTES"] = "0"  # so that no test depends on an earlier one
+os.environ["VMX_PTXAS"] = ""  # the emulator runs PTX alone
 pytest.register_assert_rewrite("support")
 
 from support.levels import LEVELS, cap_level  # noqa: E402

@@ -96,10 +96,10 @@ int main(int argc, char** argv) {
   command.add("-o,--output", "FILE", flags.output, "The file to write (default: MODEL, ending in .vmx)");
   command.add("--target", "T[,T...]", flags.targets,
               "portable (the default: every CPU of this architecture),\nnative, x86-64, x86-64-v2, x86-64-v3, "
-              "x86-64-v4,\naarch64 or cuda");
+              "x86-64-v4,\naarch64, cuda, ptx, or a card such as sm_90");
   command.addPrecision(flags.precision);
   command.add("--weights", "FORMAT", flags.weights,
-              "Round the weights of the CPU's products to f16, int8 or int4\n(default: exact)");
+              "Round the weights of products to f16, int8 or int4\n(default: exact)");
   command.add("--dim", "NAME=N|LO..HI", flags.dims, "Fix or bound a named dimension; may be repeated");
   command.addShapes(flags.shapes);
   command.add(

@@ -162,6 +162,15 @@ Json describeMetadata(const fb::MetadataT& metadata) {
           {"properties", properties}};
 }
 
+Json describeCudaBlocks(const fb::ExecutableT& executable) {
+  Json blocks = Json::object();
+  for (const auto& kernel : executable.kernels) {
+    if (kernel->device == fb::Device::Cuda)
+      blocks[kernel->name] = {{"threads", kernel->threads}, {"shared_bytes", kernel->shared_bytes}};
+  }
+  return blocks;
+}
+
 Json describeFile(const ExecutableFile& file, const Flags& flags) {
   const fb::ExecutableT& executable = file.executable();
   const auto image = [](const fb::ImageT& it) { return Json{{"target", it.target}, {"bytes", it.segment->size()}}; };
@@ -180,6 +189,7 @@ Json describeFile(const ExecutableFile& file, const Flags& flags) {
           {"weights", {{"count", executable.weights.size()}, {"bytes", executable.weight_segment->size()}}},
           {"images", listOf(executable.images, image)},
           {"kernels", listOf(executable.kernels, kernel)},
+          {"cuda_blocks", describeCudaBlocks(executable)},
           {"sites", listOf(executable.sites, site)},
           {"composites", countComposites(executable)},
           {"externals", listOf(executable.externals, use)},
@@ -188,11 +198,12 @@ Json describeFile(const ExecutableFile& file, const Flags& flags) {
 
 void extractImages(const ExecutableFile& file, const std::filesystem::path& folder) {
   createFolder(folder);
-  size_t modules = 0;
+  std::map<std::string, size_t> modules;
   for (const auto& image : file.executable().images) {
     std::string name = image->target;  // comes from the file, and must not lead out of the folder
     std::ranges::replace_if(name, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-'; }, '_');
-    name += image->target == kCudaTarget ? fmt::format("-{}.ptx", modules++) : ".elf";
+    name += isForCuda(image->target) ? fmt::format("-{}.{}", modules[name]++, name == kCudaTarget ? "ptx" : "cubin")
+                                     : ".elf";
     writeFile(folder / name, std::array{file.code(*image)});
   }
 }
@@ -219,7 +230,8 @@ int main(int argc, char** argv) {
   command.addModel(flags.model, "A .vmx file");
   command.add("--bytecode", flags.bytecode, "Show each function's instructions");
   command.add("--shapes", flags.shapes, "Show each function's shape contract and symbols");
-  command.add("--extract", "DIR", flags.extract, "Write each code image to DIR/TARGET.elf or DIR/cuda-N.ptx");
+  command.add("--extract", "DIR", flags.extract,
+              "Write each code image to DIR/TARGET.elf, DIR/cuda-N.ptx\nor DIR/sm_90-N.cubin");
   command.add("--json", flags.json, "Print JSON");
   return command.main(argc, argv, [&] { return dump(flags); });
 }

@@ -515,8 +515,11 @@ class Interpreter {
     if (!kIsCuda || !isWanted) return 0;
     std::array<int64_t, kGemmIntegers> values = {};
     std::ranges::transform(registers, values.begin(), [&](uint32_t index) { return integers_[index]; });
-    const auto operand = [&](size_t i) { return i < operands.size() ? pointerTo(buffers_[operands[i]]) : nullptr; };
-    const cuda::Gemm call = {std::bit_cast<GemmShape>(values), operand(0), operand(1), operand(2), operand(3)};
+    const auto operand = [&](size_t i) { return pointerTo(buffers_[operands[i]]); };
+    cuda::Gemm call = {std::bit_cast<GemmShape>(values), operand(0), operand(1), operand(2)};
+    size_t count = operands.size();
+    if (call.shape.hasAddend != 0) call.addend = operand(--count);
+    if (count > 3) call.bias = operand(3);
     return onDevice(site, cuda::flopsOf(call.shape), cuda::trafficOf(call.shape),
                     [&] { return machine_.cuda->multiply(call); });
   }
@@ -567,7 +570,7 @@ void interpret(Machine& machine, std::span<const TensorView> inputs, std::span<O
   if (!machine.cuda) return Interpreter<Mode::Cpu>(machine, inputs, outputs).run();
   const cuda::Current current(machine.cuda->device());
   try {
-    machine.cuda->beginRun();
+    machine.cuda->beginRun(inputs, outputs);
     Interpreter<Mode::Cuda>(machine, inputs, outputs).run();
     machine.cuda->endRun(outputs);
   } catch (...) {

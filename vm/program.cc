@@ -28,9 +28,10 @@ Program::Program(ResidentProgram resident, const LoadOptions& options)
                             std::ranges::count(executable().kernels, fb::Device::Cpu, &fb::KernelT::device)));
   VMX_ASSERT(weights_.size() == executable().weights.size());
   chooseFunctions(options);
-  std::vector<Bytes> ptx;
-  for (const std::string& text : resident.ptx) ptx.push_back(std::as_bytes(std::span(text)));
-  finishLoading(ptx, options);
+  std::vector<cuda::ModuleCode> code;
+  for (const std::string& text : resident.ptx)
+    code.push_back({std::string(kCudaTarget), std::as_bytes(std::span(text))});
+  finishLoading(code, options);
 }
 
 Program::~Program() = default;
@@ -41,11 +42,11 @@ void Program::loadFile(const ExecutableFile& file, const LoadOptions& options) {
   if (!options.cudaDevice && runsOnCpu) image_ = loadCpuImage(file);
   chooseFunctions(options);
   for (const fb::Weight& entry : executable().weights) weights_.push_back(file.weight(entry).data());
-  std::vector<Bytes> ptx;
+  std::vector<cuda::ModuleCode> code;
   for (const auto& image : executable().images) {
-    if (image->target == kCudaTarget) ptx.push_back(file.code(*image));
+    if (isForCuda(image->target)) code.push_back({image->target, file.code(*image)});
   }
-  finishLoading(ptx, options);
+  finishLoading(code, options);
   log(LogLevel::Info, "loaded {} kernels for {} and mapped {} bytes of weights", kernels().size(), target(),
       executable().weight_segment->size());
 }
@@ -62,7 +63,7 @@ void Program::chooseFunctions(const LoadOptions& options) {
                                        "--target portable,cuda");
 }
 
-void Program::finishLoading(std::span<const Bytes> ptx, const LoadOptions& options) {
+void Program::finishLoading(const std::vector<cuda::ModuleCode>& code, const LoadOptions& options) {
   size_t next = 0;
   for (const auto& kernel : executable().kernels) {
     const bool isLoaded =
@@ -72,7 +73,7 @@ void Program::finishLoading(std::span<const Bytes> ptx, const LoadOptions& optio
   resolveExternals(options.operators);
   target_ = options.cudaDevice ? kCudaTarget : image_.target;
   if (!options.cudaDevice) return;
-  cuda_ = std::make_unique<const cuda::Image>(*options.cudaDevice, executable(), ptx, weights_);
+  cuda_ = std::make_unique<const cuda::Image>(*options.cudaDevice, executable(), code, weights_);
   for (size_t i = 0; i < weights_.size(); ++i) weights_[i] = cuda_->weight(i);
 }
 

@@ -15,7 +15,8 @@ namespace vmx {
 
 namespace cuda {
 class Image;
-}
+struct ModuleCode;
+}  // namespace cuda
 
 struct LoadOptions {
   /// Also checks the weights against their checksum, which reads them all.
@@ -56,7 +57,7 @@ class Program {
  private:
   void loadFile(const ExecutableFile& file, const LoadOptions& options);
   void chooseFunctions(const LoadOptions& options);
-  void finishLoading(std::span<const Bytes> ptx, const LoadOptions& options);
+  void finishLoading(const std::vector<cuda::ModuleCode>& code, const LoadOptions& options);
   void resolveExternals(const OperatorResolver& resolve);
 
   std::optional<ExecutableFile> file_;

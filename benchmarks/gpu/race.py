@@ -25,16 +25,17 @@ Calls = Sequence[Sequence[Any]]
 Step = Callable[[list[Any]], Sequence[Any]]
 
 
-def compiled_by_vmx(network: Network, precision: str, folder: Path) -> runtime.Context:
+def compiled_by_vmx(network: Network, precision: str, folder: Path, device: str = "cuda") -> runtime.Context:
+    """It leaves model.onnx in the folder."""
     example = tuple(tensor[:2] for tensor in network.workloads[LARGE][0])
     axes = {f"input_{index}": each for index, each in enumerate(network.axes)}
     source, path = folder / "model.onnx", folder / "model.vmx"
     torch.onnx.export(
         network.module, example, source, dynamo=False, input_names=list(axes), dynamic_axes=axes, opset_version=17
     )
-    flags = ["--target", "cuda", "--precision", precision]
+    flags = ["--target", "cuda" if device == "cuda" else "native", "--precision", precision]
     subprocess.run([BUNDLE / "bin/vm-compile", source, "-o", path, *flags], check=True)
-    return runtime.Context(path, len(network.module(*example)))
+    return runtime.Context(path, len(network.module(*example)), device)
 
 
 def play(step: Step, calls: Calls) -> Any:

@@ -44,18 +44,22 @@ def view_of(tensor: torch.Tensor) -> DLTensor:
 
 
 class Context:
-    """Runs in the default stream, as PyTorch does, and leaves its outputs on the device."""
+    """On CUDA it runs in the default stream, as PyTorch does, and leaves its outputs on the device."""
 
-    def __init__(self, path: Path, outputs: int) -> None:
+    def __init__(self, path: Path, outputs: int, device: str = "cuda") -> None:
         options, program, self._handle = c_void_p(), c_void_p(), c_void_p()
         call("vmx_options_create", byref(options))
-        call("vmx_options_set_device", options, b"cuda")
+        call("vmx_options_set_device", options, device.encode())
         call("vmx_program_load", bytes(path), options, byref(program))
         call("vmx_context_create", program, None, byref(self._handle))
-        call("vmx_context_set_stream", self._handle, None)
         self._outputs = [POINTER(DLTensor)() for _ in range(outputs)]
-        for index in range(outputs):
-            call("vmx_context_set_output_device", self._handle, c_size_t(index), CUDA)
+        if device == "cuda":
+            call("vmx_context_set_stream", self._handle, None)
+            for index in range(outputs):
+                call("vmx_context_set_output_device", self._handle, c_size_t(index), CUDA)
+
+    def set_threads(self, threads: int) -> None:
+        call("vmx_context_set_threads", self._handle, threads)
 
     def run(self, inputs: Sequence[DLTensor]) -> list[DLTensor]:
         """The outputs last until the next run returns."""

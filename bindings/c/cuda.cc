@@ -6,8 +6,8 @@
 #include "bindings/c/dlpack_types.h"
 #include "bindings/c/status.h"
 #include "format/error.h"
-#include "vm/cuda/device.h"
-#include "vm/cuda/memory.h"
+#include "vm/cuda/blas_library.h"
+#include "vm/cuda/loans.h"
 #include "vm/tensor.h"
 
 namespace vmx::capi {
@@ -32,8 +32,12 @@ std::byte* copyStretches(const TensorView& tensor, std::byte* to,
 struct AllocatedTensor {
   DLManagedTensor managed;
   std::vector<int64_t> shape;
-  cuda::DeviceBlock block;
+  std::shared_ptr<cuda::Loan> memory;
 };
+
+void awaitWriter(const TensorView& tensor, cuda::StreamHandle stream) {
+  if (const auto loan = cuda::Loan::at(tensor.data)) loan->uses().beforeReading(cuda::StreamView::of(stream));
+}
 
 }  // namespace
 }  // namespace vmx::capi
@@ -64,11 +68,12 @@ vmx_status* vmx_cuda_allocate(const DLTensor* like, DLManagedTensor** tensor) {
     const size_t bytes = std::max<size_t>(checkedBytesOf(view, "like"), 1);
     const cuda::Device device = cuda::Device::open(like->device.device_id);
     const cuda::Current current(device);
-    auto made = std::make_unique<AllocatedTensor>(DLManagedTensor(), std::vector(view.shape.begin(), view.shape.end()),
-                                                  cuda::DeviceBlock(device, bytes));
-    cuda::driver().fill(cuda::addressOf(made->block.data()), 0, bytes, nullptr);
+    auto made = std::make_unique<AllocatedTensor>(
+        DLManagedTensor(), std::vector(view.shape.begin(), view.shape.end()),
+        cuda::Loan::make(std::make_unique<cuda::TrackedBlock>(cuda::DeviceBlock(device, bytes))));
+    cuda::driver().fill(cuda::addressOf(made->memory->data()), 0, bytes, nullptr);
     cuda::driver().awaitStream(nullptr);
-    made->managed = {makeTensor(view.dtype, made->shape, made->block.data(), like->device), made.get(),
+    made->managed = {makeTensor(view.dtype, made->shape, made->memory->data(), like->device), made.get(),
                      [](DLManagedTensor* self) { delete static_cast<AllocatedTensor*>(self->manager_ctx); }};
     result = &made.release()->managed;
   });
@@ -79,11 +84,14 @@ vmx_status* vmx_cuda_store(const DLTensor* tensor, void* stream, int device, voi
     vmx::TensorView view = viewOf(*required(tensor, "tensor"), {kDLCUDA, device}, "tensor");
     const size_t bytes = checkedBytesOf(view, "tensor");
     if (bytes == 0) return;
-    const cuda::Current current(cuda::Device::open(device));
+    const cuda::Device opened = cuda::Device::open(device);
+    const cuda::Current current(opened);
     const auto handle = static_cast<cuda::StreamHandle>(stream);
-    required(destination, "destination");
+    if (const auto loan = cuda::Loan::at(required(destination, "destination")))
+      loan->uses().beforeWriting(opened, cuda::StreamView::of(handle));
     std::vector<std::byte> ordered(view.isOnDevice || isRowMajor(view) ? 0 : bytes);
     if (view.isOnDevice) {
+      awaitWriter(view, handle);
       copyStretches(view, static_cast<std::byte*>(destination), [&](std::byte* to, const void* from, size_t length) {
         cuda::driver().copyOnDevice(cuda::addressOf(to), cuda::addressOf(from), length, handle);
       });
@@ -104,8 +112,9 @@ vmx_status* vmx_cuda_fetch(const DLTensor* tensor, void* stream, void* destinati
     }
     const cuda::Current current(cuda::Device::open(tensor->device.device_id));
     const auto handle = static_cast<cuda::StreamHandle>(stream);
-    copyStretches(viewOf(*tensor, tensor->device, "tensor"),
-                  static_cast<std::byte*>(required(destination, "destination")),
+    const vmx::TensorView view = viewOf(*tensor, tensor->device, "tensor");
+    awaitWriter(view, handle);
+    copyStretches(view, static_cast<std::byte*>(required(destination, "destination")),
                   [&](std::byte* to, const void* from, size_t bytes) {
                     cuda::driver().copyToHost(to, cuda::addressOf(from), bytes, handle);
                   });
@@ -113,12 +122,28 @@ vmx_status* vmx_cuda_fetch(const DLTensor* tensor, void* stream, void* destinati
   });
 }
 
+vmx_status* vmx_cuda_share(const DLTensor* tensor, void* stream) {
+  return guarded([&] {
+    const auto loan = cuda::Loan::at(required(tensor, "tensor")->data);
+    if (loan == nullptr) return;
+    if (stream == VMX_UNKNOWN_STREAM) return loan->uses().addOpenReader({});
+    const cuda::Current current(cuda::Device::open(tensor->device.device_id));
+    const auto reader = cuda::StreamView::of(static_cast<cuda::StreamHandle>(stream));
+    loan->uses().beforeReading(reader);
+    loan->uses().addOpenReader(reader);
+  });
+}
+
+vmx_status* vmx_cuda_add_package_folder(const char* folder) {
+  return guarded([&] { cuda::blas::addPackageFolder(required(folder, "folder")); });
+}
+
 vmx_status* vmx_cuda_order_streams(int device, void* earlier, void* later) {
   return guarded([&] {
     const cuda::Device opened = cuda::Device::open(device);
     const cuda::Current current(opened);
-    const auto event = cuda::create(opened, cuda::driver().createEvent, cuda::kEventWithoutTiming);
-    cuda::driver().recordEvent(event.get(), static_cast<cuda::StreamHandle>(earlier));
-    cuda::driver().followEvent(static_cast<cuda::StreamHandle>(later), event.get(), 0);
+    const auto first = cuda::StreamView::of(static_cast<cuda::StreamHandle>(earlier));
+    // What a capture holds has not run, and nothing outside it may wait for that.
+    if (!first.isCapturing) cuda::StreamView::of(static_cast<cuda::StreamHandle>(later)).follow(first.mark(opened));
   });
 }

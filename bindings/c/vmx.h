@@ -157,8 +157,8 @@ VMX_API vmx_status* vmx_options_set_device(vmx_options* options, const char* dev
 VMX_API vmx_status* vmx_options_add_operator(vmx_options* options, const vmx_operator* definition);
 /// Adds the operators of the shared library at `path`, which stays loaded for good.
 VMX_API vmx_status* vmx_options_add_plugin(vmx_options* options, const char* path);
-/// "portable", which is the default, "native", "x86-64", an x86-64 level, "aarch64" or "cuda". Only vmx_compile
-/// heeds it.
+/// "portable", which is the default, "native", "x86-64", an x86-64 level, "aarch64", "cuda", "ptx" or a card such as
+/// "sm_90". Only vmx_compile heeds it.
 VMX_API vmx_status* vmx_options_add_target(vmx_options* options, const char* target);
 /// What products may round float32 operands to: "fp32", "tf32", which is the default, "f16" or "bf16". The CPU rounds
 /// only for "bf16".
@@ -336,7 +336,8 @@ VMX_API vmx_status* vmx_context_take_output(vmx_context* context, size_t index, 
 /// output. With NULL the runtime allocates it again.
 VMX_API vmx_status* vmx_context_set_output_buffer(vmx_context* context, size_t index, void* buffer, size_t bytes);
 /// Says where later runs put an output, and where its buffer lies if it has one: kDLCPU, as at the start, or for a CUDA
-/// program kDLCUDA. Once an output on the device is released, a later run may write there in its stream's order.
+/// program kDLCUDA. Runs and vmx_cuda_fetch, in any stream, wait for an output on the device, and its memory is not
+/// used again until they are done. For work of your own in another stream, call vmx_cuda_share.
 VMX_API vmx_status* vmx_context_set_output_device(vmx_context* context, size_t index, DLDeviceType device);
 
 // CUDA, for callers that have no other library for it. Streams are those of vmx_context_set_stream.
@@ -352,6 +353,13 @@ VMX_API vmx_status* vmx_cuda_allocate(const DLTensor* like, DLManagedTensor** te
 VMX_API vmx_status* vmx_cuda_store(const DLTensor* tensor, void* stream, int device, void* destination);
 /// Copies a tensor on a device to the host, into row-major order, behind the stream's work, and waits for that.
 VMX_API vmx_status* vmx_cuda_fetch(const DLTensor* tensor, void* stream, void* destination);
+/// Readies a tensor of VMX's for your own work in `stream`. That work waits for the elements, and what is queued before
+/// the tensor is released ends before its memory is used again. With VMX_UNKNOWN_STREAM only the latter holds.
+VMX_API vmx_status* vmx_cuda_share(const DLTensor* tensor, void* stream);
+#define VMX_UNKNOWN_STREAM ((void*)-1)
+/// Has VMX look for cuBLASLt in a folder `nvidia` that pip has made, if it is not on the library path. Call it before
+/// the first run.
+VMX_API vmx_status* vmx_cuda_add_package_folder(const char* folder);
 /// Makes what is queued in `later` from now on wait for all that `earlier` holds now.
 VMX_API vmx_status* vmx_cuda_order_streams(int device, void* earlier, void* later);
 

@@ -131,7 +131,7 @@ std::shared_ptr<const Program> compileEntry(OnnxSource& model, const Path& entry
   try {
     RemarkReporter remarks(options.onRemark);
     CompileOptions settings = options.forCompiling(remarks);
-    settings.targets = {options.cudaDevice ? "cuda" : "native"};
+    settings.targets = {options.cudaDevice ? "ptx" : "native"};  // the driver keeps what it assembles
     compiler().compileToFile({&model.source(), 1}, settings, draft);
     program = std::make_shared<const Program>(draft, LoadOptions{.cudaDevice = options.cudaDevice});
     remarks.finish();

@@ -8,6 +8,8 @@
 #include "compiler/cpu/passes/passes.h"
 #include "compiler/cpu/schedules.h"
 #include "compiler/cpu/tuning.h"
+#include "compiler/target/block_weights.h"
+#include "compiler/target/narrow_weights.h"
 
 namespace vmx::compiler {
 namespace {

@@ -27,6 +27,9 @@ inline constexpr int64_t kTilesInItem = 32;
 inline constexpr int64_t kFewestTilesInItem = 2;
 /// Up to this many tiles, a matmul is bound by reading float32 weights from memory; with 16 bits, up to half as many.
 inline constexpr int64_t kStreamedTiles = 4;
+/// Zipping a panel for a matrix instruction costs what two tiles save by it. From this many on, each has 4 rows or
+/// more.
+inline constexpr int64_t kFewestTilesToZip = 4;
 /// A function with more weights than this finds none of them near a core in its next run, and so streams them.
 inline constexpr int64_t kMostCachedWeightBytes = 4 << 20;
 /// The most weights of a loop whose matmuls are cells. More are streamed.

@@ -75,10 +75,10 @@ Val evaluateWith(Evaluator& e, Expr expr, Val value) {
 
 std::vector<Stage> planStages(const AttentionSpec& attention, const StageContext& context) {
   constexpr int64_t kFewestQueriesForTiles = 5;
-  std::vector<Stage> split = splitKeyStages(attention);
-  if (context.precision == Precision::Fp32) return split;
-  const std::optional<Stage> flash = flashStage(attention, precisionFor(attention, context.precision));
-  return flash ? eitherOf(isLess(attention.queries, kFewestQueriesForTiles), split, {*flash}) : split;
+  std::vector<Stage> split = splitKeyStages(attention, context);
+  if (!obstacleToFlash(attention, context.precision).empty()) return split;
+  const Stage flash = flashStage(attention, operandsFor(precisionFor(attention, context.precision)), context.scope);
+  return eitherOf(isLess(attention.queries, kFewestQueriesForTiles), split, {flash});
 }
 
 }  // namespace vmx::compiler::cuda

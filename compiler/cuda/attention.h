@@ -1,10 +1,10 @@
 #pragma once
 
 #include <limits>
-
-#include <optional>
+#include <string>
 
 #include "compiler/cuda/schedules.h"
+#include "compiler/cuda/tensor_cores.h"
 
 // Both schedules of attention go through the keys once, keeping for each query the highest score so far and the sum of
 // the exponentials below it. They need two passes only if the weights are some other function of the probabilities.
@@ -46,9 +46,11 @@ Val normalized(Evaluator& e, const AttentionSpec& attention, Val sum, Val total)
 /// `expr` with `value` as its Result.
 Val evaluateWith(Evaluator& e, Expr expr, Val value);
 
-/// Blocks of queries on the tensor cores. None if the precision or the size of a head rules that out.
-std::optional<Stage> flashStage(const AttentionSpec& attention, Precision precision);
+/// What flash attention needs and does not have; empty if it serves.
+std::string obstacleToFlash(const AttentionSpec& attention, Precision precision);
+/// Blocks of queries on the tensor cores.
+Stage flashStage(const AttentionSpec& attention, Operands operands, ShapeScope& scope);
 /// A block for each query, or for each part of its keys, in float32.
-std::vector<Stage> splitKeyStages(const AttentionSpec& attention);
+std::vector<Stage> splitKeyStages(const AttentionSpec& attention, const StageContext& context);
 
 }  // namespace vmx::compiler::cuda

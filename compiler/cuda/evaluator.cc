@@ -15,6 +15,7 @@ Evaluator::Evaluator(Code& code, const Kernel& kernel, std::span<const Val> para
       block_(blockNumber(code)),
       control_(parameters[parameters.size() - 2]),
       site_(parameters.back()),
+      mayBeStacked_(std::holds_alternative<NestSpec>(kernel.spec)),
       isSound_(equal(load(control_, Kind::I64), 0)) {
   static_assert(offsetof(CudaFault, id) == 0);
   size_t next = 0;
@@ -77,7 +78,9 @@ bool Evaluator::requireAligned(Val buffer, Dim offset, Kind kind, int count, Dim
     if (const Dim rest = floorMod(stride, count); rest.isConstant() && rest != 0) return false;
   }
   for (const auto& [product, stride] : strides) requireMultiple(stride * isReached, count);
-  require([&] { return equal(globalAddress(buffer) & (count * bytesOf(kind) - 1), 0); });
+  if (mayBeStacked_ && buffer.raw() == this->buffer(0).raw()) {
+    require([&] { return equal(globalAddress(buffer) & (count * bytesOf(kind) - 1), 0); });
+  }
   return true;
 }
 

@@ -57,6 +57,9 @@ class Evaluator : public ExprEvaluator {
   Val block_;
   Val control_;
   Val site_;
+  /// Only the copy that appends a row to a loop's stack has a result that may be misaligned. All other buffers are
+  /// aligned.
+  bool mayBeStacked_;
   Variable isSound_;
   std::optional<Variable> isAligned_;  // while `fast` is written
 };

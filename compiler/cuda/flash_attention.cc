@@ -1,64 +1,65 @@
-// A block takes 64 queries of a head, 16 for each warp, and goes through the keys in tiles. Queries, keys and values
-// are rounded on their way into shared memory. Scores never leave the registers: as the tensor cores give them, they
-// are already laid out as the left operand of the second matmul.
+// FlashAttention-2 (Dao). A block takes 64 queries of a head, 16 for each warp, and goes through the keys in tiles. The
+// keys and the values take turns in one place of shared memory: while one is multiplied, the other is on its way.
+// Scores never leave the registers: as the tensor cores give them, they are already laid out as the left operand of the
+// second matmul. The keys at either end that the mask hides from the whole block are skipped.
 
 #include "compiler/cuda/attention.h"
+#include "compiler/cuda/head_tile.h"
 #include "compiler/cuda/rewriting.h"
-#include "compiler/cuda/tensor_cores.h"
+#include "compiler/cuda/team.h"
+#include "compiler/kernel/attention_traits.h"
 #include "format/cuda_abi.h"
 
 namespace vmx::compiler::cuda {
 namespace {
 
 constexpr int kThreads = 128;
+constexpr Teams kWholeBlock = {kThreads, kThreads};
 constexpr int kQueries = kThreads / kWarp * kFragmentRows;
 constexpr int kPair = 2 * kFragmentColumns;
-constexpr int kLanes = 4;
-constexpr int64_t kWidestHead = 128;
-
-/// Rows of operands in shared memory.
-struct Panel {
-  int64_t offset = 0;
-  int64_t rows = 0;
-  int64_t columns = 0;  // a multiple of 16
-  int elementBytes = 0;
-
-  /// The spare bytes put eight rows in different banks.
-  int64_t pitch() const { return columns * elementBytes + kVectorBytes; }
-  int64_t end() const { return offset + rows * pitch(); }
-};
+constexpr int64_t kWidestHead = 256;
 
 struct Layout {
-  Panel queries;
-  Panel keys;
-  Panel values;
+  HeadTile queries;
+  HeadTile keys;
+  HeadTile values;
+
+  int64_t bytes() const { return keys.stagingOffset + std::max(keys.stagedBytes(), values.stagedBytes()); }
 };
 
-Layout layoutOf(const AttentionSpec& attention, Precision precision, int keys) {
-  const int bytes = operandBytesOf(precision);
-  const int64_t depth = roundUp(attention.depth, kPair).constant();
-  Layout layout = {{0, kQueries, depth, bytes}};
-  layout.keys = {layout.queries.end(), keys, depth, bytes};
-  layout.values = {layout.keys.end(), keys, roundUp(attention.width, kPair).constant(), bytes};
+Layout layoutOf(const AttentionSpec& a, Operands operands, int keysInTile, ShapeScope& scope) {
+  constexpr int64_t kBytesForTeam = 128;
+  const HeadTile::Axis key = {a.keyPosition(), a.keys};
+  const HeadTile::Axis depth = {a.depthPosition(), a.depth};
+  Layout layout = {{a.query, {a.queryPosition(), a.queries}, depth, operands, kQueries, kBytesForTeam}};
+  layout.keys = {a.key, key, depth, operands, keysInTile, layout.queries.end()};
+  layout.values = {a.value, key, {a.widthPosition(), a.width}, operands, keysInTile, layout.queries.end()};
+  for (HeadTile* tile : {&layout.keys, &layout.values}) {
+    tile->staged = HeadTile::stagedOf(tile->element, tile->row, tile->column, scope);
+    tile->stagingOffset = std::max(layout.keys.end(), layout.values.end());
+  }
   return layout;
 }
 
 class FlashSchedule {
  public:
-  FlashSchedule(Evaluator& e, const AttentionSpec& attention, Precision precision, const Layout& layout, Val firstQuery)
+  FlashSchedule(Evaluator& e, const AttentionSpec& attention, const Layout& layout, Val firstQuery)
       : e_(e),
         code_(e.code()),
         a_(attention),
-        precision_(precision),
+        operands_(layout.keys.operands),
         layout_(layout),
         firstQuery_(firstQuery),
         lane_(e.laneInWarp()),
+        begin_(code_.integer(0)),
+        end_(e(attention.keys)),
         softmax_{RunningSoftmax(code_, false), RunningSoftmax(code_, false)} {
-    for (int64_t k = 0; k < layout.values.columns / 2; ++k) sums_.emplace_back(code_.real(0));
+    for (int64_t k = 0; k < layout.values.columns() / 2; ++k) sums_.emplace_back(code_.real(0));
   }
 
   void emit() {
-    fill(layout_.queries, a_.query, a_.queryPosition(), firstQuery_, a_.queries, a_.depthPosition(), a_.depth);
+    layout_.queries.fill(e_, firstQuery_);
+    if (canSkipHiddenKeys(a_)) narrowToVisibleKeys();
     const bool hasTwoPasses = weightsOf(a_) == Weights::Other;
     forKeyTiles(!hasTwoPasses, [&](Val, std::vector<Val>& scores) { advanceSoftmax(scores); });
     std::array<Val, 2> totals;
@@ -76,7 +77,7 @@ class FlashSchedule {
  private:
   // A thread's scores and sums are lists of Sums: element k is in the upper or lower half of the warp's rows.
   static int halfOf(size_t k) { return static_cast<int>(k / 2 % 2); }
-  Val queryOf(int half) const { return firstQuery_ + e_.warp() * kFragmentRows + (lane_ >> 2) + half * 8; }
+  Val queryOf(int half) const { return firstQueryOfWarp() + (lane_ >> 2) + half * 8; }
   Val columnOf(size_t k) const { return (lane_ & 3) * 2 + (k / 4 * kFragmentColumns + k % 2); }
 
   template <typename Combine>
@@ -85,70 +86,77 @@ class FlashSchedule {
     return x;
   }
 
-  Val placeIn(const Panel& panel, Val row, Val byte) const {
-    return advance(e_.shared(), row * panel.pitch() + byte + panel.offset, Kind::I8);
+  Val firstQueryOfWarp() const { return firstQuery_ + e_.warp() * kFragmentRows; }
+
+  /// A bit for each of the warp's queries that sees any of 32 keys.
+  Val queriesSeeing(Val firstKey) {
+    Val bits = code_.integer(0, Kind::I32);
+    const Val key = min(firstKey + lane_, e_(a_.keys) - 1);
+    for (int row = 0; row < kFragmentRows; ++row) {
+      e_.at(a_.queryPosition(), std::array{min(firstQueryOfWarp() + row, e_(a_.queries) - 1), key}, [&] {
+        bits = bits | (convert(~(evaluateWith(e_, a_.score, code_.real(0)) < kHiddenScore), Kind::I32) << row);
+      });
+    }
+    return Team(e_, {kThreads, kWarp}).total(bits, ScalarOp::Or, DType::I32);
   }
 
-  /// What lies beyond the last row or column becomes 0.
-  void fill(const Panel& panel, Expr source, int rowPosition, Val firstRow, Dim rows, int columnPosition, Dim columns) {
-    const int64_t across = panel.columns / kLanes;
-    const int64_t count = panel.rows * across;
-    const int64_t last = columns.constant() - 1;
-    auto move = [&](Val number, bool asVector) {
-      const Val row = divideUnsigned(number, across);
-      const Val column = (number - row * across) * kLanes;
-      const Val hasRow = firstRow + row < e_(rows);
-      std::array<Val, kLanes> values;
-      e_.at(rowPosition, min(firstRow + row, e_(rows) - 1), [&] {
-        if (asVector) {
-          e_.atLanes({.position = columnPosition, .extent = columns, .lanes = kLanes}, min(column, last + 1 - kLanes),
-                     {}, [&] {
-                       for (int k = 0; k < kLanes; ++k) values[k] = laneOf(splat(e_(source), kLanes), k);
-                     });
-          return;
-        }
-        for (int k = 0; k < kLanes; ++k) e_.at(columnPosition, min(column + k, last), [&] { values[k] = e_(source); });
-      });
-      for (int k = 0; k < kLanes; ++k) values[k] = select(hasRow & (column + k <= last), values[k], 0);
-      return std::pair(placeIn(panel, row, column * panel.elementBytes), vectorOf(operandWords(values, precision_)));
-    };
-    auto byElements = [&] {
-      code_.loop(e_.thread(), count, kThreads, [&](Val number) { std::apply(storeVector, move(number, false)); });
-    };
-    if (columns.constant() % kLanes != 0) return byElements();
-    // Several loads are under way before the first store. A thread beyond the end repeats a load, but not its store.
-    const int64_t steps = std::min<int64_t>((count + kThreads - 1) / kThreads, 4);
-    auto byVectors = [&] {
-      code_.loop(e_.thread(), count, kThreads * steps, [&](Val first) {
-        std::vector<std::pair<Val, Val>> moves;
-        const bool isEven = count % (kThreads * steps) == 0;
-        auto numberAt = [&](int64_t step) { return first + step * kThreads; };
-        for (int64_t step = 0; step < steps; ++step) {
-          moves.push_back(move(isEven ? numberAt(step) : min(numberAt(step), count - 1), true));
-        }
-        for (int64_t step = 0; step < steps; ++step) {
-          const Val isReal = isEven ? code_.integer(1, Kind::Bool) : numberAt(step) < count;
-          code_.when(isReal, [&] { std::apply(storeVector, moves[step]); });
-        }
-      });
-    };
-    e_.ifAligned(byVectors, byElements);
+  /// Each warp searches from the last key down until all its queries have seen one, and then from the first key up.
+  void narrowToVisibleKeys() {
+    constexpr int kAllQueries = (1 << kFragmentRows) - 1;
+    const Variable first(code_.integer(0));
+    const Variable end(e_(a_.keys));
+    code_.when(e_(a_.keys) > layout_.keys.rows, [&] {
+      const Variable seeing(code_.integer(0, Kind::I32));
+      const Variable key((e_(a_.keys) - 1) & -kWarp);
+      code_.loopWhile([&] { return (key.get() >= 0) & ~equal(seeing.get(), kAllQueries); },
+                      [&] {
+                        seeing.set(seeing.get() | queriesSeeing(key.get()));
+                        end.set(select(equal(seeing.get(), 0), key.get(), end.get()));
+                        key.set(key.get() - kWarp);
+                      });
+      // A query from which all is hidden still has a softmax, over all keys.
+      code_.when(
+          equal(seeing.get(), kAllQueries),
+          [&] {
+            code_.loopWhile([&] { return equal(queriesSeeing(first.get()), 0); },
+                            [&] { first.set(first.get() + kWarp); });
+          },
+          [&] { end.set(e_(a_.keys)); });
+    });
+    const Team block(e_, kWholeBlock);
+    begin_ = block.total(first.get(), ScalarOp::Min, DType::I64);
+    end_ = block.total(end.get(), ScalarOp::Max, DType::I64);
   }
 
   /// `weigh` turns the scores of the tile that starts at a key into weights.
   void forKeyTiles(bool addsValues, const std::function<void(Val, std::vector<Val>&)>& weigh) {
-    code_.loop(0, e_(a_.keys), layout_.keys.rows, [&](Val first) {
+    const int64_t step = layout_.keys.rows;
+    auto fetchKeys = [&](Val first) { e_.when(first < end_, [&] { layout_.keys.fetch(e_, first); }); };
+    auto replaceTile = [&](const HeadTile& tile, Val first, const Evaluator::Body& fetchNext) {
+      syncBlock(code_);
+      tile.fill(e_, first);
+      fetchNext();
+      syncBlock(code_);
+    };
+    const Val hasQueries = firstQueryOfWarp() < e_(a_.queries);
+    fetchKeys(begin_);
+    code_.loop(begin_, end_, step, [&](Val first) {
       e_.inBlock([&] {
-        fill(layout_.keys, a_.key, a_.keyPosition(), first, a_.keys, a_.depthPosition(), a_.depth);
-        if (addsValues) fill(layout_.values, a_.value, a_.keyPosition(), first, a_.keys, a_.widthPosition(), a_.width);
-        syncBlock(code_);
-        e_.when(firstQuery_ + e_.warp() * kFragmentRows < e_(a_.queries), [&] {
+        replaceTile(layout_.keys, first,
+                    [&] { addsValues ? layout_.values.fetch(e_, first) : fetchKeys(first + step); });
+        std::vector<Variable> weights;
+        for (int64_t k = 0; k < step * operandBytesOf(operands_) / 8; ++k)
+          weights.emplace_back(code_.integer(0, Kind::I32));
+        e_.when(hasQueries, [&] {
           std::vector<Val> scores = multiplyKeys();
           forScores(first, scores, kLowest, [&](int, Val product) { return evaluateWith(e_, a_.score, product); });
           weigh(first, scores);
-          if (addsValues) addValues(scores);
+          const std::vector<Val> words = operandWords(scores, operands_);
+          for (size_t k = 0; k < words.size(); ++k) weights[k].set(words[k]);
         });
-        syncBlock(code_);
+        if (!addsValues) return;
+        replaceTile(layout_.values, first, [&] { fetchKeys(first + step); });
+        e_.when(hasQueries, [&] { addValues(weights); });
       });
     });
   }
@@ -156,14 +164,14 @@ class FlashSchedule {
   std::vector<Val> multiplyKeys() {
     std::vector<Sums> products(layout_.keys.rows / kFragmentColumns);
     for (Sums& sums : products) sums.fill(code_.real(0));
-    const Val queries = placeIn(layout_.queries, e_.warp() * kFragmentRows + (lane_ & 15), lane_ & 16);
-    const Val keys = placeIn(layout_.keys, (lane_ & 7) + ((lane_ & 16) >> 1), (lane_ & 8) * 2);
-    for (int64_t byte = 0; byte < layout_.keys.columns * layout_.keys.elementBytes; byte += kFragmentBytes) {
+    const Val queries = layout_.queries.at(e_, e_.warp() * kFragmentRows + (lane_ & 15), lane_ & 16);
+    const Val keys = layout_.keys.at(e_, (lane_ & 7) + ((lane_ & 16) >> 1), (lane_ & 8) * 2);
+    for (int64_t byte = 0; byte < layout_.keys.columns() * operandBytesOf(operands_); byte += kFragmentBytes) {
       const LeftFragment left = loadMatrices(advance(queries, byte, Kind::I8));
       for (size_t n = 0; n < products.size(); n += 2) {
         const auto right = loadMatrices(advance(keys, n * kFragmentColumns * layout_.keys.pitch() + byte, Kind::I8));
-        products[n] = multiplyAdd(left, {right[0], right[1]}, products[n], precision_);
-        products[n + 1] = multiplyAdd(left, {right[2], right[3]}, products[n + 1], precision_);
+        products[n] = multiplyAdd(left, {right[0], right[1]}, products[n], operands_);
+        products[n + 1] = multiplyAdd(left, {right[2], right[3]}, products[n + 1], operands_);
       }
     }
     std::vector<Val> scores;
@@ -198,22 +206,24 @@ class FlashSchedule {
   }
 
   void accumulate(int64_t column, const LeftFragment& left, const RightFragment& right) {
-    multiplyInto(std::span(sums_).subspan(column / 2, 4), left, right, precision_);
+    multiplyInto(std::span(sums_).subspan(column / 2, 4), left, right, operands_);
   }
 
-  void addValues(const std::vector<Val>& weights) {
-    const Panel& panel = layout_.values;
-    const std::vector<Val> words = operandWords(weights, precision_);
-    const bool isWide = precision_ == Precision::Tf32;
-    const Val own = isWide ? placeIn(panel, (lane_ & 3) * 2, lane_ & ~3) : placeIn(panel, lane_ & 15, lane_ & 16);
+  void addValues(const std::vector<Variable>& weights) {
+    const HeadTile& tile = layout_.values;
+    std::vector<Val> words;
+    for (const Variable& weight : weights) words.push_back(weight.get());
+    const int bytes = operandBytesOf(operands_);
+    const bool isWide = operands_ == Operands::Tf32;
+    const Val own = isWide ? tile.at(e_, (lane_ & 3) * 2, lane_ & ~3) : tile.at(e_, lane_ & 15, lane_ & 16);
     for (size_t k = 0; k < words.size(); k += 4) {
-      const int64_t key = static_cast<int64_t>(k / 4) * kFragmentBytes / panel.elementBytes;
-      for (int64_t column = 0; column < panel.columns; column += isWide ? kFragmentColumns : kPair) {
-        const Val values = advance(own, key * panel.pitch() + column * panel.elementBytes, Kind::I8);
+      const int64_t key = static_cast<int64_t>(k / 4) * kFragmentBytes / bytes;
+      for (int64_t column = 0; column < tile.columns(); column += isWide ? kFragmentColumns : kPair) {
+        const Val values = advance(own, key * tile.pitch() + column * bytes, Kind::I8);
         if (isWide) {
           // The order along the depth is free, so words t and t + 4 stand for the keys 2t and 2t + 1.
           const RightFragment right = {load(values, Kind::I32),
-                                       load(advance(values, panel.pitch(), Kind::I8), Kind::I32)};
+                                       load(advance(values, tile.pitch(), Kind::I8), Kind::I32)};
           accumulate(column, {words[k], words[k + 2], words[k + 1], words[k + 3]}, right);
           continue;
         }
@@ -249,34 +259,40 @@ class FlashSchedule {
   Evaluator& e_;
   Code& code_;
   const AttentionSpec& a_;
-  Precision precision_;
+  Operands operands_;
   Layout layout_;
   Val firstQuery_;
   Val lane_;
+  Val begin_;  // of the keys that the block goes through
+  Val end_;
   std::array<RunningSoftmax, 2> softmax_;
   std::vector<Variable> sums_;
 };
 
 }  // namespace
 
-std::optional<Stage> flashStage(const AttentionSpec& attention, Precision precision) {
-  if (!attention.depth.isConstant() || !attention.width.isConstant() || attention.depth == 0 || attention.width == 0 ||
-      attention.width.constant() > kWidestHead || attention.depth.constant() > 2 * kWidestHead) {
-    return std::nullopt;
-  }
-  // Wide heads leave fewer registers for scores.
-  const int keys = std::max(attention.width.constant(), attention.depth.constant()) > kWidestHead / 2 ? 32 : 64;
-  const Layout layout = layoutOf(attention, precision, keys);
-  if (layout.values.end() > kMaxCudaSharedBytes) return std::nullopt;
+std::string obstacleToFlash(const AttentionSpec& attention, Precision precision) {
+  if (precision == Precision::Fp32) return "tensor cores, which the precision fp32 rules out";
+  auto fits = [](Dim size) { return size.isConstant() && size.constant() > 0 && size.constant() <= kWidestHead; };
+  return fits(attention.depth) && fits(attention.width) ? ""
+                                                        : fmt::format("heads of a fixed size, up to {}", kWidestHead);
+}
+
+Stage flashStage(const AttentionSpec& attention, Operands operands, ShapeScope& scope) {
+  // Wide heads leave fewer registers for scores, and less shared memory for keys.
+  Layout layout = layoutOf(attention, operands, max(attention.width, attention.depth).constant() > 64 ? 32 : 64, scope);
+  if (layout.bytes() > kMaxCudaSharedBytes) layout = layoutOf(attention, operands, kPair, scope);
   const Shape blocks = join(attention.batch, Shape{ceilDiv(attention.queries, kQueries)});
   LaunchPlan plan = costOf(attention);
   plan.items = elementCount(blocks);
   auto emit = [=](Evaluator& e) {
     const std::vector<Val> point = e.pointOf(e.block(), blocks);
-    e.at(0, point, [&] { FlashSchedule(e, attention, precision, layout, point.back() * kQueries).emit(); });
+    // Under a causal mask the last queries have the most work, so they start first.
+    e.at(0, point,
+         [&] { FlashSchedule(e, attention, layout, (e(blocks.back()) - 1 - point.back()) * kQueries).emit(); });
   };
-  return Stage{"flash", plan,
-               CudaCode{.threads = kThreads, .sharedBytes = layout.values.end(), .residentBlocks = 1, .emit = emit}};
+  return {"flash", plan,
+          CudaCode{.threads = kThreads, .sharedBytes = layout.bytes(), .residentBlocks = 2, .emit = emit}};
 }
 
 }  // namespace vmx::compiler::cuda

@@ -179,9 +179,9 @@ Val vectorOf(std::span<const Val> lanes) {
 }
 
 void startCopy(Val to, Val from, Val isWanted) {
-  const Val bytes = convert(isWanted, Kind::I32) * kVectorBytes;
-  assembly(to.code(), "cp.async.cg.shared.global [$0], [$1], 16, $2;", {},
-           std::array{sharedAddress(to), globalAddress(from), bytes}, Effect::Memory);
+  assembly(to.code(),
+           "{ .reg .pred skips; setp.eq.u32 skips, $2, 0; cp.async.cg.shared.global [$0], [$1], 16, skips; }", {},
+           std::array{sharedAddress(to), globalAddress(from), convert(isWanted, Kind::I32)}, Effect::Memory);
 }
 
 void commitCopies(Code& code) { assembly(code, "cp.async.commit_group;", {}, {}, Effect::Memory); }
@@ -206,6 +206,8 @@ Val countOnes(Val bits) {
   return {bits.code(), builderOf(bits.code()).CreateUnaryIntrinsic(llvm::Intrinsic::ctpop, bits.raw())};
 }
 
+Val atomicAdd(Val pointer, Val value) { return atomic(llvm::AtomicRMWInst::Add, pointer, value); }
+Val atomicExchange(Val pointer, Val value) { return atomic(llvm::AtomicRMWInst::Xchg, pointer, value); }
 Val atomicMax(Val pointer, Val value) { return atomic(llvm::AtomicRMWInst::Max, pointer, value); }
 
 Val compareAndSwap(Val pointer, Val expected, Val value) {

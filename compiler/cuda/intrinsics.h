@@ -43,7 +43,8 @@ void storeVector(Val pointer, Val value);
 /// A vector of these scalars, or the one scalar.
 Val vectorOf(std::span<const Val> lanes);
 
-/// Starts to copy 16 aligned bytes from a buffer to shared memory, or zeros unless `isWanted`.
+/// Starts to copy 16 aligned bytes from a buffer to shared memory, or zeros unless `isWanted`. Then `from` may point
+/// anywhere.
 void startCopy(Val to, Val from, Val isWanted);
 /// Makes a group of the copies that this thread has started since the last one.
 void commitCopies(Code& code);
@@ -67,6 +68,8 @@ Val lanesMatching(Val x);
 Val countOnes(Val bits);
 
 // On an int32 or an int64 in memory, which they return as it was. They order nothing else.
+Val atomicAdd(Val pointer, Val value);
+Val atomicExchange(Val pointer, Val value);
 Val atomicMax(Val pointer, Val value);
 Val compareAndSwap(Val pointer, Val expected, Val value);
 

@@ -13,21 +13,30 @@ constexpr int64_t kMostRowsOfNest = 4;
 constexpr int64_t kMostColumnsOfNest = 2;
 constexpr int64_t kMostDepthOfNest = 8;
 
-Store withIndices(const Store& store, const Index& indices, ExprPool& pool) {
-  auto change = [&](Dim dim) { return substituteIndices(dim, indices); };
-  return {store.buffer, change(store.offset), pool.mapDims(store.value, change)};
+/// The products of a run of the depth, added up.
+Expr termOf(const MatMul& matmul, int64_t run, Dim first, ExprPool& pool) {
+  const bool hasScale = run > 1;
+  auto factor = [&](Expr operand, int64_t step) {
+    return pool.cast(withIndex(operand, matmul.depthPosition(), first + step, pool), matmul.sumType());
+  };
+  Expr sum = nullptr;
+  for (int64_t step = 0; step < run; ++step) {
+    Expr product = pool.apply(
+        ScalarOp::Mul, {factor(matmul.left, step), factor(hasScale ? matmul.right->operands[0] : matmul.right, step)});
+    sum = step == 0 ? product : pool.apply(ScalarOp::Add, {sum, product});
+  }
+  return hasScale ? pool.apply(ScalarOp::Mul, {sum, factor(matmul.right->operands[1], 0)}) : sum;
 }
 
 std::vector<Stage> nestStages(const MatMul& matmul, const StageContext& context) {
   ExprPool& pool = context.pool;
-  const Dim step = context.scope.index(position::kReduction, matmul.depth);
-  auto factor = [&](Expr operand) {
-    return pool.cast(withIndex(operand, matmul.depthPosition(), step, pool), DType::F32);
-  };
-  Expr term = pool.apply(ScalarOp::Mul, {factor(matmul.left), factor(matmul.right)});
+  const int64_t run = std::max<int64_t>(matmul.decodedRun, 1);
+  const Dim runs = floorDiv(matmul.depth, run);
+  Expr term = termOf(matmul, run, context.scope.index(position::kReduction, runs) * run, pool);
   NestSpec nest = {matmul.results(), matmul.store};
-  nest.store.value = withResult(nest.store.value, pool.reduce(ScalarOp::Add, {matmul.depth}, term), pool);
-  if (provablyAtMost(matmul.depth, kMostDepthOfNest)) return {pointwiseStage(nest)};
+  nest.store.value = withResult(nest.store.value, pool.reduce(ScalarOp::Add, {runs}, term), pool);
+  if (provablyAtMost(matmul.depth, kMostDepthOfNest) || runs == 1) return {pointwiseStage(nest)};
+  if (matmul.decodedRun != 0) return sideBySideStages(nest, run, context);
 
   if (contiguousLoads(matmul.right, matmul.depthPosition()) > 0) {
     // With the rows innermost, neighbouring teams read the same weights, which then leave memory once.
@@ -42,13 +51,14 @@ std::vector<Stage> nestStages(const MatMul& matmul, const StageContext& context)
 
 std::vector<Stage> stagesOf(const MatMul& matmul, const StageContext& context) {
   if (elementCount(matmul.results()) == 0) return {};
+  if (matmul.hasBytes()) return tiledStages(matmul, context);
   if (provablyAtMost(matmul.depth, kMostDepthOfNest) || provablyAtMost(matmul.columns, kMostColumnsOfNest)) {
     return nestStages(matmul, context);
   }
   std::vector<Stage> tiled = tiledStages(matmul, context);
-  if (const std::optional<Stage> offer = libraryStage(matmul, context)) {
-    tiled = eitherOf(std::get<GemmCall>(offer->code).done, {}, tiled);
-    tiled.insert(tiled.begin(), *offer);
+  if (const std::vector<Stage> offer = libraryStages(matmul, context); !offer.empty()) {
+    tiled = eitherOf(std::get<GemmCall>(offer[0].code).done, {offer.begin() + 1, offer.end()}, tiled);
+    tiled.insert(tiled.begin(), offer[0]);
   }
   // An image is seldom that small, and is not worth more kernels.
   if (matmul.rows.size() > 1 && !isStatic(matmul.rows)) return tiled;
@@ -57,41 +67,12 @@ std::vector<Stage> stagesOf(const MatMul& matmul, const StageContext& context) {
 
 }  // namespace
 
-std::vector<Stage> planStages(const MatMulSpec& spec, const StageContext& context) {
-  const Dim row = context.scope.index(spec.rowPosition(), spec.rows);
-  const Dim step = context.scope.index(spec.depthPosition(), spec.depth);
-  Expr left = context.pool.load(spec.leftBuffer, spec.right->dtype, spec.leftOffset + row * spec.leftStride + step);
-  return stagesOf({spec.batch, {spec.rows}, spec.columns, spec.depth, left, spec.right, spec.store}, context);
+std::vector<Stage> planStages(const MatMulSpec& matmul, const StageContext& context) {
+  return stagesOf(matMulOf(matmul, context), context);
 }
 
-/// The left matrix has a row for each window, and is never stored.
 std::vector<Stage> planStages(const ConvSpec& conv, const StageContext& context) {
-  ExprPool& pool = context.pool;
-  MatMul matmul = {{conv.groups}, join(Shape{conv.batch}, conv.outputs), conv.features, conv.depth()};
-  const Index at = context.scope.indices(join(matmul.results(), Shape{matmul.depth}));
-  const Dim group = at[0];
-  const Dim feature = at[matmul.columnPosition()];
-  const Index tap = unflatten(at.back(), join(conv.taps, Shape{conv.channels}));
-
-  Dim offset =
-      conv.imageOffset + at[1] * conv.imageStrides[0] + (group * conv.channels + tap.back()) * conv.imageStrides.back();
-  Dim inside = 1;
-  for (int axis = 0; axis < conv.rank(); ++axis) {
-    const Dim place = at[axis + 2] * conv.strides[axis] + tap[axis] * conv.dilations[axis] - conv.before[axis];
-    offset = offset + place * conv.imageStrides[axis + 1];
-    inside = both(inside, isWithin(place, 0, conv.sizes[axis]));
-  }
-  matmul.left = pool.load(conv.imageBuffer, conv.operandType, offset);
-  if (inside != 1) {
-    Expr zero = pool.intern({.kind = ExprKind::Literal, .dtype = conv.operandType});
-    matmul.left = pool.intern(
-        {.kind = ExprKind::Guard, .dtype = conv.operandType, .dims = {inside}, .operands = {matmul.left, zero}});
-  }
-  const Dim panel = group * conv.panels() + floorDiv(feature, conv.panelWidth);
-  matmul.right = pool.load(conv.weightsBuffer, conv.operandType,
-                           (panel * matmul.depth + at.back()) * conv.panelWidth + floorMod(feature, conv.panelWidth));
-  matmul.store = withIndices(conv.store, join(slice(at, 1, matmul.columnPosition()), Index{group, feature}), pool);
-  return stagesOf(matmul, context);
+  return stagesOf(matMulOf(conv, context), context);
 }
 
 }  // namespace vmx::compiler::cuda

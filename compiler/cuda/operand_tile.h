@@ -21,7 +21,7 @@ struct OperandTile {
   static OperandTile ofLeft(const MatMul& matmul, int rows, ShapeScope& scope);
   static OperandTile ofRight(const MatMul& matmul, int columns, ShapeScope& scope);
 
-  int elementBytes() const { return bytesOf(element->dtype); }
+  int elementBytes() const { return bytesOf(dtype); }
   int lanes() const { return kVectorBytes / elementBytes(); }
   int step() const { return kStepBytes / elementBytes(); }
   int lines() const { return isAlongDepth ? size : step(); }
@@ -31,6 +31,7 @@ struct OperandTile {
   int bytes() const { return lines() * pitch(); }
 
   Expr element = nullptr;
+  DType dtype = DType::F32;
   /// The loops of the operand's rows or columns, of which a tile has `size`.
   int position = 0;
   Shape extents;
@@ -40,8 +41,8 @@ struct OperandTile {
   std::optional<Vector> vector;
 };
 
-/// Writes a thread's share of filling the tiles of one block. Past the last row or column they repeat it, and past the
-/// depth they hold 0.
+/// Writes a thread's share of filling the tiles of one block. Past the depth they hold 0, and past the last row or
+/// column 0 or a repeat of that.
 class TileFiller {
  public:
   TileFiller(Evaluator& e, const MatMul& matmul, const OperandTile& tile, Val first);
@@ -54,7 +55,17 @@ class TileFiller {
     Val byte;
     Val step;
     std::vector<Val> point;
+    Val isReal;
+    /// The part of its source's address that is the same at every step.
+    Val source;
+    /// For a window, a bit for each tap that lies inside the image.
+    Val taps;
   };
+
+  void prepareCopy(const OperandTile::Vector& vector, Slot& slot) const;
+  int movingPosition() const { return tile_.isAlongDepth ? position::kTemporary : matmul_.depthPosition(); }
+  Val hasStep(Val step) const;
+  void atSlot(const Slot& slot, const Evaluator::Body& body) const;
 
   void copy(const OperandTile::Vector& vector, const Slot& slot, Val to, Val step) const;
   void compute(const Slot& slot, Val to, Val step) const;
@@ -64,5 +75,9 @@ class TileFiller {
   const OperandTile& tile_;
   std::vector<Slot> slots_;
 };
+
+/// Fills the right tile of a matmul whose weights are decoded. Their loads are under way during `meanwhile`.
+void fillDecoded(Evaluator& e, const MatMul& matmul, const OperandTile& tile, ExprPool& pool, Val memory,
+                 Val firstColumn, Val firstStep, const Evaluator::Body& meanwhile);
 
 }  // namespace vmx::compiler::cuda

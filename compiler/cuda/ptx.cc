@@ -31,7 +31,7 @@ std::unique_ptr<llvm::TargetMachine> newMachine() {
   const llvm::Target* nvptx = llvm::TargetRegistry::lookupTarget(kTriple, error);
   if (nvptx == nullptr) throw InternalError("{}", error);
   return std::unique_ptr<llvm::TargetMachine>(
-      nvptx->createTargetMachine(kTriple, "sm_80", "+ptx70", llvm::TargetOptions(), std::nullopt));
+      nvptx->createTargetMachine(kTriple, "sm_80", "+ptx78", llvm::TargetOptions(), std::nullopt));
 }
 
 void annotate(llvm::Function& function, const char* name, int value) {

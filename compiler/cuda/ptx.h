@@ -8,7 +8,7 @@
 
 namespace vmx::compiler::cuda {
 
-inline constexpr size_t kKernelsPerModule = 8;
+inline constexpr size_t kKernelsPerModule = 4;
 
 /// PTX for sm_80 and newer: one module for each kKernelsPerModule kernels in turn. With `dumpFolder`, the optimised
 /// LLVM IR is written there.

@@ -1,7 +1,8 @@
 // Reductions, softmax and norms. The loops that the reductions use are the rows, and a team of threads takes each: it
 // does the reductions in turn, combining by shuffles, and then shares out the other loops. A short row of static length
 // is unrolled without branches, so that its passes share their loads and it stays in registers. Where rows are too few
-// to fill the card, several blocks take a part of each, and a second kernel combines the parts in order.
+// to fill the card, several blocks take a part of each, and a later kernel combines the parts in order. Each
+// reduction then has a kernel of its own.
 
 #include <algorithm>
 #include <bit>
@@ -20,8 +21,9 @@ constexpr int kMostUnrolledSteps = 8;
 constexpr int64_t kLongestForThread = 8;
 constexpr int64_t kLongestForWarp = 1024;
 constexpr int64_t kLongestColumnForThread = 64;
-constexpr int64_t kThreadsToFill = kProcessors * 512;
 constexpr int64_t kElementsPerMemberOfPart = 32;
+
+Dim threadsToFill(const StageContext& context) { return context.processors() * 512; }
 
 /// A nest whose reductions each have one axis.
 struct Rows {
@@ -31,6 +33,8 @@ struct Rows {
   Shape rows;
   Shape columns;
   Dim length;
+  /// In a step of a reduction.
+  int64_t terms = 1;
 
   Dim count() const { return elementCount(rows); }
   bool hasColumns() const { return elementCount(columns) != 1; }
@@ -82,41 +86,54 @@ class RowSchedule {
   }
 
   void emit() {
-    const int lanes =
-        teams_.areInterleaved ? 1 : lanesDividing(rows_.length, lanesAlong(rows_.reductions[0], position::kReduction));
-    e_.at(0, point_, [&] {
-      if (lanes == 1) return emitRow(1, true);
-      e_.ifAligned([&] { emitRow(lanes, true); }, [&] { emitRow(1, false); });
-    });
+    e_.at(0, point_, [&] { withLanes([&](int lanes, bool unrolls) { emitRow(lanes, unrolls); }); });
   }
 
-  /// Combines what `count` parts have left in the scratch.
-  void emitJoin(Dim count) {
-    Expr reduction = rows_.reductions[0];
-    const Kind kind = memoryKindOf(reduction->dtype);
-    const Variable total(neutralElement(code_, reduction->op, reduction->dtype));
-    code_.loop(team_.member(), e_(count), teams_.members, [&](Val part) {
-      const Val value = decode(load(advance(e_.scratch(), row_ * e_(count) + part, kind), kind), reduction->dtype);
-      total.set(combined(reduction->op, reduction->dtype, total.get(), value));
-    });
+  /// Combines the `count` parts of the first reductions that earlier kernels have left in the scratch. Then it does its
+  /// part of the next reduction, or after the last, of the columns.
+  void emitPass(size_t done, Dim count) {
     e_.at(0, point_, [&] {
-      e_.define(reduction, team_.total(total.get(), reduction->op, reduction->dtype));
-      emitColumns(1, false);
+      for (size_t k = 0; k < done; ++k) e_.define(rows_.reductions[k], joined(k, count));
+      withLanes([&](int lanes, bool) {
+        done == rows_.reductions.size() ? emitColumns(lanes, false)
+                                        : storePart(done, reduce(rows_.reductions[done], lanes, false));
+      });
     });
   }
 
  private:
+  void withLanes(const std::function<void(int lanes, bool unrolls)>& body) {
+    const int lanes =
+        teams_.areInterleaved ? 1 : lanesDividing(rows_.length, lanesAlong(rows_.reductions[0], position::kReduction));
+    if (lanes == 1) return body(1, rows_.terms == 1);
+    e_.ifAligned([&] { body(lanes, true); }, [&] { body(1, false); });
+  }
+
+  Val partAt(size_t number, Val part, Dim count) {
+    return advance(e_.scratch(), (row_ + e_(rows_.count()) * number) * e_(count) + part, Kind::I64);
+  }
+
+  void storePart(size_t number, Val value) {
+    const Val part = encode(value, rows_.reductions[number]->dtype);
+    e_.when(isRow_ & equal(team_.member(), 0), [&] { store(partAt(number, part_, parts_), part); });
+  }
+
+  Val joined(size_t number, Dim count) {
+    Expr reduction = rows_.reductions[number];
+    const Variable total(neutralElement(code_, reduction->op, reduction->dtype));
+    code_.loop(team_.member(), e_(count), teams_.members, [&](Val part) {
+      const Val value = decode(load(partAt(number, part, count), memoryKindOf(reduction->dtype)), reduction->dtype);
+      total.set(combined(reduction->op, reduction->dtype, total.get(), value));
+    });
+    return team_.total(total.get(), reduction->op, reduction->dtype);
+  }
+
   void emitRow(int lanes, bool unrolls) {
     for (Expr reduction : rows_.reductions) e_.define(reduction, reduce(reduction, lanes, unrolls));
     if (parts_ == 1) return emitColumns(lanes, unrolls);
     code_.when(
         equal(e_(parts_), 1), [&] { e_.inBlock([&] { emitColumns(lanes, unrolls); }); },
-        [&] {
-          Expr reduction = rows_.reductions[0];
-          const Val part = encode(e_(reduction), reduction->dtype);
-          e_.when(isRow_ & equal(team_.member(), 0),
-                  [&] { store(advance(e_.scratch(), row_ * e_(parts_) + part_, part.kind()), part); });
-        });
+        [&] { storePart(0, e_(rows_.reductions[0])); });
   }
 
   /// Shares out `count` steps. An unrolled step may be one too many; it then repeats the last, and is not `isReal`.
@@ -199,7 +216,7 @@ class RowSchedule {
 Stage teamStage(std::string name, const Rows& rows, const Teams& teams, Dim parts = 1) {
   LaunchPlan plan = costOf(rows.nest.store.value, rows.nest.loops);
   plan.items = ceilDiv(rows.count(), teams.count()) * parts * min(elementCount(rows.columns), 1);
-  plan.scratchBytes = select(isLess(1, parts), rows.count() * parts * bytesOf(rows.reductions[0]->dtype), 0);
+  plan.scratchBytes = select(isLess(1, parts), rows.count() * parts * (rows.reductions.size() * sizeof(int64_t)), 0);
   auto emit = [=](Evaluator& e) { RowSchedule(e, rows, teams, parts).emit(); };
   return {std::move(name),
           plan,
@@ -207,20 +224,34 @@ Stage teamStage(std::string name, const Rows& rows, const Teams& teams, Dim part
           {parts}};
 }
 
+Stage passStage(const Rows& rows, const Teams& teams, size_t done, Dim parts) {
+  const bool onlyJoins = done == rows.reductions.size() && !rows.hasColumns();
+  const Teams own = onlyJoins ? Teams{.threads = 128, .members = kWarp} : teams;
+  const Dim blocks = onlyJoins ? 1 : parts;
+  Stage stage = teamStage(done == rows.reductions.size() ? "join" : fmt::format("pass{}", done), rows, own, blocks);
+  if (done != 0) stage.plan.flops = stage.plan.bytes = 0;
+  std::get<CudaCode>(stage.code).emit = [=](Evaluator& e) { RowSchedule(e, rows, own, blocks).emitPass(done, parts); };
+  stage.sizes = {parts};
+  return stage;
+}
+
 /// For long rows, which are parted if that is needed to fill the card.
-std::vector<Stage> blockStages(const Rows& rows, const Teams& teams) {
-  if (rows.reductions.size() > 1 || rows.hasColumns()) return {teamStage("block", rows, teams)};
+std::vector<Stage> blockStages(const Rows& rows, const Teams& teams, const StageContext& context) {
   const Dim blocks = max(ceilDiv(rows.count(), teams.count()), 1);
-  const Dim parts = max(min(floorDiv(rows.length, teams.members * kElementsPerMemberOfPart),
-                            floorDiv(2 * kThreadsToFill / teams.threads, blocks)),
-                        1);
-  constexpr Teams kJoiners = {.threads = 128, .members = kWarp};
-  auto emit = [=](Evaluator& e) { RowSchedule(e, rows, kJoiners, 1).emitJoin(parts); };
-  const Stage join = {"join",
-                      {.items = ceilDiv(rows.count(), kJoiners.count())},
-                      CudaCode{.threads = kJoiners.threads, .emit = emit},
-                      {parts}};
-  return {teamStage("block", rows, teams, parts), onlyIf(isLess(1, parts), join)};
+  const Dim enough = floorDiv(floorDiv(2 * threadsToFill(context), teams.threads), blocks);
+  auto partsOf = [&](int64_t elementsPerMember) {
+    return max(min(floorDiv(rows.length * rows.terms, teams.members * elementsPerMember), enough), 1);
+  };
+  if (rows.reductions.size() == 1 && !rows.hasColumns()) {
+    const Dim parts = partsOf(kElementsPerMemberOfPart);
+    return {teamStage("block", rows, teams, parts), onlyIf(isLess(1, parts), passStage(rows, teams, 1, parts))};
+  }
+  // Fewer would not repay the launches.
+  constexpr int64_t kFewestParts = 8;
+  const Dim parts = partsOf(kMostUnrolledSteps);
+  std::vector<Stage> passes;
+  for (size_t done = 0; done <= rows.reductions.size(); ++done) passes.push_back(passStage(rows, teams, done, parts));
+  return eitherOf(isLess(parts, kFewestParts), {teamStage("block", rows, teams)}, passes);
 }
 
 /// The least power of two, up to `most`, that is at least `wanted` at any size.
@@ -229,6 +260,25 @@ int enoughFor(Dim wanted, int most) {
 }
 
 }  // namespace
+
+bool isWindow(const NestSpec& nest) {
+  const std::vector<Expr> reductions = unguardedNodes(nest.store.value, ExprKind::Reduce);
+  return reductions.size() == 1 && isStatic(reductions[0]->dims) &&
+         provablyAtMost(elementCount(reductions[0]->dims), kLongestColumnForThread);
+}
+
+std::vector<Stage> sideBySideStages(const NestSpec& nest, int64_t terms, const StageContext& context) {
+  Rows rows = rowsOf(nest, context);
+  rows.terms = terms;
+  const int across = enoughFor(rows.count(), kWarp);
+  const int members =
+      std::max(enoughFor(ceilDiv(rows.length, terms == 1 ? kLongestForThread : 1), 512 / across), kWarp / across);
+  std::vector<Stage> blocks = blockStages(rows, {across * members, members, true}, context);
+  if (rows.hasColumns() || terms != 1) return blocks;
+  const Dim isShort =
+      either(isAtMost(rows.length, kLongestColumnForThread), isAtMost(threadsToFill(context), rows.count()));
+  return eitherOf(isShort, {pointwiseStage(nest)}, blocks);
+}
 
 std::vector<Stage> reductionStages(const NestSpec& nest, const StageContext& context) {
   if (elementCount(unguardedNodes(nest.store.value, ExprKind::Reduce)[0]->dims) == 0) return {pointwiseStage(nest)};
@@ -239,19 +289,12 @@ std::vector<Stage> reductionStages(const NestSpec& nest, const StageContext& con
                 ? teamStage("thread", rows, {.threads = 128, .members = 1, .areInterleaved = true})
                 : pointwiseStage(nest)};
   }
-  if (lieSideBySide(rows)) {
-    const int across = enoughFor(rows.count(), kWarp);
-    const int members = std::max(enoughFor(ceilDiv(length, kLongestForThread), 512 / across), kWarp / across);
-    std::vector<Stage> blocks = blockStages(rows, {across * members, members, true});
-    if (rows.hasColumns()) return blocks;
-    const Dim isShort = either(isAtMost(length, kLongestColumnForThread), isAtMost(kThreadsToFill, rows.count()));
-    return eitherOf(isShort, {pointwiseStage(nest)}, blocks);
-  }
+  if (lieSideBySide(rows)) return sideBySideStages(nest, 1, context);
   constexpr int kElementsPerMember = 4;
   const Teams inWarp = {.threads = 128, .members = enoughFor(ceilDiv(length, kElementsPerMember), kWarp)};
   const int threads = provablyAtMost(length, kLongestForWarp * kMostUnrolledSteps) ? 256 : 512;
   return eitherOf(isAtMost(length, kLongestForWarp), {teamStage("warp", rows, inWarp)},
-                  blockStages(rows, {threads, threads}));
+                  blockStages(rows, {threads, threads}, context));
 }
 
 }  // namespace vmx::compiler::cuda

@@ -33,6 +33,11 @@ Expr withIndex(Expr root, int position, Dim index, ExprPool& pool) {
   return visit(root);
 }
 
+Store withIndices(const Store& store, const Index& indices, ExprPool& pool) {
+  auto change = [&](Dim dim) { return substituteIndices(dim, indices); };
+  return {store.buffer, change(store.offset), pool.mapDims(store.value, change)};
+}
+
 Expr withResult(Expr root, Expr result, ExprPool& pool) {
   return pool.rewrite(root, [&](Expr node) { return node->kind == ExprKind::Result ? result : node; });
 }
@@ -50,6 +55,13 @@ Expr withoutRowBuffer(Expr root, ExprPool& pool) {
       default: return node;
     }
   });
+}
+
+std::optional<Dim> offsetOfVector(Dim offset, int position, Dim extent, int lanes, ShapeScope& scope) {
+  constexpr int kLane = position::kTemporary + 1;
+  const Dim place = scope.index(position::kTemporary, ceilDiv(extent, lanes)) * lanes + scope.index(kLane, lanes);
+  const std::optional<Linear> linear = linearIn(substituteIndex(offset, position, place), kLane);
+  return linear && linear->stride == 1 ? std::optional(linear->base) : std::nullopt;
 }
 
 int lanesAlong(Expr root, int position) {

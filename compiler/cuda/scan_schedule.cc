@@ -87,10 +87,10 @@ void emitRunning(Evaluator& e, const Scan& scan, Dim parts) {
   });
 }
 
-std::vector<Stage> blockStages(const Scan& scan) {
+std::vector<Stage> blockStages(const Scan& scan, const StageContext& context) {
   const Dim rows = elementCount(scan.rows);
-  const Dim parts =
-      clamp(min(floorDiv(scan.length, kShortestPart), floorDiv(4 * kProcessors, max(rows, 1))), 1, kScanThreads);
+  const Dim parts = clamp(min(floorDiv(scan.length, kShortestPart), floorDiv(4 * context.processors(), max(rows, 1))),
+                          1, kScanThreads);
   LaunchPlan plan = costOf(scan.input, join(scan.rows, Shape{scan.length}));
   plan.items = rows * parts * min(scan.length, 1);
   plan.scratchBytes = select(isLess(1, parts), plan.items * bytesOf(scan.input->dtype), 0);
@@ -105,7 +105,7 @@ std::vector<Stage> blockStages(const Scan& scan) {
 
 }  // namespace
 
-std::vector<Stage> planStages(const ScanSpec& spec, const StageContext&) {
+std::vector<Stage> planStages(const ScanSpec& spec, const StageContext& context) {
   constexpr int64_t kLongestForThread = 32;
   constexpr int64_t kManyRows = 2048;
   const Scan scan = {slice(spec.loops, 0, -1), spec.loops.back(), spec.combine, spec.input,
@@ -116,7 +116,7 @@ std::vector<Stage> planStages(const ScanSpec& spec, const StageContext&) {
   }
   const Stage serial =
       threadStage("thread", scan.rows, costOf(spec.input, spec.loops), [=](Evaluator& e) { emitSerial(e, scan); });
-  return eitherOf(isSerial, {serial}, blockStages(scan));
+  return eitherOf(isSerial, {serial}, blockStages(scan, context));
 }
 
 std::vector<Stage> planStages(const CompactSpec& compact, const StageContext& context) {
@@ -127,7 +127,7 @@ std::vector<Stage> planStages(const CompactSpec& compact, const StageContext& co
     e.when(isWanted & (found <= e(compact.count)),
            [&] { store(advance(e.buffer(0), found - 1, Kind::I64), e(place)); });
   };
-  return eitherOf(isLess(0, compact.count), blockStages({{}, compact.length, ScalarOp::Add, isSet, use}), {});
+  return eitherOf(isLess(0, compact.count), blockStages({{}, compact.length, ScalarOp::Add, isSet, use}, context), {});
 }
 
 }  // namespace vmx::compiler::cuda

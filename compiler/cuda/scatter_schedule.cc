@@ -1,21 +1,18 @@
-// Updates take effect in order, as on the CPU, so no result depends on timing. Only those on one line along the axis
-// can meet. Where lines are short or many, a thread goes along each. Otherwise updates that replace first settle which
-// is the last for each place, and updates that combine go a warp at a time, those that meet taking turns.
+// No result depends on timing. Only updates on one line along the axis can meet. Where lines are short or many, a
+// thread goes along each. Otherwise updates that replace first settle which is the last for each place. Those that
+// combine meet in integers (scatter_totals.cc) if they are many, and else go a warp at a time, those that meet taking
+// turns.
 
-#include "compiler/cuda/schedules.h"
+#include "compiler/cuda/scatter.h"
 
 namespace vmx::compiler::cuda {
 namespace {
 
 constexpr int64_t kLongestScatterForThread = 16;
+constexpr int64_t kLongestScatterForWarp = 256;
 constexpr int64_t kManyLines = 16384;
 
 Shape linesOf(const ScatterSpec& scatter) { return replaced(scatter.loops, scatter.axis, 1); }
-
-void atPosition(Evaluator& e, const ScatterSpec& scatter, const Evaluator::Body& body) {
-  const Val position = e(scatter.position);
-  e.when(e.isSound(), [&] { e.at(position::kGathered, position, body); });
-}
 
 void emitSerial(Evaluator& e, const ScatterSpec& scatter) {
   e.forPoint(linesOf(scatter), [&] {
@@ -72,7 +69,7 @@ std::vector<Stage> claimingStages(const ScatterSpec& scatter, const LaunchPlan& 
     });
   };
   return {stage("clear", claimants, {},
-                [](Evaluator& e, const Store&, Val claim, Val) { store(claim, e.code().integer(0)); }),
+                [](Evaluator& e, const Store&, Val claim, Val) { atomicExchange(claim, e.code().integer(0)); }),
           stage("claim", claimants, {}, [](Evaluator&, const Store&, Val claim, Val own) { atomicMax(claim, own); }),
           stage("write", scatter.loops, cost, [](Evaluator& e, const Store& update, Val claim, Val own) {
             e.when(equal(load(claim, Kind::I64), own), [&] { e.store(update); });
@@ -80,6 +77,11 @@ std::vector<Stage> claimingStages(const ScatterSpec& scatter, const LaunchPlan& 
 }
 
 }  // namespace
+
+void atPosition(Evaluator& e, const ScatterSpec& scatter, const Evaluator::Body& body) {
+  const Val position = e(scatter.position);
+  e.when(e.isSound(), [&] { e.at(position::kGathered, position, body); });
+}
 
 std::vector<Stage> planStages(const ScatterSpec& scatter, const StageContext& context) {
   if (elementCount(scatter.loops) == 0) return {};
@@ -95,7 +97,9 @@ std::vector<Stage> planStages(const ScatterSpec& scatter, const StageContext& co
   cost.items = lines;
   const Stage inTurns = {"warp", cost,
                          CudaCode{.threads = kWarp, .emit = [=](Evaluator& e) { emitInTurns(e, scatter); }}};
-  return eitherOf(isSerial, {serial}, {inTurns});
+  const std::vector<Stage> totals = totallingStages(scatter, context);
+  const Dim areFew = totals.empty() ? 1 : isAtMost(scatter.loops[scatter.axis], kLongestScatterForWarp);
+  return eitherOf(isSerial, {serial}, eitherOf(areFew, {inTurns}, totals));
 }
 
 }  // namespace vmx::compiler::cuda

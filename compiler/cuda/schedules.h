@@ -8,11 +8,11 @@
 
 namespace vmx::compiler::cuda {
 
-/// Plans aim to fill this many multiprocessors, those of an H100, on any card: so results do not depend on the card.
-inline constexpr int64_t kProcessors = 132;
-
 struct StageContext : PlanContext {
   Precision precision = Precision::Tf32;
+
+  /// The card's multiprocessors. The bounds let a model of fixed sizes drop the kernels that no card would choose.
+  Dim processors() const { return clamp(scope.machineSize(MachineSize::Threads), 8, 256); }
 };
 
 std::vector<Stage> stagesOf(const KernelSpec& spec, const StageContext& context);

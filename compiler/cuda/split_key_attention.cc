@@ -201,12 +201,12 @@ void emitJoin(Evaluator& e, const Split& split, Val column) {
 
 }  // namespace
 
-std::vector<Stage> splitKeyStages(const AttentionSpec& attention) {
+std::vector<Stage> splitKeyStages(const AttentionSpec& attention, const StageContext& context) {
   const auto vectors =
       static_cast<uint64_t>(std::clamp<int64_t>(intervalOf(ceilDiv(attention.width, kSplitLanes)).max, 1, kWarp));
   Split split = {attention, {kSplitThreads, kSplitThreads / static_cast<int>(std::bit_ceil(vectors)), true}, 1};
   if (weightsOf(attention) != Weights::Other) {
-    const Dim enough = floorDiv(8 * kProcessors, max(elementCount(split.blocks()), 1));
+    const Dim enough = floorDiv(8 * context.processors(), max(elementCount(split.blocks()), 1));
     split.parts = max(min(ceilDiv(attention.keys, kSplitThreads), enough), 1);
   }
   const Dim isSplit = isLess(1, split.parts);

@@ -1,55 +1,67 @@
-// Matmuls and convolutions with constant weights get the operands that tensor cores read best: weights that run along
-// the depth, and 16 bits where the model or the precision has no more. Constant folding computes the new weights.
-
 #include "compiler/cuda/target.h"
 
-#include <fmt/ranges.h>
-
+#include "compiler/cuda/assembler.h"
+#include "compiler/cuda/attention.h"
+#include "compiler/cuda/matmul.h"
+#include "compiler/cuda/nests.h"
 #include "compiler/cuda/ptx.h"
-#include "compiler/cuda/schedules.h"
-#include "compiler/ir/arithmetic.h"
-#include "compiler/ir/views.h"
-#include "compiler/passes/projection.h"
-#include "compiler/target/selection.h"
+#include "compiler/cuda/select_kernel.h"
+#include "compiler/target/block_weights.h"
+#include "compiler/target/narrow_weights.h"
 #include "format/cuda_abi.h"
 
 namespace vmx::compiler {
 namespace {
 
-/// The columns of a block's tile are a multiple of this.
-constexpr int64_t kCudaPanelWidth = 64;
-
 class CudaTarget : public Target {
  public:
-  explicit CudaTarget(Precision precision) : precision_(precision) {}
+  CudaTarget(const std::vector<std::string>& targets, Precision precision, WeightFormat weights)
+      : assembler_(targets), precision_(precision), weights_(weights) {}
 
   fb::Device device() const override { return fb::Device::Cuda; }
   bool hasOwnMemory() const override { return true; }
 
   void lower(const PassRunner& run) const override {
+    if (weights_ == WeightFormat::Int8 || weights_ == WeightFormat::Int4) {
+      run("round-tied-tables", [&](Graph& graph) { roundTiedTables(graph, weights_, cuda::kDecodedPanelWidth); });
+    }
     run("select-kernels", [&](Graph& graph) { selectKernels(graph); });
     layOutAndFold(run);
+    if (weights_ != WeightFormat::Exact) {
+      run("share-tables", shareTables);
+      run("narrow-weights", [&](Graph& graph) { narrowWeights(graph, weights_); });
+    }
+    run("decode-weights", expandRunTimeDecoding);
   }
 
   void selectKernels(Graph& graph) const override {
-    compiler::selectKernels(graph, [&](Selection& selection) {
-      if (selection.result().dtype() != DType::F32) {
-        selection.passOver(fmt::format("CUDA's tiled kernels do not sum in {}", nameOf(selection.result().dtype())));
-        return selection.asReduction();
-      }
-      return selection.op().is<op::Conv>() ? selectConv(selection) : selectMatMul(selection);
-    });
+    compiler::selectKernels(graph,
+                            [&](Selection& selection) { return cuda::selectKernel(selection, precision_, weights_); });
   }
 
   std::vector<Stage> plan(const KernelSpec& spec, const PlanContext& context) const override {
     return cuda::stagesOf(spec, {context, precision_});
   }
 
-  KernelChoice describe(const KernelSpec& spec, const PlanContext&) const override {
-    if (std::holds_alternative<NestSpec>(spec)) return {"nest", {}, true};
+  KernelChoice describe(const KernelSpec& spec, const PlanContext& plan) const override {
+    const cuda::StageContext context = {plan, precision_};
+    if (const auto* nest = std::get_if<NestSpec>(&spec)) {
+      if (cuda::isWindow(*nest)) return {"window"};
+      return {
+          "nest", {"its groups have too few features for a tile, and its window is too large for one thread"}, true};
+    }
+    if (const auto* matmul = std::get_if<MatMulSpec>(&spec)) {
+      const std::string operands = cuda::nameOfOperands(cuda::matMulOf(*matmul, context));
+      const Panels& panels = matmul->panels;
+      return {panels.block != 0 ? fmt::format("matmul of {}-bit blocks by {}", panels.bits, operands)
+                                : "matmul " + operands};
+    }
+    if (const auto* conv = std::get_if<ConvSpec>(&spec))
+      return {"conv " + cuda::nameOfOperands(cuda::matMulOf(*conv, context))};
     KernelChoice choice = {std::string(familyOf(spec))};
-    if (std::holds_alternative<AttentionSpec>(spec) && precision_ == Precision::Fp32) {
-      choice.reasons.emplace_back("flash attention needs tensor cores, which the precision fp32 rules out");
+    if (const auto* attention = std::get_if<AttentionSpec>(&spec)) {
+      if (std::string obstacle = cuda::obstacleToFlash(*attention, precision_); !obstacle.empty())
+        choice.reasons.push_back("flash attention needs " + obstacle);
     }
     return choice;
   }
@@ -64,10 +76,12 @@ class CudaTarget : public Target {
   std::vector<CodeImage> build(const std::vector<Kernel>& kernels,
                                const std::filesystem::path& dumpFolder) const override {
     std::vector<CodeImage> images;
-    for (const std::string& text : cuda::buildPtx(kernels, dumpFolder)) {
+    const std::vector<std::string> modules = cuda::buildPtx(kernels, dumpFolder);
+    for (const std::string& text : modules) {
       const auto bytes = std::as_bytes(std::span(text));
       images.push_back({std::string(kCudaTarget), {bytes.begin(), bytes.end()}});
     }
+    std::ranges::move(assembler_.assemble(modules), std::back_inserter(images));
     return images;
   }
 
@@ -78,44 +92,18 @@ class CudaTarget : public Target {
   }
 
  private:
-  bool roundsTo(DType declared) const { return declared != DType::None && precision_ != Precision::Fp32; }
-
-  DType operandTypeOf(const Selection& selection, DType declared) const {
-    if (roundsTo(declared)) return declared;
-    const DType source = sourceTypeOf(selection.left());
-    if (source != DType::F32 && source == sourceTypeOf(selection.right())) return source;
-    return precision_ == Precision::F16 ? DType::F16 : precision_ == Precision::Bf16 ? DType::BF16 : DType::F32;
-  }
-
-  Value selectMatMul(const Selection& selection) const {
-    const DType declared = selection.op().as<op::MatMul>()->declared;
-    const Type& type = selection.result().type();
-    if (isProjection(selection.op())) {
-      const DType dtype = operandTypeOf(selection, declared);
-      const Value weights = swapLastAxes(narrowed(selection.right(), dtype));
-      return selection.addSums(op::PackedMatMul{}, {narrowed(selection.left(), dtype), weights}, type);
-    }
-    auto operand = [&](Value x) { return roundsTo(declared) ? cast(narrowed(x, declared), DType::F32) : x; };
-    return selection.addSums(op::MatMul{}, {operand(selection.left()), operand(selection.right())}, type);
-  }
-
-  Value selectConv(Selection& selection) const {
-    if (selection.isThin()) {
-      selection.passOver("its groups have too few features for a tile");
-      return selection.asReduction();
-    }
-    const op::Conv& conv = *selection.op().as<op::Conv>();
-    const DType dtype = selection.right().op().isStatic ? operandTypeOf(selection, conv.declared) : DType::F32;
-    auto operand = [&](Value x) { return channelsLast(narrowed(x, dtype)); };
-    return channelsFirst(
-        selection.addPackedConv(operand(selection.left()), operand(selection.right()), conv.window, kCudaPanelWidth));
-  }
-
+  cuda::Assembler assembler_;
   Precision precision_;
+  WeightFormat weights_;
 };
 
 }  // namespace
 
-std::unique_ptr<Target> makeCudaTarget(Precision precision) { return std::make_unique<CudaTarget>(precision); }
+bool namesCuda(const std::string& target) { return target == "ptx" || isForCuda(target); }
+
+std::unique_ptr<Target> makeCudaTarget(const std::vector<std::string>& targets, Precision precision,
+                                       WeightFormat weights) {
+  return std::make_unique<CudaTarget>(targets, precision, weights);
+}
 
 }  // namespace vmx::compiler

@@ -20,13 +20,18 @@ using RightFragment = std::array<Val, 2>;
 /// Two of row g, then two of row g + 8.
 using Sums = std::array<Val, 4>;
 
-/// For these, `precision` is not Fp32.
-int operandBytesOf(Precision precision);
+/// What the operands are. Sums of floats are float32, and those of bytes int32. The bytes on the right are signed.
+enum class Operands : uint8_t { Tf32, F16, Bf16, U8, I8 };
+
+/// For any precision but Fp32.
+Operands operandsFor(Precision precision);
+int operandBytesOf(Operands operands);
+const char* typeNameOf(Operands operands);
 /// Rounds float32s to operands, and packs them into int32s.
-std::vector<Val> operandWords(std::span<const Val> values, Precision precision);
-Sums multiplyAdd(const LeftFragment& left, const RightFragment& right, const Sums& sums, Precision precision);
+std::vector<Val> operandWords(std::span<const Val> values, Operands operands);
+Sums multiplyAdd(const LeftFragment& left, const RightFragment& right, const Sums& sums, Operands operands);
 void multiplyInto(std::span<const Variable> sums, const LeftFragment& left, const RightFragment& right,
-                  Precision precision);
+                  Operands operands);
 
 /// Four matrices of 8 rows of 16 bytes from shared memory; lane 8m + r points to row r of matrix m. A thread gets word
 /// t of row g of each, or if `transposes`, the 16-bit elements g of rows 2t and 2t + 1.

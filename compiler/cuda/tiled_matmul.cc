@@ -3,7 +3,10 @@
 // the sums pass through shared memory too, from where neighbouring threads take neighbouring results through the
 // epilogue. Where tiles are too few to fill the card, several blocks share the depth, and a second kernel adds their
 // sums in order.
+//
+// In a large tile a warp has 64 x 64 sums, as in CUTLASS: smaller parts would be bound by shared memory.
 
+#include "compiler/codegen/conversions.h"
 #include "compiler/cuda/operand_tile.h"
 #include "compiler/cuda/rewriting.h"
 #include "compiler/cuda/tensor_cores.h"
@@ -12,24 +15,26 @@ namespace vmx::compiler::cuda {
 namespace {
 
 constexpr int kRing = 3;
-constexpr int kWarpColumns = 32;
 constexpr int kWarpsDown = 2;
-constexpr int kSharedWordBytes = 4;
 
 struct Tiling {
   MatMul matmul;
   OperandTile left;
   OperandTile right;
-  Precision precision = Precision::Tf32;
+  ExprPool* pool = nullptr;
   Dim parts = 1;
 
-  int warpRows() const { return left.size / kWarpsDown; }
-  int warpsAcross() const { return right.size / kWarpColumns; }
+  int warpsAcross() const { return left.size == right.size ? 2 : 1; }
   int threads() const { return kWarpsDown * warpsAcross() * kWarp; }
+  int warpRows() const { return left.size / kWarpsDown; }
+  int warpColumns() const { return right.size / warpsAcross(); }
+  Kind sumKind() const { return registerKindOf(matmul.sumType()); }
   int sumPitch() const { return right.size + 8; }
   int sharedBytes() const {
-    return std::max(kRing * (left.bytes() + right.bytes()), left.size * sumPitch() * kSharedWordBytes);
+    return std::max(kRing * (left.bytes() + right.bytes()), left.size * sumPitch() * bytesOf(sumKind()));
   }
+  /// Each thread then has registers for its sums and as many other values.
+  int residentBlocks() const { return warpRows() * warpColumns() > 32 * 32 || bytesOf(sumKind()) > 4 ? 2 : 3; }
   Dim steps() const { return ceilDiv(matmul.depth, left.step()); }
   Shape tiles() const {
     return join(matmul.batch,
@@ -51,8 +56,10 @@ class TileSchedule {
         firstColumn_(firstColumn),
         lane_(e.laneInWarp()),
         warpRow_(divideUnsigned(e.warp(), tiling.warpsAcross()) * tiling.warpRows()),
-        warpColumn_((e.warp() & (tiling.warpsAcross() - 1)) * kWarpColumns) {
-    for (int k = 0; k < tiling.warpRows() * kWarpColumns / kWarp; ++k) sums_.emplace_back(code_.real(0));
+        warpColumn_((e.warp() & (tiling.warpsAcross() - 1)) * tiling.warpColumns()),
+        across_(tiling.warpColumns() / kFragmentColumns) {
+    for (int k = 0; k < tiling.warpRows() * tiling.warpColumns() / kWarp; ++k)
+      sums_.emplace_back(code_.integer(0, tiling.sumKind()));
   }
 
   void emit() {
@@ -60,41 +67,48 @@ class TileSchedule {
     const TileFiller right(e_, matmul_, t_.right, firstColumn_);
     const Val stepsOfPart = e_(ceilDiv(t_.steps(), t_.parts));
     const Val firstStep = part_ * stepsOfPart;
-    const Val steps = min(e_(t_.steps()) - firstStep, stepsOfPart);
+    const Val steps = convert(min(e_(t_.steps()) - firstStep, stepsOfPart), Kind::I32);
     const int bytes = t_.left.bytes() + t_.right.bytes();
-    const Variable place(code_.integer(0));
-    code_.loop(steps + (kRing - 1), [&](Val turn) {
-      const Val emptiest = advance(e_.shared(), place.get(), Kind::I8);
-      place.set(select(equal(place.get(), (kRing - 1) * bytes), 0, place.get() + bytes));
-      awaitCopies(code_, kRing - 2);
-      syncBlock(code_);
-      e_.when(turn < steps, [&] {
-        const Val depth = (firstStep + turn) * t_.left.step();
-        left.fill(emptiest, depth);
-        right.fill(advance(emptiest, t_.left.bytes(), Kind::I8), depth);
-      });
-      commitCopies(code_);
-      e_.when((turn >= kRing - 1) & hasResults(), [&] { multiply(advance(e_.shared(), place.get(), Kind::I8)); });
-    });
+    const Variable place(code_.integer(0, Kind::I32));
+    const Variable next(code_.integer(0, Kind::I32));
+    code_.loopWhile(
+        [&] { return next.get() < steps + (kRing - 1); },
+        [&] {
+          const Val turn = next.get();
+          next.set(turn + 1);
+          const Val emptiest = advance(e_.shared(), place.get(), Kind::I8);
+          place.set(select(equal(place.get(), (kRing - 1) * bytes), 0, place.get() + bytes));
+          awaitCopies(code_, kRing - 2);
+          syncBlock(code_);
+          const Val forRight = advance(emptiest, t_.left.bytes(), Kind::I8);
+          const Val depth = (firstStep + convert(turn, Kind::I64, true)) * t_.left.step();
+          e_.when(turn < steps, [&] {
+            left.fill(emptiest, depth);
+            if (matmul_.decodedRun == 0) right.fill(forRight, depth);
+          });
+          commitCopies(code_);
+          auto work = [&] {
+            e_.when((turn >= kRing - 1) & hasResults(), [&] { multiply(advance(e_.shared(), place.get(), Kind::I8)); });
+          };
+          matmul_.decodedRun == 0 ? work()
+                                  : fillDecoded(e_, matmul_, t_.right, *t_.pool, forRight, firstColumn_, depth, work);
+        });
     syncBlock(code_);
     e_.when(hasResults(), [&] { shareSums(); });
     syncBlock(code_);
-    constexpr int kLanes = kVectorBytes / kSharedWordBytes;
-    const int lanes = lanesDividing(matmul_.columns, kLanes);
+    const int lanes = lanesDividing(matmul_.columns, kVectorBytes / bytesOf(t_.sumKind()));
     if (lanes == 1) return storeResults(1);
     e_.ifAligned([&] { storeResults(lanes); }, [&] { storeResults(1); });
   }
 
  private:
-  static constexpr int kAcross = kWarpColumns / kFragmentColumns;
-
   Val hasResults() const {
     const Val hasRows = firstRow_ + warpRow_ < e_(elementCount(matmul_.rows));
     return hasRows & (firstColumn_ + warpColumn_ < e_(matmul_.columns));
   }
   // A thread's sums are those of its fragments, row by row.
-  Val rowOf(size_t k) const { return warpRow_ + (lane_ >> 2) + (k / (4 * kAcross) * kFragmentRows + k / 2 % 2 * 8); }
-  Val columnOf(size_t k) const { return warpColumn_ + (lane_ & 3) * 2 + (k / 4 % kAcross * kFragmentColumns + k % 2); }
+  Val rowOf(size_t k) const { return warpRow_ + (lane_ >> 2) + (k / (4 * across_) * kFragmentRows + k / 2 % 2 * 8); }
+  Val columnOf(size_t k) const { return warpColumn_ + (lane_ & 3) * 2 + (k / 4 % across_ * kFragmentColumns + k % 2); }
 
   /// `outer` is a row of the left operand or a column of the right one.
   static Val placeIn(const OperandTile& tile, Val memory, Val outer, Val step) {
@@ -104,39 +118,40 @@ class TileSchedule {
 
   void multiply(Val left) {
     const Val right = advance(left, t_.left.bytes(), Kind::I8);
-    if (t_.precision == Precision::Fp32) return multiplyExactly(left, right);
+    if (!matmul_.operands) return multiplyExactly(left, right);
     const int half = t_.left.lanes();
     for (int step = 0; step < t_.left.step(); step += 2 * half) {
-      const std::vector<Val> words = rounded(rightWords(right, step));
+      const std::vector<Val> words =
+          matmul_.isRightRounded ? rightWords(right, step) : rounded(rightWords(right, step));
       for (int down = 0; down < t_.warpRows() / kFragmentRows; ++down) {
         const Val row = warpRow_ + (lane_ & 15) + down * kFragmentRows;
         const auto loaded = loadMatrices(placeIn(t_.left, left, row, (lane_ >> 4) * half + step));
         const std::vector<Val> a = rounded({loaded.begin(), loaded.end()});
-        for (size_t n = 0; n < kAcross; ++n) {
-          multiplyInto(std::span(sums_).subspan(4 * (size_t{kAcross} * down + n), 4), {a[0], a[1], a[2], a[3]},
-                       {words[2 * n], words[2 * n + 1]}, t_.precision);
+        for (size_t n = 0; n < across_; ++n) {
+          multiplyInto(std::span(sums_).subspan(4 * (across_ * down + n), 4), {a[0], a[1], a[2], a[3]},
+                       {words[2 * n], words[2 * n + 1]}, *matmul_.operands);
         }
       }
     }
   }
 
   std::vector<Val> rounded(std::vector<Val> words) const {
-    if (t_.precision != Precision::Tf32) return words;
+    if (matmul_.operands != Operands::Tf32) return words;
     for (Val& word : words) word = bitcast(word, Kind::F32);
-    return operandWords(words, t_.precision);
+    return operandWords(words, Operands::Tf32);
   }
 
   /// The warp's right fragments, one after another.
   std::vector<Val> rightWords(Val memory, int step) const {
     const OperandTile& tile = t_.right;
     std::vector<Val> words;
-    for (int first = 0; first < kWarpColumns; first += 2 * kFragmentColumns) {
+    for (int first = 0; first < t_.warpColumns(); first += 2 * kFragmentColumns) {
       const Val column = warpColumn_ + first;
       std::array<Val, 4> four;
       if (tile.isAlongDepth) {
         four = loadMatrices(
             placeIn(tile, memory, column + (lane_ & 7) + (lane_ >> 4) * 8, ((lane_ >> 3) & 1) * tile.lanes() + step));
-      } else if (t_.precision != Precision::Tf32) {
+      } else if (tile.elementBytes() == 2) {
         four = loadMatrices(placeIn(tile, memory, column + (lane_ >> 4) * 8, (lane_ & 15) + step), true);
       } else {
         for (int k = 0; k < 4; ++k) {
@@ -152,14 +167,14 @@ class TileSchedule {
   void multiplyExactly(Val left, Val right) {
     code_.loop(t_.left.step(), [&](Val step) {
       for (size_t k = 0; k < sums_.size(); ++k) {
-        const Val a = load(placeIn(t_.left, left, rowOf(k), step), Kind::F32);
-        const Val b = load(placeIn(t_.right, right, columnOf(k), step), Kind::F32);
-        sums_[k].set(fma(a, b, sums_[k].get()));
+        const Val a = load(placeIn(t_.left, left, rowOf(k), step), t_.sumKind());
+        const Val b = load(placeIn(t_.right, right, columnOf(k), step), t_.sumKind());
+        sums_[k].set(isFloat(t_.sumKind()) ? fma(a, b, sums_[k].get()) : a * b + sums_[k].get());
       }
     });
   }
 
-  Val sumAt(Val row, Val column) const { return advance(e_.shared(), row * t_.sumPitch() + column, Kind::F32); }
+  Val sumAt(Val row, Val column) const { return advance(e_.shared(), row * t_.sumPitch() + column, t_.sumKind()); }
 
   void shareSums() const {
     for (size_t k = 0; k < sums_.size(); k += 2) {
@@ -177,7 +192,7 @@ class TileSchedule {
       e_.atLanes(columns, firstColumn_ + column, {}, [&] {
         code_.loop(divideUnsigned(e_.thread(), across), rows, e_.threads() / across, [&](Val row) {
           e_.at(matmul_.rowPosition(), e_.pointOf(firstRow_ + row, matmul_.rows),
-                [&] { storeSums(loadVector(sumAt(row, column), Kind::F32, lanes)); });
+                [&] { storeSums(loadVector(sumAt(row, column), t_.sumKind(), lanes)); });
         });
       });
     });
@@ -204,17 +219,13 @@ class TileSchedule {
   Val lane_;
   Val warpRow_;
   Val warpColumn_;
+  size_t across_;  // fragments
   std::vector<Variable> sums_;
 };
 
 Tiling tilingOf(const MatMul& matmul, int rows, int columns, const StageContext& context) {
-  const DType dtype = matmul.left->dtype;
-  const Precision ofFloats = context.precision == Precision::Fp32 ? Precision::Fp32 : Precision::Tf32;
   return {matmul, OperandTile::ofLeft(matmul, rows, context.scope),
-          OperandTile::ofRight(matmul, columns, context.scope),
-          dtype == DType::F32   ? ofFloats
-          : dtype == DType::F16 ? Precision::F16
-                                : Precision::Bf16};
+          OperandTile::ofRight(matmul, columns, context.scope), &context.pool};
 }
 
 Stage stageOf(std::string name, const Tiling& tiling) {
@@ -231,22 +242,26 @@ Stage stageOf(std::string name, const Tiling& tiling) {
   };
   return {std::move(name),
           {.items = elementCount(blocks),
-           .scratchBytes = select(isLess(1, tiling.parts), tiling.parts * results * kSharedWordBytes, 0),
-           .flops = results * matmul.depth * 2,
+           .scratchBytes = select(isLess(1, tiling.parts), tiling.parts * results * bytesOf(tiling.sumKind()), 0),
+           .flops = results * matmul.depth * (matmul.hasBytes() ? 8 : 2),
            .bytes = operands * tiling.left.elementBytes() + results * bytesOf(matmul.store.value->dtype)},
-          CudaCode{.threads = tiling.threads(), .sharedBytes = tiling.sharedBytes(), .residentBlocks = 1, .emit = emit},
+          CudaCode{.threads = tiling.threads(),
+                   .sharedBytes = tiling.sharedBytes(),
+                   .residentBlocks = tiling.residentBlocks(),
+                   .emit = emit},
           {tiling.parts}};
 }
 
 Stage joiningStage(const Tiling& tiling) {
   const Shape results = tiling.matmul.results();
-  const LaunchPlan cost = {.bytes = (tiling.parts + 1) * elementCount(results) * kSharedWordBytes};
+  const LaunchPlan cost = {.bytes = (tiling.parts + 1) * elementCount(results) * bytesOf(tiling.sumKind())};
   Stage stage = threadStage("parts", results, cost, [=](Evaluator& e) {
     e.forPoint(results, [&] {
-      const Variable sum(e.code().real(0));
+      const Kind kind = tiling.sumKind();
+      const Variable sum(e.code().integer(0, kind));
       e.code().loop(e(tiling.parts), [&](Val part) {
         const Val offset = part * e(elementCount(results)) + e.threadInGrid();
-        sum.set(sum.get() + load(advance(e.scratch(), offset, Kind::F32), Kind::F32));
+        sum.set(sum.get() + load(advance(e.scratch(), offset, kind), kind));
       });
       e.withResult(sum.get(), [&] { e.store(tiling.matmul.store); });
     });
@@ -263,13 +278,15 @@ std::vector<Stage> tiledStages(const MatMul& matmul, const StageContext& context
   constexpr int64_t kFewestStepsOfPart = 8;
   constexpr int64_t kMostParts = 16;
   Tiling small = tilingOf(matmul, kSmall, kSmall, context);
-  const Dim enough = floorDiv(2 * kProcessors, max(elementCount(small.tiles()), 1));
+  const Dim enough = floorDiv(2 * context.processors(), max(elementCount(small.tiles()), 1));
   small.parts = clamp(min(enough, floorDiv(small.steps(), kFewestStepsOfPart)), 1, kMostParts);
+
+  if (bytesOf(small.sumKind()) > 4) return {stageOf("small", small), joiningStage(small)};
 
   const bool isNarrow = isAtMost(matmul.columns, kSmall) == 1;
   const Tiling large = tilingOf(matmul, kLarge, isNarrow ? kSmall : kLarge, context);
   const Dim fillsCard =
-      both(isAtMost(kProcessors, elementCount(large.tiles())), isLess(kSmall, elementCount(matmul.rows)));
+      both(isAtMost(context.processors(), elementCount(large.tiles())), isLess(kSmall, elementCount(matmul.rows)));
   return eitherOf(fillsCard, {stageOf("large", large)}, {stageOf("small", small), joiningStage(small)});
 }
 

@@ -16,6 +16,7 @@ LaunchEmitter::LaunchEmitter(Graph& graph, const Target& target, Module& module,
 }
 
 void LaunchEmitter::emit(const Launch& launch, const Buffers& buffers) {
+  context_.commonBuffer = static_cast<int>(buffers.size());
   std::ranges::move(remarksOn(launch, target_, context_), std::back_inserter(remarks_));
   emitStages(launch, target_.plan(launch.spec, context_), buffers);
 }
@@ -33,11 +34,11 @@ void LaunchEmitter::emitStages(const Launch& launch, const std::vector<Stage>& s
     const LaunchPlan& plan = stage.plan;
     if (plan.items == 0) continue;
     const uint32_t site = module_.addSite(launch, std::exchange(continues, true));
+    const Buffers& all = plan.commonBytes == 0 ? buffers : withCommon;
     if (std::holds_alternative<GemmCall>(stage.code)) {
-      emitGemm(site, stage, buffers);
+      emitGemm(site, stage, all);
     } else {
       const Dim scratch = target_.hasOwnMemory() ? sharedScratch : plan.scratchBytes;
-      const Buffers& all = plan.commonBytes == 0 ? buffers : withCommon;
       assembler_.emit(Opcode::Launch, {module_.addKernel(target_, launch, stage, graph_.scope()), site,
                                        sizes_(plan.items), sizes_(scratch), sizes_(plan.flops), sizes_(plan.bytes), all,
                                        sizes_(integersOf(launch.spec, stage))});

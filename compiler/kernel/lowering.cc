@@ -139,8 +139,9 @@ class GroupLowering {
     return spec;
   }
 
-  KernelSpec lower(const op::MatMul&) {
+  KernelSpec lower(const op::MatMul& matmul) {
     MatMulSpec spec = matmulWithLeft();
+    spec.isExact = matmul.isExact;
     const Dim depth = scope_.index(spec.depthPosition(), spec.depth);
     spec.right = reader_.read(head_.operands[1], replaced(at_, spec.rowPosition(), depth));
     spec.store = storeOf(pool_.result(head_.result().dtype()));
@@ -159,6 +160,7 @@ class GroupLowering {
     } else {
       spec.packedBuffer = reader_.bufferOf(weights);
       spec.panels = panelsOf(matmul);
+      spec.panels.width = weights.size(2).constant();
     }
     for (Dim* count : {&spec.depth, &spec.leftOffset, &spec.leftStride}) *count = floorDiv(*count, depthGroupOf(head_));
     spec.store = storeOf(pool_.result(head_.result().dtype()));

@@ -51,6 +51,7 @@ struct Panels {
   int scaleBuffer = -1;
   DType scaleType = DType::F32;
   int zeroBuffer = -1;
+  int64_t width = 0;
 };
 
 /// What makes a matmul in a loop a recurrent cell. Its columns are several gates of `units` each. Only the CPU has
@@ -70,7 +71,7 @@ struct MatMulSpec {
   Dim rows;
   Dim columns;
   Dim depth;
-  /// The left matrix lies in memory, contiguous along the depth. On the CPU, elements of fewer than 32 bits make words,
+  /// The left matrix lies in memory, contiguous along the depth. Bytes, and on the CPU all narrow elements, make words,
   /// which the depth, the offset and the stride then count.
   DType leftType = DType::F32;
   int leftBuffer = 0;
@@ -82,9 +83,11 @@ struct MatMulSpec {
   Store store;
   Panels panels;
   Cell cell;
+  /// See op::MatMul.
+  bool isExact = false;
   VMX_KERNEL_FAMILY("matmul", batch, rows, columns, depth, leftType, leftBuffer, leftOffset, leftStride, packedBuffer,
                     right, store, panels.dtype, panels.bits, panels.block, panels.roundsLeft, panels.scaleBuffer,
-                    panels.scaleType, panels.zeroBuffer, cell.turn, cell.units, cell.stores)
+                    panels.scaleType, panels.zeroBuffer, panels.width, cell.turn, cell.units, cell.stores, isExact)
 
   int rowPosition() const { return static_cast<int>(batch.size()); }
   int columnPosition() const { return rowPosition() + 1; }
@@ -110,7 +113,8 @@ struct ConvSpec {
   Shape imageStrides;
   int weightsBuffer = 0;
   int64_t panelWidth = 0;
-  /// On the CPU, channels of fewer than 32 bits make words, which count as the elements of the image and the weights.
+  /// Channels of bytes, and on the CPU all narrow ones, make words, which count as the elements of the image and the
+  /// weights.
   DType operandType = DType::F32;
   Store store;
   VMX_KERNEL_FAMILY("conv", batch, sizes, outputs, taps, strides, dilations, before, groups, channels, features,

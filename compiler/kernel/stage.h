@@ -27,8 +27,8 @@ struct LaunchPlan {
   /// Estimates, for the profile and by which the VM decides whether to wake its threads.
   Dim flops;
   Dim bytes;
-  /// On the CPU, memory that all threads and all stages of the spec see. If it is not the constant 0, the kernel has it
-  /// as one more buffer.
+  /// Memory that all threads and all stages of the spec see. If it is not the constant 0, the stage has it as one more
+  /// buffer.
   Dim commonBytes;
 };
 
@@ -54,7 +54,7 @@ struct GemmCall {
     int buffer = 0;
     Dim byteOffset;
   };
-  /// a, b, c and perhaps a bias.
+  /// a, b, c and perhaps a bias and an addend.
   std::vector<Operand> operands;
   /// The fields of a GemmShape.
   std::vector<Dim> shape;
@@ -77,6 +77,8 @@ struct PlanContext {
   ExprPool& pool;
   /// Of the whole function.
   size_t weightBytes = 0;
+  /// The number of the common memory among the buffers.
+  int commonBuffer = 0;
 };
 
 /// One stage of a spec. Its arguments are its buffers and then its integers: the spec's symbols and the stage's sizes.

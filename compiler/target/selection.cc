@@ -15,7 +15,7 @@ constexpr int64_t kFewestFeaturesForPanel = 4;
 
 /// The fewest panels, each as narrow as that allows: 96 features are two of 48.
 Dim panelWidthFor(Dim features, int64_t widest) {
-  if (!features.isConstant() || features == 0) return widest;
+  if (!features.isConstant() || features == 0 || widest < kNarrowestPanel) return widest;
   return roundUp(ceilDiv(features, ceilDiv(features, widest)), kNarrowestPanel);
 }
 

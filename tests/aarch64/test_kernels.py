@@ -1,6 +1,7 @@
 """Arm's kernels under qemu. scripts/test-aarch64 runs far more."""
 
 import re
+from collections import Counter
 
 import ml_dtypes
 import pytest
@@ -19,6 +20,7 @@ from tests.aarch64.qemu import ARM_BUILD
 
 pytestmark = pytest.mark.skipif(not (ARM_BUILD / "bin/vm-run").exists(), reason="scripts/test-aarch64 has not built it")
 ARM = ("--target", "aarch64")
+ZIPPED = "a matrix step whose panel is zipped already"
 BOTH = """main ({0}[m, 76] x, {0}[1, 24, h, w] image) => ({1}[] y, {1}[] z) {{
     y = {2}(x, matrix)  z = {3}<pads=[1, 1, 1, 1]>(image, filters) }}"""
 
@@ -33,13 +35,18 @@ def instructions(tmp_path, monkeypatch):
         "sdot": (0xFFE0F400, 0x4F80E000),
         "smmla": (0xFFE0FC00, 0x4E80A400),
         "bfmmla": (0xFFE0FC00, 0x6E40EC00),
+        "zip1": (0xFFE0FC00, 0x4E803800),
     }
 
     def names():
-        words = {
-            int(word, 16) for word in re.findall(r"^0x\w+: +(\w{8})", (tmp_path / "log").read_text(), re.MULTILINE)
-        }
-        return {name for name, (mask, bits) in encodings.items() if any(word & mask == bits for word in words)}
+        found = set()
+        for block in (tmp_path / "log").read_text().split("IN:"):
+            words = [int(word, 16) for word in re.findall(r"^0x\w+: +(\w{8})", block, re.MULTILINE)]
+            counts = Counter(name for name, (mask, bits) in encodings.items() for word in words if word & mask == bits)
+            if not counts.pop("zip1", 0) and counts["smmla"] + counts["bfmmla"] >= 24:
+                found.add(ZIPPED)
+            found |= set(counts)
+        return found
 
     return names
 
@@ -63,11 +70,16 @@ def test_each_cpu_gets_its_instruction_for_bytes(instructions, monkeypatch):
     compiled = compile_model(
         model_from_text(BOTH.format("uint8", "int32", "MatMulInteger", "ConvInteger"), weights=weights), *ARM
     )
-    feeds = {"x": integers(0, 256, 11, 76, dtype="uint8"), "image": integers(0, 256, 1, 24, 5, 7, dtype="uint8")}
-    (want,) = run_onnxruntime(compiled.source, feeds)
-    for cpu, expected in {"cortex-a72": set(), "neoverse-n1": {"sdot"}, "max": {"sdot", "smmla"}}.items():
+    for cpu, rows, height, expected in [
+        ("cortex-a72", 23, 5, set()),
+        ("neoverse-n1", 23, 5, {"sdot"}),
+        ("max", 11, 2, {"sdot", "smmla"}),
+        ("max", 23, 2, {"sdot", "smmla", ZIPPED}),
+        ("max", 11, 5, {"sdot", "smmla", ZIPPED}),
+    ]:
         monkeypatch.setenv("QEMU_CPU", cpu)
-        assert_gives(compiled, feeds, want)
+        feeds = {"x": integers(0, 256, rows, 76, dtype="B"), "image": integers(0, 256, 1, 24, height, 7, dtype="B")}
+        assert_gives(compiled, feeds, *run_onnxruntime(compiled.source, feeds), run_flags=("--threads", 1))
         assert instructions() == expected, cpu
 
 
@@ -91,11 +103,14 @@ def test_bfloat16_is_used_where_the_cpu_has_it(instructions, monkeypatch):
     weights = {"matrix": exact_in_16_bits(76, 70), "filters": exact_in_16_bits(20, 24, 3, 3)}
     model = model_from_text(BOTH.format("float", "float", "MatMul", "Conv"), weights=weights)
     compiled = compile_model(model, *ARM, "--precision", "bf16")
-    feeds = {"x": exact_in_16_bits(11, 76), "image": exact_in_16_bits(1, 24, 5, 7)}
-    (want,) = run_onnxruntime(compiled.source, feeds)
-    for cpu, expected in {"neoverse-n1": set(), "max": {"bfmmla"}}.items():
+    for cpu, rows, height, expected in [
+        ("neoverse-n1", 23, 5, set()),
+        ("max", 11, 2, {"bfmmla"}),
+        ("max", 23, 5, {"bfmmla", ZIPPED}),
+    ]:
         monkeypatch.setenv("QEMU_CPU", cpu)
-        assert_gives(compiled, feeds, want)
+        feeds = {"x": exact_in_16_bits(rows, 76), "image": exact_in_16_bits(1, 24, height, 7)}
+        assert_gives(compiled, feeds, *run_onnxruntime(compiled.source, feeds), run_flags=("--threads", 1))
         assert instructions() == expected, cpu
 
 

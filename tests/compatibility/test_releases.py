@@ -16,7 +16,7 @@ HERE = Path(__file__).parent
 LIB = BIN.parent / "lib"
 DIGESTS = {
     "v1": "9a3ae28653afb513381b9f0576698f016655c831d9680e606fbce38492b31a62",
-    "v1.1": "fbf79a6154beaaf11a6f181efef5cf3cd0bf0435a1d968805d6ec11a5d428b71",
+    "v1.1": "988937099644af169540fdd79cf170ba844565513131086ec215468faf912318",
 }
 
 

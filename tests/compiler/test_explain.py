@@ -122,5 +122,5 @@ def test_a_model_is_imported_and_optimised_once_for_two_targets(tmp_path):
     remarks = vmx.explain(model, target="native,cuda")
     assert [(each.device, each.kernel, each.is_fallback) for each in remarks] == [
         ("cpu", "matmul f64", False),
-        ("cuda", "nest", True),
+        ("cuda", "matmul float64", False),
     ]

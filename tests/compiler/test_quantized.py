@@ -13,16 +13,10 @@ from support import (
     integers,
     model_from_text,
 )
+from support.quantized import NAMES, codes, convolved, in_blocks
 
 pytestmark = pytest.mark.usefixtures("every_level")
 ROWS = (0, 1, 2, 3, 5, 13, 101, 200)
-NAMES = {np.uint8: "uint8", np.int8: "int8"}
-
-
-def codes(dtype, *shape, seed=0):
-    """Half of them are at the ends of the range, where a kernel that saturates would be wrong."""
-    limits = np.iinfo(dtype)
-    return integers(limits.min - 128, limits.max + 128, *shape, seed=seed).clip(limits.min, limits.max).astype(dtype)
 
 
 def projection(weights):
@@ -84,6 +78,18 @@ def test_weights_are_rounded_when_asked(format, depth, columns, bits, error):
     assert_runs(compiled, ["matmul_f32f16" if format == "f16" else "matmul_rounding"], {"x": x})
 
 
+@pytest.mark.parametrize(
+    ("depth", "columns"), [(512, 128), (128, 256), (1024, 1024)], ids=["6 bits", "5 bits", "4 bits"]
+)
+def test_sums_of_the_largest_codes_do_not_overflow(depth, columns):
+    """Blocks of weights of one size and either sign, times activations of one size."""
+    weights = np.ones((depth, columns), "f") * np.resize(np.float32([1, -1]), columns)
+    weights[::32] *= -1
+    x = np.ones((7, depth), "f") * np.resize(np.float32([1, -1]), (7, 1))
+    compiled = compile_model(projection(weights), "--weights", "int4")
+    assert_same(compiled.run({"x": x}), [(x @ weights).clip(0)], rtol=0.15)
+
+
 @pytest.mark.parametrize(("format", "bits", "error"), [("int8", 8.5, 6e-3), ("int4", 6.5, 2.1e-2)])
 def test_a_tied_table_is_rounded_with_its_matmul(format, bits, error):
     table, ids = floats(1024, 64), integers(-1024, 1024, 3, 50)
@@ -91,24 +97,6 @@ def test_a_tied_table_is_rounded_with_its_matmul(format, bits, error):
     compiled = compile_model(model_from_text(text, weights={"table": table, "head": table.T}), "--weights", format)
     assert compiled.dump["weights"]["bytes"] < 1.02 * table.size * bits / 8
     assert np.linalg.norm(compiled.run({"ids": ids})[0] - table[ids]) < error * np.linalg.norm(table[ids])
-
-
-def in_blocks(bits, block, depth, columns, zeros, level):
-    blocks = -(-depth // block)
-    weights = {
-        "codes": codes(np.uint8, columns, blocks, block * bits // 8),
-        "scales": floats(columns * blocks) / np.float32(2**bits * depth**0.5),
-        "bias": floats(columns),
-    }
-    if zeros:
-        packed = codes(np.uint8, columns * -(-blocks * bits // 8), seed=1)
-        weights["zeros"] = packed if zeros == "packed" else floats(columns * blocks) + 7
-    text = f"""<ir_version: 9, opset_import: ["" : 18, "com.microsoft" : 1]>
-        main (float[b, m, {depth}] x) => (float[b, m, {columns}] y) {{
-          y = com.microsoft.MatMulNBits<K={depth}, N={columns}, bits={bits}, block_size={block},
-            accuracy_level={level}>(
-              x, codes, scales, {"zeros" if zeros else '""'}, "", bias) }}"""
-    return model_from_text(text, weights=weights)
 
 
 BLOCKS = [(4, 32, 576, 130, None), (4, 16, 72, 64, "packed"), (8, 128, 800, 17, "packed"), (8, 32, 64, 70, None)]
@@ -185,14 +173,6 @@ def test_constant_zero_points_keep_the_integer_kernel(columns, is_per_column):
     x = codes(np.uint8, 9, 40)
     assert_same(compiled.run({"x": x}), [(x.astype("i") - 7) @ (weights.astype("i") - zero)])
     assert_runs(compiled, ["matmul_u8s8"], {"x": x})
-
-
-def convolved(image, weights, stride, groups):
-    windows = np.lib.stride_tricks.sliding_window_view(
-        np.pad(image, [(0, 0)] * 2 + [(1, 1)] * 2), weights.shape[2:], (2, 3)
-    )
-    pairs = zip(np.split(windows[:, :, ::stride, ::stride], groups, 1), np.split(weights, groups), strict=True)
-    return np.concatenate([np.einsum("nchwij,fcij->nfhw", *pair) for pair in pairs], 1)
 
 
 @pytest.mark.parametrize(

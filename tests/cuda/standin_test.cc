@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <set>
 #include <string>
 
 #include "tests/cuda/driver/api.h"
@@ -37,17 +38,21 @@ class StandIn : public testing::Test {
     ASSERT_EQ(cuMemAlloc_v2(&memory, sizeof words), 0);
   }
 
-  /// The stand-in's report, which is empty if all went well. The kernel's results are then in `words`.
-  std::string run(const std::string& body, bool clears = true) {
-    standinReset();
+  bool launch(const std::string& body, unsigned blocks = 1, CuHandle stream = 0) {
     const std::string text = kHead + body + "ret; }";
     CuHandle module = 0;
     CuHandle kernel = 0;
     void* parameter = &memory;
-    const bool failed = (clears && cuMemsetD8Async(memory, 0, sizeof words, 0) != 0) ||
-                        cuModuleLoadDataEx(&module, text.c_str(), 0, nullptr, nullptr) != 0 ||
-                        cuModuleGetFunction(&kernel, module, "kernel") != 0 ||
-                        cuLaunchKernel(kernel, 1, 1, 1, kThreads, 1, 1, sizeof words, 0, &parameter, nullptr) != 0 ||
+    return cuModuleLoadDataEx(&module, text.c_str(), 0, nullptr, nullptr) == 0 &&
+           cuModuleGetFunction(&kernel, module, "kernel") == 0 &&
+           cuLaunchKernel(kernel, blocks, 1, 1, kThreads, 1, 1, sizeof words, stream, &parameter, nullptr) == 0;
+  }
+
+  /// The stand-in's report, which is empty if all went well. The kernel's results are then in `words`.
+  std::string run(const std::string& body, bool clears = true, unsigned blocks = 1, int seed = 0) {
+    standinReset();
+    standinSet("seed", seed);
+    const bool failed = (clears && cuMemsetD8Async(memory, 0, sizeof words, 0) != 0) || !launch(body, blocks) ||
                         cuMemcpyDtoHAsync_v2(words.data(), memory, sizeof words, 0) != 0;
     return failed ? standinLastReport() : "";
   }
@@ -90,6 +95,45 @@ TEST_F(StandIn, FindsRacesInSharedMemory) {
   EXPECT_THAT(run(writes + "bar.sync 0;" + reads + writes), HasSubstr("race"));
   EXPECT_EQ(run(writes + "bar.sync 0;" + reads), "");
   EXPECT_EQ(words[1], 33);
+}
+
+TEST_F(StandIn, FindsRacesBetweenBlocks) {
+  const std::string writes = "st.global.u32 [%rd1], %r0;";
+  const std::string reads = "ld.global.u32 %r3, [%rd1];";
+  const std::string inFirstBlock = "mov.u32 %r4, %ctaid.x; setp.eq.u32 %p0, %r4, 0; @%p0 ";
+  EXPECT_THAT(run(writes, true, 2), HasSubstr("race"));
+  for (int seed = 0; seed < 4; ++seed)
+    EXPECT_THAT(run(reads + inFirstBlock + writes, true, 2, seed), HasSubstr("race"));
+  EXPECT_EQ(run(reads, true, 2), "");
+  EXPECT_EQ(run(inFirstBlock + writes, true, 2), "");
+  EXPECT_EQ(run("atom.global.add.u32 %r3, [%rd1], 1;", true, 5), "");
+  EXPECT_EQ(words[9], 5);
+}
+
+TEST_F(StandIn, RunsBlocksInTheOrderOfItsSeed) {
+  auto lastBlock = [&](int seed) {
+    EXPECT_EQ(run("mov.u32 %r4, %ctaid.x; atom.global.exch.b32 %r3, [%rd1], %r4;", true, 16, seed), "");
+    return words[0];
+  };
+  std::set<uint32_t> all;
+  for (int seed = 0; seed < 8; ++seed) all.insert(lastBlock(seed));
+  EXPECT_GT(all.size(), 2);
+  EXPECT_EQ(lastBlock(3), lastBlock(3));
+}
+
+TEST_F(StandIn, FindsRacesBetweenStreams) {
+  CuHandle first = 0;
+  CuHandle second = 0;
+  CuHandle written = 0;
+  ASSERT_EQ(cuStreamCreate(&first, 1) | cuStreamCreate(&second, 1) | cuEventCreate(&written, 0), 0);
+  for (const bool isOrdered : {true, false}) {
+    ASSERT_TRUE(launch("st.global.u32 [%rd1], %r0;", 1, first));
+    ASSERT_EQ(cuEventRecord(written, first), 0);
+    if (isOrdered) cuStreamWaitEvent(second, written, 0);
+    ASSERT_TRUE(launch("ld.global.u32 %r3, [%rd1];", 1, second));
+    EXPECT_EQ(cuCtxSynchronize() == 0, isOrdered);
+  }
+  EXPECT_THAT(standinLastReport(), HasSubstr("race"));
 }
 
 TEST_F(StandIn, FindsCopiesThatWereNotAwaited) {

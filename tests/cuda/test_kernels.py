@@ -1,9 +1,22 @@
 """The kernels other than products, at sizes that reach each of their variants."""
 
+import sys
+
 import numpy as np
 import pytest
 
-from support import DEVICES, assert_matches_onnxruntime, floats, integers
+import vmx
+from support import (
+    DEVICES,
+    ROOT,
+    assert_gives,
+    assert_matches_onnxruntime,
+    assert_same,
+    call,
+    compile_model,
+    floats,
+    integers,
+)
 
 
 def check(model, *all_feeds, **tolerances):
@@ -53,6 +66,42 @@ def test_scatter(reduction):
         model,
         *({"x": integers(0, 9, m, n), "at": integers(-n, n, m, k), "z": integers(0, 99, m, k)} for m, n, k in shapes),
     )
+
+
+def test_a_long_softmax_is_divided_by_the_cards_size(driver, monkeypatch):
+    feeds = {"x": floats(1, 152_000) * 3}
+    compiled = check("main (float[m, n] x) => (float[m, n] y) { y = Softmax(x) }", feeds, atol=0)
+    script = "import sys, numpy, vmx; from tests.cuda import standin\n"
+    script += (
+        "vmx.load(sys.argv[1], device='cuda').run([numpy.ones((1, 152_000), 'f')]); print(standin.count('most_blocks'))"
+    )
+    blocks = []
+    for processors in (10, 108):
+        monkeypatch.setenv("STANDIN_PROCESSORS", str(processors))
+        blocks.append(int(call(sys.executable, "-c", script, compiled.path, cwd=ROOT)))
+    assert 10 <= blocks[0] < blocks[1]
+
+
+@pytest.mark.parametrize(("reduction", "combine"), [("add", np.add), ("min", np.minimum), ("max", np.maximum)])
+@pytest.mark.parametrize(("name", "dtype"), [("float", "f"), ("int32", "i")])
+def test_a_long_scatter_is_parallel_and_repeatable(driver, reduction, combine, name, dtype):
+    model = f"""main ({name}[n] x, int64[k] at, {name}[k] z) => ({name}[n] y) {{
+        y = ScatterElements<reduction="{reduction}">(x, at, z) }}"""
+    compiled = compile_model(model, *DEVICES["cuda"])
+    x, at, z = (floats(50) * 99).astype(dtype), integers(0, 48, 20_000), (floats(20_000) * 999).astype(dtype)
+    if dtype == "f":
+        z[at == 0] *= 1e-30
+        at[:4], z[:4] = [1, 2, 2, 3], [np.inf, np.inf, -np.inf, 1e30]
+    want = x.astype("d")
+    with np.errstate(invalid="ignore"):
+        combine.at(want, at, z)
+    assert_gives(compiled, {"x": x, "at": at, "z": z}, [want.astype(dtype)], rtol=1e-6, atol=0)
+    loaded, results = vmx.load(compiled.path, device="cuda"), []
+    for seed in range(2):
+        driver.change("seed", seed)
+        results.append(loaded.run([x, at, z]))
+    assert_same(*results, rtol=0, atol=0)
+    assert driver.count("most_blocks") > 50
 
 
 def test_top_k():

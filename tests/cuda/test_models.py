@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from benchmarks.cuda import CASES, counts_of_case
 from support import (
     ROOT,
     assert_gives,
@@ -13,7 +14,7 @@ from support import (
     networks,
     run_onnxruntime,
 )
-from tests.cuda.assembler import assemble
+from tests.cuda.assembler import assemble, toolkit
 
 
 def bert():
@@ -69,3 +70,15 @@ def test_on_tensor_cores(make, precision, bits):
 def test_kernels_assemble_without_spills(make, precision):
     compiled = compile_model(make()[0], "--target", "cuda", "--precision", precision)
     assemble(compiled.path)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("case", "most"), [("matmul and GELU, tf32", 110), ("3x3 convolution, tf32", 150), ("the same, 64 features", 150)]
+)
+def test_main_loops_are_lean_and_two_blocks_fit(case, most):
+    toolkit("ptxas")
+    counts = counts_of_case(CASES[case])
+    assert counts.for_32_products < most
+    assert counts.blocks >= 2
+    assert counts.spilled_bytes == 0

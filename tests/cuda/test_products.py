@@ -1,9 +1,24 @@
 """Products, convolutions and attention, at sizes that reach each of their kernels."""
 
+import os
+import sys
+
 import numpy as np
 import pytest
 
-from support import assert_gives, assert_matches_onnxruntime, compile_model, floats, model_from_text
+import vmx
+from support import (
+    ROOT,
+    assert_gives,
+    assert_matches_onnxruntime,
+    assert_same,
+    call,
+    compile_model,
+    floats,
+    model_from_text,
+    run_onnxruntime,
+)
+from support.recording import IS_RECORDING
 from tests.cuda import standin
 
 PRECISIONS = ["fp32", "tf32", "f16", "bf16"]
@@ -37,9 +52,11 @@ def test_weights(precision, depth, columns):
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
-@pytest.mark.parametrize(("rows", "columns"), [(1450, 1380), (16900, 24)])
-def test_large_tiles(precision, rows, columns):
-    assert_exact(projection(40, columns), precision, {"x": eighths(rows, 40)})
+@pytest.mark.parametrize(("rows", "columns"), [(330, 380), (1100, 24)])
+def test_large_tiles(precision, rows, columns, monkeypatch):
+    monkeypatch.setenv("STANDIN_PROCESSORS", "8")
+    feeds = {"x": eighths(rows if standin.IS_IN_USE and not IS_RECORDING else 20 * rows, 40)}
+    assert "matmul_large" in assert_exact(projection(40, columns), precision, feeds).kernels_run(feeds)
 
 
 @pytest.mark.parametrize("precision", ["fp32", "tf32"])
@@ -103,7 +120,7 @@ def attention(depth):
 
 # The weights of the values are rounded, each by at most half a unit in its last place.
 @pytest.mark.parametrize(("precision", "bits"), [("fp32", 19), ("tf32", 11), ("f16", 11), ("bf16", 8)])
-@pytest.mark.parametrize("depth", [64, 26, 128])
+@pytest.mark.parametrize("depth", [64, 26, 128, 256])
 def test_attention(precision, bits, depth):
     all_feeds = [
         {
@@ -119,6 +136,57 @@ def test_attention(precision, bits, depth):
         attention(depth), *all_feeds, flags=flags(precision), rtol=0, atol=largest * 2.0**-bits
     )
     assert compiled.composites.count("attention") == len(compiled.launches)
+
+
+def test_attention_skips_the_keys_that_a_mask_hides(driver):
+    compiled = compile_model(attention(16), *flags("tf32"))
+    model, products = vmx.load(compiled.path, device="cuda"), {}
+    seen = np.tri(256, dtype=bool)
+    masks = {
+        "none": seen | True,
+        "causal": seen,
+        "band": seen & ~np.tri(256, k=-9, dtype=bool),
+        "blind": np.tri(256, k=-70),
+    }
+    for name, mask in masks.items():
+        feeds = {
+            "query": eighths(1, 2, 256, 16),
+            "key": eighths(1, 2, 16, 256),
+            "value": eighths(1, 2, 256, 16, seed=1),
+        }
+        feeds["mask"] = np.where(mask, 0, np.finfo("f").min).astype("f")[None, None]
+        driver.reset()
+        assert_same(model.run(feeds), run_onnxruntime(compiled.source, feeds)[0], rtol=0, atol=2e-3)
+        products[name] = driver.count("matrix_products")
+    assert products["causal"] == products["none"] * 10 // 16
+    assert products["band"] < products["none"] // 2
+
+
+@pytest.mark.parametrize(
+    ("tail", "kernels"),
+    [("y = Add(b, x)", {"cublasLt"}), ("c = Add(b, x) y = Relu(c)", {"cublasLt", "matmul_epilogue"})],
+    ids=["residual", "activation"],
+)
+def test_an_epilogue_does_not_keep_a_product_from_the_library(tail, kernels):
+    feeds = {"x": eighths(1024, 1024)}
+    ran = assert_exact(projection(1024, 1024, tail), "tf32", feeds).kernels_run(feeds)
+    assert ran == kernels
+
+
+@pytest.mark.usefixtures("driver")
+def test_a_library_that_pip_installed_is_found(tmp_path):
+    (tmp_path / "nvidia/cublas/lib").mkdir(parents=True)
+    (tmp_path / "nvidia/cublas/lib/libcublasLt.so.12").symlink_to(standin.LIBRARY)
+    compiled = compile_model(projection(1024, 1024), *flags("tf32"))
+    script = """import sys, numpy, vmx
+from tests.cuda import standin
+vmx.load(sys.argv[1], device="cuda").run([numpy.ones((1024, 1024), "f")])
+print(standin.count("cublasLtMatmul"))"""
+    environment = {name: value for name, value in os.environ.items() if name != "VMX_CUBLASLT"}
+    assert (
+        call(sys.executable, "-c", script, compiled.path, env=environment | {"PYTHONPATH": f"{tmp_path}:{ROOT}"})
+        == "1\n"
+    )
 
 
 @pytest.mark.parametrize("precision", [pytest.param("tf32", marks=pytest.mark.full), "f16"])

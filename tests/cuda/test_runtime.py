@@ -1,15 +1,17 @@
 """What the runtime asks of the driver, and what it does when the driver says no."""
 
-import ctypes
 import gc
 import itertools
+import os
 import pickle
+import sys
 
 import numpy as np
 import pytest
 
 import vmx
-from support import Refusal, assert_same, compile_model, floats, model_from_text, networks, run_onnxruntime
+from support import Refusal, assert_same, call, compile_model, floats, model_from_text, networks, run_onnxruntime
+from tests.cuda.assembler import toolkit
 
 DOUBLE = "main (float[m, n] x) => (float[m, n] y) { y = Add(x, x) }"
 GATHER = "main (float[n, 4] table, int64[k] at) => (float[k, 4] y) { rows = Gather(table, at) y = Neg(rows) }"
@@ -80,30 +82,6 @@ def test_only_a_size_that_depends_on_device_data_waits(driver):
     assert driver.count("cuStreamSynchronize") == 3
 
 
-class Foreign:
-    """A tensor of another library, known only through DLPack."""
-
-    def __init__(self, tensor):
-        self.__dlpack__, self.__dlpack_device__ = tensor.__dlpack__, tensor.__dlpack_device__
-
-
-def test_tensors_stay_on_the_device_and_in_the_callers_stream(driver):
-    model, x = load(DOUBLE), floats(5, 7)
-    library, context, stream = driver.library(), ctypes.c_void_p(), ctypes.c_void_p()
-    assert library.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == library.cuCtxPushCurrent_v2(context) == 0
-    assert library.cuStreamCreate(ctypes.byref(stream), 1) == library.cuCtxPopCurrent_v2(None) == 0
-    (twice,) = model.run([x], keep_on_device=True)
-    driver.reset()
-    (four,) = model.run([Foreign(twice)], stream=stream.value)
-    (eight,) = model.run([four], stream=stream.value)
-    assert (eight.shape, eight.dtype, eight.device) == ((5, 7), np.float32, "cuda:0")
-    assert list(map(driver.count, ["cuStreamSynchronize", "cuMemcpyHtoDAsync_v2", "kernels"])) == [0, 0, 0]
-    assert_same(model.run([eight], keep_on_device=False), [16 * x])
-    assert_same([twice.numpy(), eight.numpy()], [2 * x, 8 * x])
-    with pytest.raises(vmx.InvalidArgumentError, match="is on cuda:0, but the model runs on the CPU"):
-        vmx.load(model_from_text(DOUBLE).SerializeToString()).run([twice])
-
-
 def test_inputs_with_strides_and_larger_than_the_staging_memory():
     x = floats(1500, 1600).T
     assert_same(load(DOUBLE).run([x]), [2 * x])
@@ -140,6 +118,51 @@ def test_a_machine_that_cannot_run_it(resnet, monkeypatch, variable, value, mess
     with pytest.raises(Refusal, match=message):
         resnet.report("--device", "cuda")
     assert resnet.report()["outputs"]
+
+
+FALLS_BACK = """
+import sys, warnings, vmx
+print(vmx.get_available_providers()[0])
+with warnings.catch_warnings(record=True) as said:
+    print(*vmx.InferenceSession(sys.argv[1], providers=vmx.get_all_providers()).get_providers(), said[0].message)
+"""
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "first_available", "reason"),
+    [
+        ("STANDIN_COMPUTE_MODE", "3", "CUDA", "is busy"),  # which another process has for itself just now
+        ("STANDIN_MEMORY", "1000", "CUDA", "is out of memory"),
+        ("STANDIN_COMPUTE_MODE", "2", "CPU", "is busy"),  # which no process may use
+        ("STANDIN_MAJOR", "7", "CPU", "needs 8.0"),
+    ],
+)
+@pytest.mark.usefixtures("driver")
+def test_a_session_falls_back_from_a_card_that_it_cannot_use(resnet, variable, value, first_available, reason):
+    available, used = call(
+        sys.executable, "-c", FALLS_BACK, resnet.path, env=os.environ | {variable: value}
+    ).splitlines()
+    assert available == f"{first_available}ExecutionProvider"
+    assert used.startswith("CPUExecutionProvider the session runs on the CPU")
+    assert reason in used
+
+
+def test_modules_load_in_parallel(resnet, driver):
+    vmx.load(resnet.path, device="cuda")
+    assert driver.count("loading_threads") >= min(2, len(os.sched_getaffinity(0)))
+
+
+def test_machine_code_is_preferred_and_ptx_is_the_fallback(driver, monkeypatch):
+    assert {image["target"] for image in compile_model(DOUBLE, "--target", "cuda").dump["images"]} == {"cuda"}
+    with pytest.raises(Refusal, match="sm_86 needs NVIDIA's ptxas"):
+        compile_model(DOUBLE, "--target", "sm_86")
+    monkeypatch.setenv("VMX_PTXAS", toolkit("ptxas"))
+    compiled = compile_model(DOUBLE, "--target", "cuda")
+    assert {image["target"] for image in compiled.dump["images"]} == {"cuda", "sm_80", "sm_90"}
+    assert_same(compiled.run({"x": floats(2, 3)}), [2 * floats(2, 3)])  # the stand-in refuses machine code
+    driver.change("takes_machine_code", 1)
+    vmx.load(compiled.path, device="cuda")
+    assert driver.count("machine_code") in (80, 90)
 
 
 def test_a_device_or_code_that_is_not_there(resnet):

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import shutil
 import tempfile
 import weakref
@@ -67,7 +68,7 @@ class CompiledModel:
     def kernels_run(self, feeds, *flags):
         """The kernels that a run launches, without their numbers: "matmul", "conv_winograd"."""
         report = self.report_on(feeds, "--profile", "--trace", self._folder / "trace.json", *flags)
-        return {row["kernel"].rpartition("_")[0] for row in report["profile"]}
+        return {re.sub(r"_\d+$", "", row["kernel"]) for row in report["profile"]}
 
     @functools.cached_property
     def dump(self):

@@ -8,9 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+IS_RECORDING = "VMX_TEST_RECORD" in os.environ
+
 
 def record(compiled, feeds, want, run_flags, rtol, atol):
-    if "VMX_TEST_RECORD" not in os.environ or compiled.device != "cuda":
+    if not IS_RECORDING or compiled.device != "cuda":
         return
     test = os.environ["PYTEST_CURRENT_TEST"].rpartition(" ")[0]
     folder = Path(os.environ["VMX_TEST_RECORD"], hashlib.sha256(str(compiled.path).encode()).hexdigest()[:12])

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "format/cuda_abi.h"
 #include "format/error.h"
 #include "format/perf_map.h"
 #include "vm/cpu/host.h"
@@ -18,7 +19,9 @@ const fb::ImageT& chooseImage(const fb::ExecutableT& executable) {
     }
   }
   std::string targets;
-  for (const auto& image : executable.images) targets += (targets.empty() ? "" : ", ") + image->target;
+  for (const auto& image : executable.images) {
+    if (!isForCuda(image->target)) targets += (targets.empty() ? "" : ", ") + image->target;
+  }
   throw UserError(ErrorKind::Unsupported,
                   "the model has code for {}, but this CPU runs {} at most; compile it with --target {}",
                   targets.empty() ? "no target" : targets, bestHostTarget().name,

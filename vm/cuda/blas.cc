@@ -32,6 +32,9 @@ uint32_t alignmentOf(const void* data) {
   return bits & -bits;
 }
 
+/// The library wants a matrix even if it adds none.
+const void* addendOf(const Gemm& gemm) { return gemm.addend != nullptr ? gemm.addend : gemm.c; }
+
 /// -1 for a type that the library is not given.
 int typeOf(int64_t dtype) {
   const auto is = [&](DType wanted) { return dtype == static_cast<int64_t>(wanted); };
@@ -74,8 +77,9 @@ bool Blas::start() {
 
 const Blas::Plan* Blas::plan(const Gemm& gemm) {
   if (!isWithinReach(gemm) || !start()) return nullptr;
-  Key key = {alignmentOf(gemm.a), alignmentOf(gemm.b), alignmentOf(gemm.c), gemm.bias != nullptr ? 1 : 0};
-  std::memcpy(&key[4], &gemm.shape, sizeof gemm.shape);
+  Key key = {alignmentOf(gemm.a), alignmentOf(gemm.b), alignmentOf(gemm.c), alignmentOf(addendOf(gemm)),
+             gemm.bias != nullptr ? 1 : 0};
+  std::memcpy(&key[5], &gemm.shape, sizeof gemm.shape);
   if (const auto found = plans_.find(key); found != plans_.end()) return found->second.get();
   if (plans_.size() == kMaxPlans) plans_.clear();
   return plans_.emplace(key, makePlan(gemm)).first->second.get();
@@ -118,7 +122,7 @@ bool Blas::chooseAlgorithm(const Gemm& gemm, Plan& plan) const {
   set(lt().setPreference, preference, blas::kReductionSchemes, blas::kReduceInComputeType);
   set(lt().setPreference, preference, blas::kAlignmentA, alignmentOf(gemm.b));
   set(lt().setPreference, preference, blas::kAlignmentB, alignmentOf(gemm.a));
-  set(lt().setPreference, preference, blas::kAlignmentC, alignmentOf(gemm.c));
+  set(lt().setPreference, preference, blas::kAlignmentC, alignmentOf(addendOf(gemm)));
   set(lt().setPreference, preference, blas::kAlignmentD, alignmentOf(gemm.c));
   int found = 0;
   const int status =
@@ -131,10 +135,10 @@ bool Blas::chooseAlgorithm(const Gemm& gemm, Plan& plan) const {
 
 void Blas::run(const Plan& plan, const Gemm& gemm, std::byte* workspace, StreamHandle stream) {
   constexpr float kOne = 1;
-  constexpr float kZero = 0;
+  const float beta = gemm.addend != nullptr ? 1 : 0;
   if (gemm.bias != nullptr) set(lt().setOperation, plan.operation.get(), blas::kBiasPointer, gemm.bias);
-  lt().multiply(handle_.get(), plan.operation.get(), &kOne, gemm.b, plan.left.get(), gemm.a, plan.right.get(), &kZero,
-                gemm.c, plan.result.get(), gemm.c, plan.result.get(), &plan.choice.algorithm, workspace,
+  lt().multiply(handle_.get(), plan.operation.get(), &kOne, gemm.b, plan.left.get(), gemm.a, plan.right.get(), &beta,
+                addendOf(gemm), plan.result.get(), gemm.c, plan.result.get(), &plan.choice.algorithm, workspace,
                 plan.choice.workspaceBytes, stream);
 }
 

@@ -12,13 +12,14 @@
 
 namespace vmx::cuda {
 
-/// The operands of `gemm`. The bias may be null.
+/// The operands of `gemm`. The last two may be null.
 struct Gemm {
   GemmShape shape;
   const void* a;
   const void* b;
   void* c;
-  const void* bias;
+  const void* bias = nullptr;
+  const void* addend = nullptr;
 };
 
 // For the profile.
@@ -49,7 +50,7 @@ class Blas {
   void run(const Plan& plan, const Gemm& gemm, std::byte* workspace, StreamHandle stream);
 
  private:
-  using Key = std::array<int64_t, kGemmIntegers + 4>;
+  using Key = std::array<int64_t, kGemmIntegers + 5>;
 
   bool start();
   static Owned<blas::Layout> makeLayout(int64_t dtype, int64_t rows, int64_t columns, int64_t pitch, int64_t batch,

@@ -2,9 +2,12 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
+#include <mutex>
 #include <optional>
+#include <vector>
 
 #include "format/error.h"
 #include "vm/lazy.h"
@@ -12,6 +15,27 @@
 
 namespace vmx::cuda::blas {
 namespace {
+
+struct PackageFolders {
+  std::mutex mutex;
+  std::vector<std::filesystem::path> all;
+};
+
+constinit Lazy<PackageFolders> packageFolders;
+
+void* openFromPackages(int major, int mode) {
+  // The wheel has this library in vmx/lib, beside the packages.
+  if (Dl_info self = {}; dladdr(&packageFolders, &self) != 0) {
+    addPackageFolder(std::filesystem::path(self.dli_fname).parent_path() / "../../nvidia");
+  }
+  const ForkSafeLock lock(packageFolders.get().mutex);
+  for (const std::filesystem::path& folder : packageFolders.get().all) {
+    const std::string package = major == 12 ? "cublas" : fmt::format("cu{}", major);
+    const std::filesystem::path path = folder / package / "lib" / fmt::format("libcublasLt.so.{}", major);
+    if (void* file = dlopen(path.c_str(), mode)) return file;
+  }
+  return nullptr;
+}
 
 void* openFile() {
   constexpr int kMode = RTLD_NOW | RTLD_LOCAL;
@@ -21,6 +45,7 @@ void* openFile() {
     for (const int major : {13, 12}) {
       if (major > driver().version / 1000) continue;
       if (void* file = dlopen(fmt::format("libcublasLt.so.{}", major).c_str(), mode)) return file;
+      if (void* file = openFromPackages(major, mode)) return file;
     }
   }
   return nullptr;
@@ -40,6 +65,12 @@ std::optional<Library> openLibrary() {
 }
 
 }  // namespace
+
+void addPackageFolder(const std::filesystem::path& folder) {
+  const ForkSafeLock lock(packageFolders.get().mutex);
+  std::vector<std::filesystem::path>& all = packageFolders.get().all;
+  if (std::ranges::count(all, folder) == 0) all.push_back(folder);
+}
 
 void fail(const char* symbol, int status) {
   throw UserError(status == kAllocationFailed ? ErrorKind::OutOfMemory : ErrorKind::Io,

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 
 #include "vm/cuda/driver.h"
 
@@ -73,6 +74,9 @@ struct Library {
   VMX_BLAS_FUNCTIONS(VMX_MEMBER)
 #undef VMX_MEMBER
 };
+
+/// Names a folder `nvidia` in which pip has put NVIDIA's packages.
+void addPackageFolder(const std::filesystem::path& folder);
 
 /// Null if it cannot be opened. The variable VMX_CUBLASLT names the file; if it is empty, none is used.
 const Library* library();

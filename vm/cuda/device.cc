@@ -52,8 +52,13 @@ Device openDevice(int ordinal) {
                     name.data(), major, minor);
   }
   log(LogLevel::Info, "CUDA device {} is {} (sm_{}{})", ordinal, name.data(), major, minor);
-  Device opened = {ordinal, attributeOf(device, kMultiprocessorCount)};
-  driver().retainContext(&opened.context, device);
+  Device opened = {ordinal, attributeOf(device, kMultiprocessorCount), major * 10 + minor};
+  try {
+    driver().retainContext(&opened.context, device);
+  } catch (const UserError& error) {
+    throw UserError(error.kind() == ErrorKind::OutOfMemory ? error.kind() : ErrorKind::Unsupported,
+                    "CUDA device {} ({}) is busy or full: {}", ordinal, name.data(), error.what());
+  }
   return opened;
 }
 
@@ -78,7 +83,10 @@ bool hasUsableDevice() {
       for (int ordinal = 0, count = countDevices(); ordinal < count; ++ordinal) {
         int device = 0;
         driver().getDevice(&device, ordinal);
-        if (attributeOf(device, kComputeCapabilityMajor) >= kOldestCapability) return 1;
+        if (attributeOf(device, kComputeCapabilityMajor) >= kOldestCapability &&
+            attributeOf(device, kComputeMode) != kProhibitedMode) {
+          return 1;
+        }
       }
     } catch (const UserError&) {  // NOLINT(bugprone-empty-catch): a driver that fails has no usable device
     }

@@ -22,19 +22,28 @@ struct Device {
 
   int ordinal = 0;
   int multiprocessors = 0;
+  int capability = 0;  // 90 for sm_90
   ContextHandle context = nullptr;
 };
 
 /// Makes a context the thread's current one for a while. Driver calls need that, unless their class says otherwise.
+/// Meanwhile the thread may allocate even if some stream is being captured.
 class Current {
  public:
-  explicit Current(const Device& device) { driver().pushContext(device.context); }
+  explicit Current(const Device& device) {
+    driver().pushContext(device.context);
+    driver().swapCaptureMode.orLog(&captureMode_);
+  }
   Current(const Current&) = delete;
   Current& operator=(const Current&) = delete;
   ~Current() {
+    driver().swapCaptureMode.orLog(&captureMode_);
     ContextHandle popped = nullptr;
     driver().popContext.orLog(&popped);
   }
+
+ private:
+  int captureMode_ = kRelaxedCapture;
 };
 
 /// Destroys a driver's object, from any thread.

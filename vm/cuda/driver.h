@@ -32,12 +32,15 @@ struct KernelNode {
 inline constexpr int kOutOfMemory = 2;
 inline constexpr int kNoDevice = 100;
 inline constexpr int kMultiprocessorCount = 16;
+inline constexpr int kComputeMode = 20;
+inline constexpr int kProhibitedMode = 2;
 inline constexpr int kComputeCapabilityMajor = 75;
 inline constexpr int kComputeCapabilityMinor = 76;
 inline constexpr int kMaxDynamicSharedBytes = 8;
 inline constexpr int kJitErrorLog = 5;
 inline constexpr int kJitErrorLogBytes = 6;
 inline constexpr unsigned kEventWithoutTiming = 2;
+inline constexpr int kRelaxedCapture = 2;
 
 // X(member, symbol, parameters...)
 // clang-format off
@@ -70,10 +73,15 @@ inline constexpr unsigned kEventWithoutTiming = 2;
   X(createStream,      cuStreamCreate,                    StreamHandle*, unsigned) \
   X(destroyStream,     cuStreamDestroy_v2,                StreamHandle) \
   X(awaitStream,       cuStreamSynchronize,               StreamHandle) \
+  X(getStreamId,       cuStreamGetId,                     StreamHandle, unsigned long long*) \
+  X(getCaptureStatus,  cuStreamIsCapturing,               StreamHandle, int*) \
+  X(swapCaptureMode,   cuThreadExchangeStreamCaptureMode, int*) \
   X(followEvent,       cuStreamWaitEvent,                 StreamHandle, EventHandle, unsigned) \
   X(createEvent,       cuEventCreate,                     EventHandle*, unsigned) \
   X(destroyEvent,      cuEventDestroy_v2,                 EventHandle) \
   X(recordEvent,       cuEventRecord,                     EventHandle, StreamHandle) \
+  X(queryEvent,        cuEventQuery,                      EventHandle) \
+  X(awaitEvent,        cuEventSynchronize,                EventHandle) \
   X(getElapsedTime,    cuEventElapsedTime,                float*, EventHandle, EventHandle) \
   X(launchKernel,      cuLaunchKernel,                    FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, StreamHandle, void**, void**) \
   X(createGraph,       cuGraphCreate,                     GraphHandle*, unsigned) \

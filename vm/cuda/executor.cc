@@ -41,19 +41,30 @@ Executor::~Executor() {
   }
 }
 
-void Executor::setStream(std::optional<StreamHandle> stream) {
-  const Current current(device());
-  stream_.borrow(stream);
-}
-
 void Executor::trim() {
   graphs_.clear();
   for (Region& region : regions_) region = {};
   outputs_->clear();
 }
 
-void Executor::beginRun() {
+void Executor::beginRun(std::span<const TensorView> inputs, std::span<const Output> outputs) {
   outputs_->hold(true);
+  stream_.enter();
+  if (isCaptured()) {
+    DeviceBlock control(device(), sizeof(CudaFault));
+    setAside_ = {std::exchange(regions_, std::vector<Region>(regions_.size())),
+                 std::exchange(control_, std::move(control))};
+    isControlClear_ = false;
+  }
+  for (const TensorView& input : inputs) {
+    const std::shared_ptr<Loan> loan = input.isOnDevice ? Loan::at(input.data) : nullptr;
+    if (loan == nullptr || std::ranges::count(read_, loan) != 0) continue;
+    read_.emplace_back(loan)->uses().beforeReading(stream_.view());
+  }
+  for (const Output& output : outputs) {
+    const std::shared_ptr<Loan> loan = output.isOnDevice ? Loan::at(output.buffer.data()) : nullptr;
+    if (loan != nullptr) written_.emplace_back(loan)->uses().beforeWriting(device(), stream_.view());
+  }
   std::ranges::fill(mirrors_, Mirror());
   if (!isControlClear_) driver().fill(addressOf(control_.data()), 0, sizeof(CudaFault), stream_.handle());
   isControlClear_ = true;
@@ -65,19 +76,45 @@ void Executor::endRun(std::span<Output> outputs) {
     if (outputs[i].isOnDevice) continue;
     stream_.download({outputs[i].data, outputs[i].bytes}, regions_[outputRegion(i)].block.data());
   }
-  if (stream_.isBorrowed() && !stream_.isDownloading() && !mayHaveFaulted_) {
-    stream_.leave();
-  } else {
+  if (!stream_.isBorrowed() || stream_.isDownloading() || mayHaveFaulted_) {
     synchronize();
+  } else if (!isCaptured()) {
+    const Mark& end = stream_.leave();
+    for (const auto& loan : read_) loan->uses().addReader(end);
+    // A cache that grows in place is written too.
+    for (const Output& output : outputs) {
+      if (const auto loan = output.isOnDevice ? Loan::at(output.data) : nullptr) loan->uses().setWriter(end);
+    }
   }
-  outputs_->hold(false);
+  finishRun();
 }
 
 void Executor::abandonRun() noexcept {
   batch_.clear();
   stream_.abandon();
   isControlClear_ = mayHaveFaulted_ = false;
+  finishRun();
+}
+
+void Executor::finishRun() {
+  if (setAside_) {
+    for (Region& region : std::exchange(regions_, std::move(setAside_->regions))) {
+      machine_.workspace.addDeviceBytes(-region.bytes);
+      giveUp(std::move(region.block));
+    }
+    giveUp(std::exchange(control_, std::move(setAside_->control)));
+    isControlClear_ = false;
+    for (const auto& loan : read_) image_.keep(loan);
+    for (const auto& loan : written_) image_.keep(loan);
+    setAside_.reset();
+  }
+  read_.clear();
+  written_.clear();
   outputs_->hold(false);
+}
+
+void Executor::giveUp(DeviceBlock block) const {
+  if (isCaptured() && block.size() > 0) image_.keep(std::make_shared<DeviceBlock>(std::move(block)));
 }
 
 std::byte* Executor::reserve(size_t region, int64_t bytes, bool keepsContents) {
@@ -91,7 +128,7 @@ void Executor::enlarge(Region& region, int64_t bytes, bool keepsContents) {
   if (const size_t before = region.block.size(); static_cast<size_t>(bytes) > before) {
     if (before > 0 && !keepsContents) {
       flush();
-      region.block = {};
+      giveUp(std::exchange(region.block, {}));
       machine_.workspace.addDeviceBytes(-std::exchange(region.bytes, 0));
     }
     DeviceBlock larger(device(), bytes, capacityFor(bytes, before));
@@ -99,7 +136,7 @@ void Executor::enlarge(Region& region, int64_t bytes, bool keepsContents) {
       copy(larger.data(), region.block.data(), {}, region.bytes);
       flush();
     }
-    region.block = std::move(larger);
+    giveUp(std::exchange(region.block, std::move(larger)));
     log(LogLevel::Debug, "a region on the device grew to {} bytes", region.block.size());
   }
   machine_.workspace.addDeviceBytes(bytes - region.bytes);
@@ -111,7 +148,11 @@ std::shared_ptr<std::byte> Executor::allocate(int64_t bytes) {
   return allocateCounted(bytes);
 }
 
-std::shared_ptr<std::byte> Executor::allocateCounted(int64_t bytes) { return outputs_->take(bytes); }
+std::shared_ptr<std::byte> Executor::allocateCounted(int64_t bytes) {
+  const std::shared_ptr<Loan> loan = outputs_->take(bytes, stream_.view());
+  if (isCaptured()) written_.push_back(loan);
+  return {loan, loan->data()};
+}
 
 const std::byte* Executor::input(size_t index, const TensorView& tensor) {
   const auto* data = static_cast<const std::byte*>(tensor.data);
@@ -172,7 +213,7 @@ void Executor::enqueue(const Kernel& kernel, uint32_t site, int64_t blocks, std:
                     kMaxCudaBlocks);
   }
   if (batch_.size() == kMaxBatch) {
-    stream_.wait();
+    if (!isCaptured()) stream_.wait();
     flush();
   }
   batch_.add(kernel, site, blocks, parameters, addresses);
@@ -210,7 +251,7 @@ void Executor::awaitFetches() {
 
 void Executor::flush() {
   if (batch_.size() == 0) return;
-  graphs_.launch(batch_, stream_.handle());
+  isCaptured() ? batch_.launch(stream_.handle()) : graphs_.launch(batch_, stream_.handle());
   batch_.clear();
 }
 

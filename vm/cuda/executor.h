@@ -11,6 +11,7 @@
 #include "vm/cuda/blas.h"
 #include "vm/cuda/graph_cache.h"
 #include "vm/cuda/image.h"
+#include "vm/cuda/loans.h"
 #include "vm/cuda/stream.h"
 #include "vm/cuda/strided_copy.h"
 #include "vm/machine.h"
@@ -29,10 +30,11 @@ class Executor {
   ~Executor();
 
   const Device& device() const { return image_.device(); }
-  void setStream(std::optional<StreamHandle> stream);
+  void setStream(std::optional<StreamHandle> stream) { stream_.borrow(stream); }
   void trim();
 
-  void beginRun();
+  /// The run follows whatever other streams still do to those of its tensors that VMX has made.
+  void beginRun(std::span<const TensorView> inputs, std::span<const Output> outputs);
   /// Delivers the outputs that go to the host. It does not wait if there are none, no kernel could have met a fault,
   /// and the stream is the caller's.
   void endRun(std::span<Output> outputs);
@@ -79,10 +81,20 @@ class Executor {
     std::span<const std::byte> onHost;
   };
 
+  /// The context's own memory, while a run is captured into the caller's graph. That may be launched at any time, so
+  /// all the memory that it uses is left to it for as long as the program lives.
+  struct SetAside {
+    std::vector<Region> regions;
+    DeviceBlock control;
+  };
+
   // The machine's regions come first.
   size_t outputRegion(size_t output) const { return machine_.inputRegion(machine_.function.inputs.size()) + output; }
   size_t libraryRegion() const { return regions_.size() - 1; }
 
+  bool isCaptured() const { return stream_.view().isCapturing; }
+  void giveUp(DeviceBlock block) const;
+  void finishRun();
   void enlarge(Region& region, int64_t bytes, bool keepsContents);
   void enqueue(const Kernel& kernel, uint32_t site, int64_t blocks, std::span<const int64_t> parameters,
                size_t addresses);
@@ -99,6 +111,8 @@ class Executor {
   std::vector<Region> regions_;
   std::vector<Mirror> mirrors_;
   std::shared_ptr<DevicePool> outputs_;
+  std::vector<std::shared_ptr<Loan>> read_, written_;  // by the run in progress
+  std::optional<SetAside> setAside_;
   DeviceBlock control_;
   bool isControlClear_ = false;
   bool mayHaveFaulted_ = false;

@@ -1,12 +1,13 @@
 #include "vm/cuda/image.h"
 
-#include <array>
 #include <map>
 #include <string>
 
+#include "format/cuda_abi.h"
 #include "format/error.h"
 #include "vm/cuda/stream.h"
 #include "vm/cuda/strided_copy.h"
+#include "vm/fork_guard.h"
 #include "vm/log.h"
 
 namespace vmx::cuda {
@@ -24,41 +25,33 @@ Kernel findKernel(ModuleHandle module, const char* name, uint32_t threads, uint3
 
 }  // namespace
 
-Image::Image(int ordinal, const fb::ExecutableT& executable, std::span<const Bytes> ptx,
+Image::Image(int ordinal, const fb::ExecutableT& executable, std::vector<ModuleCode> code,
              std::span<const void* const> weights)
     : device_(Device::open(ordinal)) {
   const Current current(device_);
-  loadKernels(executable, ptx);
+  loadKernels(executable, std::move(code));
   uploadWeights(executable, weights);
   log(LogLevel::Info, "put {} bytes of weights on CUDA device {}", weights_.size(), ordinal);
 }
 
-ModuleHandle Image::loadModule(const std::string& ptx) {
-  std::array<char, 2048> errors = {};
-  std::array options = {kJitErrorLog, kJitErrorLogBytes};
-  std::array<void*, 2> values = {errors.data(), reinterpret_cast<void*>(errors.size() - 1)};
-  try {
-    modules_.push_back(
-        create(device_, driver().loadModule, ptx.c_str(), options.size(), options.data(), values.data()));
-  } catch (const UserError& error) {
-    if (error.kind() == ErrorKind::OutOfMemory) throw;
-    throw UserError(ErrorKind::Unsupported, "the CUDA driver refuses the model's kernels: {} {}", error.what(),
-                    errors.data());
-  }
-  return modules_.back().get();
+void Image::keep(std::shared_ptr<const void> memory) const {
+  const ForkSafeLock lock(mutex_);
+  kept_.push_back(std::move(memory));
 }
 
-void Image::loadKernels(const fb::ExecutableT& executable, std::span<const Bytes> ptx) {
-  for (const Bytes text : ptx) loadModule({reinterpret_cast<const char*>(text.data()), text.size()});
+void Image::loadKernels(const fb::ExecutableT& executable, std::vector<ModuleCode> code) {
+  const std::string copying = StridedCopy::ptx();
+  code.push_back({std::string(kCudaTarget), std::as_bytes(std::span(copying))});
+  modules_ = loadModules(device_, code);
   for (const auto& kernel : executable.kernels) {
     Kernel& loaded = kernels_.emplace_back();
     if (kernel->device != fb::Device::Cuda) continue;
-    if (kernel->module_ >= ptx.size()) {
+    if (kernel->module_ >= modules_.size() - 1) {
       throw UserError(ErrorKind::InvalidModel, "the model lacks the code of its kernel '{}'", kernel->name);
     }
     loaded = findKernel(modules_[kernel->module_].get(), kernel->name.c_str(), kernel->threads, kernel->shared_bytes);
   }
-  stridedCopy_ = findKernel(loadModule(StridedCopy::ptx()), StridedCopy::kName, StridedCopy::kThreads, 0);
+  stridedCopy_ = findKernel(modules_.back().get(), StridedCopy::kName, StridedCopy::kThreads, 0);
 }
 
 // The file also holds the weights that are packed for the CPU, and several of its entries may share their bytes.

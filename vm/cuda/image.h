@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
+#include <mutex>
 #include <span>
 #include <vector>
 
@@ -8,14 +10,15 @@
 #include "format/vmx_generated.h"
 #include "vm/cuda/batch.h"
 #include "vm/cuda/memory.h"
+#include "vm/cuda/modules.h"
 
 namespace vmx::cuda {
 
-/// A program's kernels and weights on a device. It never changes, and all the program's contexts share it.
+/// A program's kernels and weights on a device. All the program's contexts share it.
 class Image {
  public:
   /// `weights` are the host's copies. Throws UserError.
-  Image(int ordinal, const fb::ExecutableT& executable, std::span<const Bytes> ptx,
+  Image(int ordinal, const fb::ExecutableT& executable, std::vector<ModuleCode> code,
         std::span<const void* const> weights);
 
   const Device& device() const { return device_; }
@@ -24,10 +27,11 @@ class Image {
   const Kernel& stridedCopy() const { return stridedCopy_; }
   const std::byte* weight(size_t index) const { return weights_.data() + offsets_[index]; }
   bool isWeight(const void* data) const { return addressOf(data) - addressOf(weights_.data()) < weights_.size(); }
+  /// Holds memory for as long as the kernels live. Any thread may call it.
+  void keep(std::shared_ptr<const void> memory) const;
 
  private:
-  ModuleHandle loadModule(const std::string& ptx);
-  void loadKernels(const fb::ExecutableT& executable, std::span<const Bytes> ptx);
+  void loadKernels(const fb::ExecutableT& executable, std::vector<ModuleCode> code);
   void uploadWeights(const fb::ExecutableT& executable, std::span<const void* const> weights);
 
   Device device_;
@@ -36,6 +40,8 @@ class Image {
   Kernel stridedCopy_;
   DeviceBlock weights_;
   std::vector<size_t> offsets_;
+  mutable std::mutex mutex_;
+  mutable std::vector<std::shared_ptr<const void>> kept_;
 };
 
 }  // namespace vmx::cuda

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "format/error.h"
 #include "format/kernel_abi.h"
 #include "format/layout.h"
 
@@ -14,15 +15,24 @@ constexpr size_t kPieceBytes = size_t{1} << 20;
 
 }  // namespace
 
-Stream::Stream(const Device& device) : device_(device), own_(create(device, driver().createStream, 0)) {}
+Stream::Stream(const Device& device)
+    : device_(device), own_(create(device, driver().createStream, 0)), view_{own_.get()} {}
 
-void Stream::borrow(std::optional<StreamHandle> stream) {
-  if (stream == borrowed_) return;
-  if (left_) driver().followEvent(stream.value_or(own_.get()), left_.get(), 0);
-  borrowed_ = stream;
+void Stream::enter() {
+  view_ = {own_.get()};
+  view_ = StreamView::of(borrowed_.value_or(own_.get()));
+  if (left_) view_.follow(*left_);
+}
+
+void Stream::refuseIfCapturing() const {
+  if (!view_.isCapturing) return;
+  throw UserError(ErrorKind::Unsupported,
+                  "the stream is being captured, but this run needs the host: it has a tensor there, a size that "
+                  "depends on data, or an index to check; run it outside the capture, where VMX makes its own graphs");
 }
 
 std::span<std::byte> Stream::stage(size_t bytes) {
+  refuseIfCapturing();
   if (!staging_) staging_ = create(device_, driver().allocatePinned, kStagingBytes, 0);
   const size_t size = std::min(bytes, kPieceBytes);
   if (stagedBytes_ + size > kStagingBytes) wait();
@@ -50,19 +60,18 @@ void Stream::download(std::span<std::byte> to, const std::byte* from) {
 }
 
 void Stream::wait() {
+  refuseIfCapturing();
   driver().awaitStream(handle());
+  left_.reset();
   for (const Download& download : downloads_) std::ranges::copy(download.staged, download.to);
   downloads_.clear();
   stagedBytes_ = 0;
 }
 
-void Stream::leave() {
-  if (!left_) left_ = create(device_, driver().createEvent, kEventWithoutTiming);
-  driver().recordEvent(left_.get(), handle());
-}
+const Mark& Stream::leave() { return left_.emplace(view_.mark(device_)); }
 
 void Stream::abandon() noexcept {
-  driver().awaitStream.orLog(handle());
+  if (!view_.isCapturing) driver().awaitStream.orLog(handle());
   downloads_.clear();
 }
 

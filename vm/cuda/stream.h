@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "vm/cuda/device.h"
+#include "vm/cuda/ordering.h"
 
 namespace vmx::cuda {
 
@@ -14,10 +14,13 @@ class Stream {
  public:
   explicit Stream(const Device& device);
 
-  StreamHandle handle() const { return borrowed_.value_or(own_.get()); }
   bool isBorrowed() const { return borrowed_.has_value(); }
-  /// Goes on in the caller's stream, or with nothing in its own, behind the work that leave() left running.
-  void borrow(std::optional<StreamHandle> stream);
+  /// Later runs go to the caller's stream, or with nothing to its own.
+  void borrow(std::optional<StreamHandle> stream) { borrowed_ = stream; }
+  /// Starts a run, behind the work that leave() left running.
+  void enter();
+  const StreamView& view() const { return view_; }
+  StreamHandle handle() const { return view_.handle; }
 
   /// `from` may change once this returns.
   void upload(std::byte* to, std::span<const std::byte> from);
@@ -27,7 +30,7 @@ class Stream {
 
   void wait();
   /// Ends a run whose work may still be running.
-  void leave();
+  const Mark& leave();
   /// Ends a run that failed: waits, and completes no download.
   void abandon() noexcept;
 
@@ -37,6 +40,7 @@ class Stream {
     std::span<const std::byte> staged;
   };
 
+  void refuseIfCapturing() const;
   /// Room for the first of `bytes`.
   std::span<std::byte> stage(size_t bytes);
 
@@ -44,7 +48,8 @@ class Stream {
   // It is of the kind that orders itself with the default stream, where most callers make and read their tensors.
   Owned<StreamHandle> own_;
   std::optional<StreamHandle> borrowed_;
-  Owned<EventHandle> left_;
+  StreamView view_;
+  std::optional<Mark> left_;
   Owned<void*> staging_;
   size_t stagedBytes_ = 0;  // which the device may still be using
   std::vector<Download> downloads_;

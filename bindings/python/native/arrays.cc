@@ -117,7 +117,6 @@ void Input::take(nb::handle value, const vmx_tensor_info& declared, StreamNumber
   } else if (nb::isinstance<DeviceTensor>(value)) {
     array_ = nb::borrow(value);
     ours_ = nb::inst_ptr<DeviceTensor>(value);
-    ours_->prepareFor(stream);
   } else if (nb::hasattr(value, "__dlpack__")) {
     takeDlpack(value, declared, stream);
   } else {

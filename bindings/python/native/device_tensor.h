@@ -4,7 +4,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 
 #include "bindings/c/vmx.hpp"
 
@@ -19,19 +18,17 @@ inline constexpr StreamNumber kDefaultStream = 1;
 /// An output that stayed on its CUDA device.
 class DeviceTensor {
  public:
-  /// `writer` is the stream that may still be computing it.
-  DeviceTensor(Tensor tensor, std::optional<StreamNumber> writer)
-      : tensor_(std::make_shared<const Tensor>(std::move(tensor))), writer_(writer) {}
+  explicit DeviceTensor(Tensor tensor) : tensor_(std::make_shared<const Tensor>(std::move(tensor))) {}
 
   const DLTensor& get() const { return tensor_->get(); }
-  /// Makes the stream's later work wait for the elements.
-  void prepareFor(StreamNumber reader) const;
+  /// A cache, whose memory later runs go on using.
+  bool isShared() const { return get().strides != nullptr; }
   nb::object toNumpy() const;
-  nb::object toCapsule() const;
+  /// With `isVersioned`, in the form of DLPack 1.0, which has `flags`.
+  nb::object toCapsule(bool isVersioned, uint64_t flags) const;
 
  private:
   std::shared_ptr<const Tensor> tensor_;
-  std::optional<StreamNumber> writer_;
 };
 
 void bindDeviceTensor(nb::module_& module);

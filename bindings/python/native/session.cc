@@ -111,7 +111,7 @@ nb::list run(const Session& session, const nb::list& values, nb::handle runOptio
     return session.runValues(inputs.get(), nullptr, &options);
   }();
   nb::list results;
-  for (const Value& output : outputs) results.append(toPython(output, stream));
+  for (const Value& output : outputs) results.append(toPython(output));
   return results;
 }
 

@@ -60,11 +60,10 @@ vmx_value_kind InputValues::add(const vmx_value_info& info, nb::handle value, St
   return info.kind;
 }
 
-nb::object toPython(const Value& value, std::optional<StreamNumber> stream) {
+nb::object toPython(const Value& value) {
   if (value.kind() == VMX_VALUE_NONE) return nb::none();
   if (value.kind() == VMX_VALUE_TENSOR) {
-    return value[0].device.device_type == kDLCUDA ? nb::cast(DeviceTensor(value.tensor(), stream))
-                                                  : toNumpy(value.tensor());
+    return value[0].device.device_type == kDLCUDA ? nb::cast(DeviceTensor(value.tensor())) : toNumpy(value.tensor());
   }
   if (value.kind() == VMX_VALUE_MAP) return zipped(listOf(value, 0), listOf(value, 1));
   nb::list list;

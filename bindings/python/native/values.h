@@ -22,7 +22,6 @@ class InputValues {
   std::vector<vmx_value> values_;
 };
 
-/// `stream` may still be computing a tensor on a device.
-nb::object toPython(const Value& value, std::optional<StreamNumber> stream);
+nb::object toPython(const Value& value);
 
 }  // namespace vmx::python

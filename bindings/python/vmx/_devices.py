@@ -1,8 +1,10 @@
-"""onnxruntime's descriptions of where a tensor lies."""
+"""Devices, and onnxruntime's descriptions of where a tensor lies."""
 
+import importlib.util
 from dataclasses import dataclass
 from enum import IntEnum
 
+from vmx import _native
 from vmx._errors import UnsupportedError
 
 OrtAllocatorType = IntEnum("OrtAllocatorType", {"INVALID": -1, "ORT_DEVICE_ALLOCATOR": 0, "ORT_ARENA_ALLOCATOR": 1})
@@ -22,6 +24,13 @@ OrtDeviceVendorId = IntEnum(
         "INTEL": 0x8086,
     },
 )
+
+
+def add_nvidia_packages() -> None:
+    """Lets the runtime find a cuBLASLt that pip has installed."""
+    package = importlib.util.find_spec("nvidia")
+    for folder in (package and package.submodule_search_locations) or ():
+        _native.add_cuda_package_folder(folder)
 
 
 def cuda_ordinal(device_type: str, device_id: int) -> int | None:

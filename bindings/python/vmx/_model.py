@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from vmx import _native
+from vmx._devices import add_nvidia_packages
 from vmx._errors import InvalidArgumentError, UnsupportedError, reading, refuse
 from vmx._operators import Operator
 from vmx._options import Dims, Options, Shapes, absolute_paths, own_dims, own_operators, own_shapes, path_or_bytes
@@ -58,6 +59,8 @@ class Model:
         self.functions = self._session.functions()
         self.metadata = ModelMetadata(*self._session.metadata())
         self.target = self._session.target()
+        if self.target == "cuda":
+            add_nvidia_packages()
         self._input_names = [each.name for each in self.inputs]
         self._output_positions = {each.name: index for index, each in enumerate(self.outputs)}
 

@@ -12,7 +12,7 @@ from typing import Any
 from vmx import _native, _original
 from vmx._binding import IOBinding
 from vmx._devices import OrtMemoryInfo
-from vmx._errors import InvalidArgumentError, InvalidModelError, UnsupportedError, reading
+from vmx._errors import InvalidArgumentError, InvalidModelError, OutOfMemoryError, UnsupportedError, reading
 from vmx._model import Model, RunOptions
 from vmx._options import Options
 from vmx._options import path_or_bytes as own_source
@@ -104,7 +104,7 @@ class InferenceSession:
             settings, stream = cuda_settings(wanted[CUDA])
             try:
                 return Model(self._source, with_settings(settings)), stream
-            except UnsupportedError as error:
+            except (UnsupportedError, OutOfMemoryError) as error:
                 if CPU not in wanted:
                     raise
                 warnings.warn(f"the session runs on the CPU, because {error}", stacklevel=4)

@@ -10,6 +10,7 @@
 #include "compiler/cpu/conv/window_tile.h"
 #include "compiler/cpu/matmul/blocked_driver.h"
 #include "compiler/cpu/matmul/depth_blocks.h"
+#include "compiler/cpu/matmul/register_block.h"
 #include "compiler/cpu/prefetch.h"
 #include "compiler/cpu/tuning.h"
 #include "compiler/shape/proof.h"
@@ -71,11 +72,17 @@ std::optional<Store> flatStoreOf(const ConvSpec& conv, ShapeScope& scope, ExprPo
   return divides ? std::nullopt : std::optional(store);
 }
 
+bool mayZip(const ConvSpec& conv, const Isa& isa) {
+  return matrixMicrokernelOf(isa, operandTypesFor(conv.operandType)) != nullptr && !hasSingleElements(conv) &&
+         floorMod(conv.channels, 2) == 0;
+}
+
 /// Where the parts of the scratch memory start, in bytes.
 struct ConvScratch {
-  explicit ConvScratch(const ConvSpec& conv)
+  ConvScratch(const ConvSpec& conv, const Isa& isa)
       : totals(tuning::kPixelsInItem * conv.panelWidth * elementBytesOf(conv)),
-        zeros(totals + totals * DepthBlocks::needTotals(ConvDepth(conv).blocks())),
+        zipped(totals + totals * DepthBlocks::needTotals(ConvDepth(conv).blocks())),
+        zeros(zipped + (mayZip(conv, isa) ? tuning::kDepthBlock * conv.panelWidth * elementBytesOf(conv) : 0)),
         fetchList(zeros + tuning::kDepthBlock * elementBytesOf(conv)),
         halves(fetchList + kFetchListLength * sizeof(int64_t)),
         pixels(halves + (conv.operandType == DType::U8 ? kConvHalvesBytes : 0)),
@@ -83,6 +90,7 @@ struct ConvScratch {
         end(runs + (conv.rank() + 3) * elementCount(runsOf(conv)) * sizeof(int64_t)) {}
 
   Dim totals;  // the sums come before them
+  Dim zipped;
   Dim zeros;
   Dim fetchList;
   Dim halves;
@@ -99,7 +107,7 @@ class DirectSchedule {
         conv_(conv),
         blocks_(blocks),
         flatStore_(flatStoreOf(conv, e.scope(), pool_)),
-        scratch_(conv),
+        scratch_(conv, *e.processor().isa),
         microkernel_(e.processor().isa->baselineFor(operandTypesFor(conv.operandType))),
         kind_(microkernel_.sumKind()),
         tileRows_(tileRowsOf(microkernel_, e.processor(), conv.panelWidth)),
@@ -169,6 +177,7 @@ class DirectSchedule {
                               e_(conv_.imageOffset) + group * e_(conv_.channels * conv_.imageStrides.back()), kind_);
     const int64_t rowBytes = conv_.panelWidth * bytesOf(kind_);
     Val firstRun;
+    Val zips;
     WindowTile tile;
     auto startBlock = [&](Val block, Val tiles) {
       const std::vector<Val> at = digitsOf(e_, block, {depth_.bundles, depth_.parts});
@@ -185,6 +194,10 @@ class DirectSchedule {
               .fetchStep = ceilDiv(code_.integer(rowBytes), tiles),
               .fetchList = fetchEntry(0),
               .halves = conv_.operandType == DType::U8 ? scratchAt(scratch_.halves) : Val()};
+      if (!mayZip(conv_, *e_.processor().isa)) return;
+      zips = paysToZip(e_, microkernel_.types, tiles);
+      code_.when(
+          zips, [&] { zipPanel(tile.weights, scratchAt(scratch_.zipped), tile.runs * tile.length, conv_.panelWidth); });
     };
     auto multiplyStep = [&](const TileStep& step) {
       tile.rowOffsets = windowOffset(step.rows.first);
@@ -193,7 +206,7 @@ class DirectSchedule {
       tile.fetch = advance(tile.weights, tile.runs * tile.length * (step.number * tile.fetchStep + rowBytes), Kind::I8);
       // The list has no room for the lines of wider elements.
       if (bytesOf(kind_) == sizeof(float)) listFetches(tile, step.rows, panel, step.isLastBlock);
-      multiply(tile, firstRun, step.rows, panel);
+      multiply(tile, firstRun, step.rows, panel, zips);
     };
     emitBlocked(e_, {.sumKind = kind_,
                      .tileRows = tileRows_,
@@ -245,7 +258,8 @@ class DirectSchedule {
     });
   }
 
-  void multiply(WindowTile tile, Val firstRun, const Share& rows, Val panel) {
+  /// `zips` may be absent.
+  void multiply(WindowTile tile, Val firstRun, const Share& rows, Val panel, Val zips) {
     auto inForm = [&](bool masked) {
       auto ofColumns = [&](int64_t columns) {
         const WindowTileForm form = {
@@ -258,7 +272,15 @@ class DirectSchedule {
             .isOneRun = depth_.runs == 1,
             .isOneChain = !microkernel_.needsChains() || provablyAtMost(conv_.depth(), tuning::kChainLength),
             .masked = masked};
-        multiplyWindowTile(e_, tile, form, rows.count);
+        auto inPlace = [&] { multiplyWindowTile(e_, tile, form, rows.count); };
+        auto zipped = [&] {
+          WindowTile copy = tile;
+          copy.weights = scratchAt(scratch_.zipped);
+          WindowTileForm paired = form;
+          paired.isZipped = true;
+          multiplyWindowTile(e_, copy, paired, rows.count);
+        };
+        zips.exists() ? code_.when(zips, zipped, inPlace) : inPlace();
       };
       const Dim rest = conv_.features - (conv_.panels() - 1) * conv_.panelWidth;
       if (!rest.isConstant() || rest == conv_.panelWidth) return ofColumns(conv_.panelWidth);
@@ -344,7 +366,7 @@ Stage directStage(const ConvSpec& conv, const StageContext& context) {
 
 Stage directStage(const ConvSpec& conv, Dim blocks, const StageContext& context) {
   return {.name = context.nameFor(operandTypesFor(conv.operandType)),
-          .plan = {.items = conv.groups * blocks * conv.panels(), .scratchBytes = ConvScratch(conv).end},
+          .plan = {.items = conv.groups * blocks * conv.panels(), .scratchBytes = ConvScratch(conv, context.isa).end},
           .code = CpuCode{[conv, blocks](Evaluator& e) { DirectSchedule(e, conv, blocks).emit(); }},
           .sizes = {blocks, context.sizeForMicrokernel(operandTypesFor(conv.operandType))}};
 }

@@ -87,7 +87,9 @@ class WindowBlockFunction {
       const Val weights = weights_.get();
       auto leftOf = [&](int row) { return advanceLeft(starts[row], element); };
       weights_.set(advance(weights, form_.width * atOnce, microkernel_.rightKind()));
-      atOnce == 2 ? sums.matrixStep(weights, 0, form_.width, leftOf) : sums.step(sums.loadRight(weights, 0), leftOf);
+      atOnce == 2
+          ? sums.matrixStep(zipLeft(static_cast<int>(starts.size()), leftOf), weights, form_.width, form_.isZipped)
+          : sums.step(sums.loadRight(weights, 0), leftOf);
     };
     if (form_.singleElements) {
       fetchListed();
@@ -132,9 +134,9 @@ class WindowBlockFunction {
 };
 
 std::string functionNameOf(const Microkernel& microkernel, const WindowTileForm& form, const std::string& size) {
-  return fmt::format("windows_{}_{}_of_{}_steps{}{}{}{}{}", microkernel.name, size, form.width, form.steps,
+  return fmt::format("windows_{}_{}_of_{}_steps{}{}{}{}{}{}", microkernel.name, size, form.width, form.steps,
                      form.masked ? "_masked" : "", form.singleElements ? "_single" : "", form.isOneRun ? "_run" : "",
-                     form.isOneChain ? "_chain" : "");
+                     form.isOneChain ? "_chain" : "", form.isZipped ? "_zipped" : "");
 }
 
 void multiplyRegisterBlocks(Evaluator& e, const Microkernel& microkernel, WindowTile tile, const WindowTileForm& form,
@@ -220,6 +222,8 @@ int tileRowsOf(const Microkernel& microkernel, const Processor& processor, int64
 }
 
 void multiplyWindowTile(Evaluator& e, const WindowTile& tile, const WindowTileForm& form, Val rows) {
+  if (form.isZipped)
+    return multiplyRegisterBlocks(e, *matrixMicrokernelOf(*e.processor().isa, form.types), tile, form, rows);
   withMicrokernel(e, form.types, !form.singleElements, [&](const Microkernel& microkernel) {
     if (microkernel.halves.empty()) return multiplyRegisterBlocks(e, microkernel, tile, form, rows);
     e.code().choose(rows, form.rows - 1, form.rows, [&](int count) {

@@ -52,6 +52,7 @@ struct WindowTileForm {
   bool isOneRun = false;        // `runs` is 1
   bool isOneChain = false;      // a chain takes all runs, whole
   bool masked = true;           // else `runMasks` is ignored
+  bool isZipped = false;        // the weights have been through zipPanel; `steps` is even
 };
 
 /// The most steps that an iteration of the loop should take, for runs of that length.

@@ -36,6 +36,13 @@ struct TileShape {
   friend bool operator==(const TileShape&, const TileShape&) = default;
 };
 
+/// A step in two parts, so that several steps can share the second while their sums fit 16 bits.
+struct ShortSums {
+  /// Adds two products to each int16 of `shorts`, which may be absent.
+  Val (*step)(Val left, Val right, Val shorts) = nullptr;
+  Val (*addTo)(Val shorts, Val sums) = nullptr;
+};
+
 /// One way to multiply operands of some types. Its step multiplies an element of each row of the left operand by
 /// vectors from a row of the panel. The loops around that step are the same for all microkernels.
 struct Microkernel {
@@ -58,6 +65,7 @@ struct Microkernel {
   /// If not null, a faster way to take two steps for two rows and two columns. Each operand has the two words of its
   /// first row or column and then those of its second, and the sums lie row by row.
   Val (*matrixStep)(Val left, Val right, Val sums) = nullptr;
+  const ShortSums* shortSums = nullptr;
 
   /// Whether it sums in short chains. Integers are exact, and rounded operands cause far more error than a long chain.
   bool needsChains() const { return depthGroup == 1 && isFloat(types.sum); }

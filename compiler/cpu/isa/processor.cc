@@ -31,8 +31,10 @@ std::vector<std::string_view> targetsNamed(std::string_view name) {
     names += fmt::format("{}, ", target.name);
   }
   if (!targets.empty()) return targets;
-  throw UserError(ErrorKind::InvalidArgument,
-                  "there is no target '{}'; choose among portable, native, x86-64, {}and cuda", name, names);
+  throw UserError(
+      ErrorKind::InvalidArgument,
+      "there is no target '{}'; choose among portable, native, x86-64, {}ptx, a card such as sm_90, and cuda", name,
+      names);
 }
 
 }  // namespace

@@ -97,11 +97,19 @@ Val vnniStep(Val left, Val right, Val sums) {
   return instruction(kVpdpbusd, {sums, left, right});
 }
 
-/// Pairs of products are added in 16 bits, where they saturate.
-Val pairStep(Val left, Val right, Val sums) {
-  const Val pairs = instruction(kPmaddubsw, {left, right});
+Val addShortSums(Val pairs, Val sums) {
   return addInOrder(sums, instruction(kPmaddwd, {pairs, splat(Val(1).like(pairs), pairs.lanes())}));
 }
+
+/// Pairs of products are added in 16 bits, where they saturate.
+Val pairStep(Val left, Val right, Val sums) { return addShortSums(instruction(kPmaddubsw, {left, right}), sums); }
+
+Val shortSumStep(Val left, Val right, Val pairs) {
+  const Val more = instruction(kPmaddubsw, {left, right});
+  return pairs.exists() ? asShorts(fenced(reinterpreted(pairs + more, Kind::F32))) : more;
+}
+
+constexpr ShortSums kPairSums = {shortSumStep, addShortSums};
 
 Val wideningStep(Val left, Val right, Val sums) {
   const Val ofEvenBytes = instruction(kPmaddwd, {asShorts(left) & 0xFF, evenSigned(right)});
@@ -123,7 +131,7 @@ constexpr std::array<Microkernel, 2> kByteHalves = {{
 }};
 
 constexpr auto kMicrokernels = std::to_array<Microkernel>({
-    // name             types         tile  group  needs     widen             step          temporaries, halves
+    // name             types         tile  group  needs     widen             step          temporaries, halves, matrix step, short sums
     {"f32f16_f16c",     kHalves,      kTile, 1, kF16c,       widenHalf,        floatStep},
     {"bf16_avx512",     kBrainPairs,  kTile, 2, kAvx512Bf16, nullptr,          brainFloatStep},
     {"i16_avx512vnni",  kShorts,      kTile, 2, kAvx512Vnni, nullptr,          vnniShortStep},
@@ -136,7 +144,7 @@ constexpr auto kMicrokernels = std::to_array<Microkernel>({
     {"u8s8",            kBytes,       kTile, 4, 0,           nullptr,          wideningStep, true},
     {"u4s8_avx512vnni", kNibbles,     kTile, 4, kAvx512Vnni, nullptr,          vnniStep},
     {"u4s8_avxvnni",    kNibbles,     kTile, 4, kAvxVnni,    nullptr,          vnniStep},
-    {"u4s8",            kNibbles,     kTile, 4, 0,           nullptr,          pairStep},
+    {"u4s8",            kNibbles,     kTile, 4, 0,           nullptr,          pairStep,     false, {}, nullptr, &kPairSums},
 });
 // clang-format on
 

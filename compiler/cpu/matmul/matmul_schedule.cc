@@ -20,6 +20,7 @@ struct MatMulPlan {
       : types(operandTypesOf(matmul)),
         microkernel(&context.isa.baselineFor(types)),
         widensWeights(bytesOf(microkernel->rightKind()) < bytesOf(microkernel->leftKind())),
+        mayZip(matrixMicrokernelOf(context.isa, types) != nullptr),
         readsWeightsInPlace(matmul.right == nullptr && matmul.panels.block == 0),
         streamsWeights(readsWeightsInPlace && matmul.cell.turn == 0 &&
                        context.weightBytes > tuning::kMostCachedWeightBytes),
@@ -39,7 +40,7 @@ struct MatMulPlan {
     const int64_t rowBytes = tile.columns * bytesOf(microkernel->sumKind());
     const int64_t halvesBytes = types.left == DType::U8 ? 2 * tile.rows * tuning::kDepthBlock * sizeof(int32_t) : 0;
     sumsBytes = tuning::kTilesInItem * tile.rows * rowBytes;
-    halvesStart = sumsBytes + (readsWeightsInPlace && !widensWeights ? 0 : tuning::kDepthBlock * rowBytes);
+    halvesStart = sumsBytes + (readsWeightsInPlace && !widensWeights && !mayZip ? 0 : tuning::kDepthBlock * rowBytes);
     totalsStart = halvesStart + halvesBytes;
   }
 
@@ -48,6 +49,7 @@ struct MatMulPlan {
   OperandTypes types;
   const Microkernel* microkernel;
   bool widensWeights;
+  bool mayZip;
   bool readsWeightsInPlace;
   bool streamsWeights;
   /// A matmul of so few rows is bound by reading its weights. With more, 16-bit weights are widened once into the
@@ -114,6 +116,14 @@ class MatMulSchedule {
   bool splitsTile() const { return microkernel_.splitsTileOn(e_.processor()); }
 
   void startBlock(Val panel, Val block, Val tiles) {
+    findWeights(panel, block, tiles);
+    if (!plan_.mayZip) return;
+    zips_ = paysToZip(e_, plan_.types, tiles);
+    code_.when(zips_,
+               [&] { zipPanel(weights_, panelInScratch(), depth_.end - depth_.begin, microkernel_.tile.columns); });
+  }
+
+  void findWeights(Val panel, Val block, Val tiles) {
     depth_ = {.position = matmul_.depthPosition(), .extent = matmul_.depth, .begin = block * e_(plan_.blockDepth)};
     depth_.end = min(depth_.begin + e_(plan_.blockDepth), e_(matmul_.depth));
     weights_ = nextWeights_ = panelInScratch();
@@ -182,8 +192,17 @@ class MatMulSchedule {
       if (!plan_.streamsWeights) return inPlace();
       splitsTile() ? code_.when(readsOutOfOrder(), inPlace, streamed) : streamed();
     };
-    if (!plan_.widensWeights && !plan_.streamsWeights) return inPlace();
-    code_.when(hasManyRows(), [&] { plan_.widensWeights ? widened() : inPlace(); }, withFewRows);
+    auto unzipped = [&] {
+      if (!plan_.widensWeights && !plan_.streamsWeights) return inPlace();
+      code_.when(hasManyRows(), [&] { plan_.widensWeights ? widened() : inPlace(); }, withFewRows);
+    };
+    auto zipped = [&] {
+      Tile paired = tile;
+      paired.panel = panelInScratch();
+      paired.isZipped = true;
+      multiplyTile(e_, paired, plan_.types);
+    };
+    plan_.mayZip ? code_.when(zips_, zipped, unzipped) : unzipped();
   }
 
   Evaluator& e_;
@@ -198,6 +217,7 @@ class MatMulSchedule {
   Val weights_;
   Val nextWeights_;
   Val fetchStep_;
+  Val zips_;
 };
 
 Stage tiledStage(const MatMulSpec& matmul, const StageContext& context) {

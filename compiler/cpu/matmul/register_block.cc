@@ -3,7 +3,22 @@
 #include <algorithm>
 #include <array>
 
+#include "compiler/cpu/tuning.h"
+
 namespace vmx::compiler {
+namespace {
+
+constexpr int kMatrixWords = 4;
+
+/// The vectors at one place in two rows of a panel. With `zips`, each instead has two columns of both.
+std::array<Val, 2> loadRowPair(Val place, int64_t stride, bool zips) {
+  const Val first = load(place, Kind::I32, kMatrixWords);
+  const Val second = load(advance(place, stride, Kind::I32), Kind::I32, kMatrixWords);
+  if (!zips) return {first, second};
+  return {pickLanes(first, second, std::array{0, 4, 1, 5}), pickLanes(first, second, std::array{2, 6, 3, 7})};
+}
+
+}  // namespace
 
 void withMicrokernel(Evaluator& e, const OperandTypes& types, bool canSplitBytes,
                      const std::function<void(const Microkernel&)>& body) {
@@ -22,6 +37,43 @@ void withMicrokernel(Evaluator& e, const OperandTypes& types, bool canSplitBytes
     e.code().when(e(e.scope().machineSize(MachineSize::DotWidth)) >= width, [&] { body(*better); }, otherwise);
   };
   choose(8, ofDot8, ofDot4, [&] { choose(4, ofDot4, sure, [&] { body(*sure); }); });
+}
+
+const Microkernel* matrixMicrokernelOf(const Isa& isa, const OperandTypes& types) {
+  const Microkernel* best = isa.rowsFor(types).front();
+  return best->matrixStep != nullptr ? best : nullptr;
+}
+
+Val paysToZip(Evaluator& e, const OperandTypes& types, Val tiles) {
+  const Variable fewest(tiles + 1);
+  withMicrokernel(e, types, false, [&](const Microkernel& microkernel) {
+    if (microkernel.matrixStep != nullptr) fewest.set(e.code().integer(tuning::kFewestTilesToZip));
+  });
+  return tiles >= fewest.get();
+}
+
+void zipPanel(Val from, Val to, Val rows, int64_t width) {
+  Code& code = rows.code();
+  code.loop(0, rows & -2, 2, [&](Val row) {
+    for (int64_t column = 0; column < width; column += kMatrixWords) {
+      const Val offset = row * width + column;
+      const std::array<Val, 2> pair = loadRowPair(advance(from, offset, Kind::I32), width, true);
+      for (const int half : {0, 1}) store(advance(to, offset + half * width, Kind::I32), pair[half]);
+    }
+  });
+  code.loop((rows & -2) * width, rows * width, kMatrixWords, [&](Val offset) {
+    store(advance(to, offset, Kind::I32), load(advance(from, offset, Kind::I32), Kind::I32, kMatrixWords));
+  });
+}
+
+std::vector<Val> zipLeft(int rows, const std::function<Val(int)>& leftOf) {
+  std::vector<Val> left;
+  for (int row = 0; row < rows; row += 2) {
+    const Val upper = load(leftOf(row), Kind::I32, 2);
+    const Val lower = row + 1 < rows ? load(leftOf(row + 1), Kind::I32, 2) : upper;
+    left.push_back(pickLanes(upper, lower, std::array{0, 1, 2, 3}));
+  }
+  return left;
 }
 
 RegisterBlock::RegisterBlock(Code& code, const Microkernel& microkernel, int lanes, int rows, int vectors)
@@ -52,22 +104,13 @@ void RegisterBlock::step(const std::vector<Val>& right, const std::function<Val(
 }
 
 // Two rows by one vector make two matrices, which lie in the places of the upper and of the lower row.
-void RegisterBlock::matrixStep(Val panel, Val offset, int64_t stride, const std::function<Val(int)>& leftOf) const {
-  std::vector<Val> left;
-  for (int row = 0; row < rows_; row += 2) {
-    const Val upper = load(leftOf(row), Kind::I32, 2);
-    left.push_back(
-        pickLanes(upper, row + 1 < rows_ ? load(leftOf(row + 1), Kind::I32, 2) : upper, std::array{0, 1, 2, 3}));
-  }
+void RegisterBlock::matrixStep(const std::vector<Val>& left, Val right, int64_t stride, bool isZipped) const {
   for (int vector = 0; vector < vectors_; ++vector) {
-    const Val place = advance(advance(panel, offset, Kind::I32), vector * lanes_, Kind::I32);
-    const Val first = load(place, Kind::I32, lanes_);
-    const Val second = load(advance(place, stride, Kind::I32), Kind::I32, lanes_);
+    const std::array<Val, 2> halves = loadRowPair(advance(right, vector * lanes_, Kind::I32), stride, !isZipped);
     for (const int half : {0, 1}) {
-      const Val right = pickLanes(first, second, half == 0 ? std::array{0, 4, 1, 5} : std::array{2, 6, 3, 7});
       for (size_t pair = 0; pair < left.size(); ++pair) {
         const Variable& sum = sums_[(2 * pair + half) * vectors_ + vector];
-        sum.set(microkernel_.matrixStep(left[pair], right, sum.get()));
+        sum.set(microkernel_.matrixStep(left[pair], halves[half], sum.get()));
       }
     }
   }

@@ -3,6 +3,8 @@
 // panel, and the items of a call that share their rows round them once.
 
 #include <bit>
+#include <limits>
+#include <utility>
 
 #include "compiler/codegen/conversions.h"
 #include "compiler/cpu/matmul/panels.h"
@@ -19,6 +21,7 @@ constexpr int kRowsAtOnce = 4;
 /// Up to this many rows, the time goes into reading the weights.
 constexpr int kStreamedRows = 4 * kRowsAtOnce;
 constexpr int64_t kBlocksAhead = 8;
+constexpr int kLargestLevel = 127;
 /// After its bytes, a rounded block has its scale, and its sum times that. For weights without zero points, it has
 /// instead what their middle code takes from an integer sum.
 constexpr int64_t kNoteBytes = 2 * sizeof(float);
@@ -45,14 +48,14 @@ void roundRow(Code& code, int lanes, const Panels& form, Val floats, const Round
     }
     const Val peak = bitcast(foldLanes(largest, [](Val a, Val b) { return max(a, b); }), Kind::F32);
     constexpr double kLeastPeak = 1e-36;
-    const Val factor = select(peak > kLeastPeak, 127 / peak, 0);
+    const Val factor = select(peak > kLeastPeak, kLargestLevel / peak, 0);
     Val sum = code.real(0);
     for (size_t k = 0; k < vectors.size(); ++k) {
       const Val level = roundToEven(vectors[k] * factor);
       store(advance(to.at(row, number), k * lanes, Kind::I8), convert(convert(level, Kind::I32), Kind::I8));
       sum = sum + level;
     }
-    const Val scale = peak * (1.0 / 127);
+    const Val scale = peak * (1.0 / kLargestLevel);
     store(to.noteAt(row, number, 0), scale);
     sum = foldLanes(sum, std::plus<>());
     store(to.noteAt(row, number, 1),
@@ -77,6 +80,35 @@ struct RoundedTile {
   }
 };
 
+/// Exact sums of codes times rounded activations. Where the microkernel can, it keeps their latest steps in 16 bits.
+class CodeSums {
+ public:
+  CodeSums(const Microkernel& microkernel, int bits, Val start)
+      : microkernel_(microkernel),
+        mostSteps_(std::numeric_limits<int16_t>::max() / (2 * kLargestLevel * ((1 << bits) - 1))),
+        sums_(start) {}
+
+  void add(Val codes, Val levels) {
+    if (microkernel_.shortSums == nullptr) return sums_.set(microkernel_.step(codes, levels, sums_.get()));
+    shorts_ = microkernel_.shortSums->step(codes, levels, shorts_);
+    if (++steps_ == mostSteps_) settle();
+  }
+
+  /// Must follow the steps, in their basic block.
+  void settle() {
+    if (std::exchange(steps_, 0) > 0) sums_.set(microkernel_.shortSums->addTo(std::exchange(shorts_, {}), sums_.get()));
+  }
+
+  Val get() const { return sums_.get(); }
+
+ private:
+  const Microkernel& microkernel_;
+  int mostSteps_;
+  Variable sums_;
+  Val shorts_;
+  int steps_ = 0;
+};
+
 /// Adds one block's share to `rows` by `vectors` of the results, from `column` on.
 void addBlock(Evaluator& e, const Microkernel& microkernel, const RoundedTile& tile, Val block, Val column, int rows,
               int vectors) {
@@ -84,29 +116,36 @@ void addBlock(Evaluator& e, const Microkernel& microkernel, const RoundedTile& t
   const int lanes = e.processor().lanes;
   const QuantizedPanel& panel = tile.panel;
   const RoundedRows& left = tile.left;
-  std::vector<Variable> sums;
+  std::vector<CodeSums> sums;
   const bool hasZeros = panel.form.zeroBuffer >= 0;
-  for (int i = 0; i < rows * vectors; ++i) {
-    const Val start = hasZeros ? code.integer(0, Kind::I32) : load(left.noteAt(i / vectors, block, 1), Kind::I32);
-    sums.emplace_back(splat(start, lanes));
-  }
+  // Sums in 16 bits leave no registers for a start, which is then added last.
+  const bool startsLate = microkernel.shortSums != nullptr;
+  auto startOf = [&](int row, bool isDue) {
+    return splat(isDue && !hasZeros ? load(left.noteAt(row, block, 1), Kind::I32) : code.integer(0, Kind::I32), lanes);
+  };
+  for (int i = 0; i < rows * vectors; ++i)
+    sums.emplace_back(microkernel, panel.form.bits, startOf(i / vectors, !startsLate));
   const int64_t words = left.block / panel.rowsInWord();
   const int64_t unrolled = std::min<int64_t>(words, 4);
-  auto addWords = [&](Val firstWord) {
-    for (int64_t step = 0; step < unrolled * vectors; ++step) {
-      const Val word = firstWord + step / vectors;
-      const int vector = static_cast<int>(step % vectors);
-      const Val place = column + vector * lanes;
-      Val byte = word * panel.rowsInWord();
-      for (const Val codes : panel.codesAt(block, word, place, lanes)) {
-        for (int row = 0; row < rows; ++row) {
-          const Val levels = splat(load(advance(left.at(row, block), byte, Kind::I8), Kind::I32), lanes);
-          const Variable& sum = sums[row * vectors + vector];
-          sum.set(microkernel.step(codes, levels, sum.get()));
-        }
-        byte = byte + 4;
+  auto addWord = [&](Val word, int firstVector, int count) {
+    std::vector<std::vector<Val>> codes;
+    for (int k = 0; k < count; ++k)
+      codes.push_back(panel.codesAt(block, word, column + (firstVector + k) * lanes, lanes));
+    for (size_t half = 0; half < codes[0].size(); ++half) {
+      for (int row = 0; row < rows; ++row) {
+        const Val place = advance(left.at(row, block), word * panel.rowsInWord() + 4 * half, Kind::I8);
+        const Val levels = splat(load(place, Kind::I32), lanes);
+        for (int k = 0; k < count; ++k) sums[row * vectors + firstVector + k].add(codes[k][half], levels);
       }
     }
+  };
+  auto addWords = [&](Val firstWord) {
+    // Registers hold either a word's levels of all rows or its codes of all vectors.
+    const int together = startsLate && rows > 2 ? vectors : 1;
+    for (int word = 0; word < unrolled; ++word) {
+      for (int vector = 0; vector < vectors; vector += together) addWord(firstWord + word, vector, together);
+    }
+    for (CodeSums& each : sums) each.settle();
   };
   words == unrolled ? addWords(code.integer(0)) : code.loop(0, words, unrolled, addWords);
   for (int vector = 0; vector < vectors; ++vector) {
@@ -117,7 +156,7 @@ void addBlock(Evaluator& e, const Microkernel& microkernel, const RoundedTile& t
     const Val zeros = panel.zerosAt(block, column + vector * lanes, lanes);
     for (int row = 0; row < rows; ++row) {
       auto note = [&](int number) { return splat(load(left.noteAt(row, block, number), Kind::F32), lanes); };
-      const Val products = convert(sums[row * vectors + vector].get(), Kind::F32) * note(0);
+      const Val products = convert(sums[row * vectors + vector].get() + startOf(row, startsLate), Kind::F32) * note(0);
       const Val place = advance(tile.results, column + (row * panel.width + vector * lanes), Kind::F32);
       store(place, fma(hasZeros ? fma(-zeros, note(1), products) : products, scales, load(place, Kind::F32, lanes)));
     }

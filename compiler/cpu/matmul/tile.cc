@@ -1,5 +1,6 @@
 #include "compiler/cpu/matmul/tile.h"
 
+#include <array>
 #include <bit>
 
 #include "compiler/cpu/matmul/byte_passes.h"
@@ -40,6 +41,7 @@ class TileFunction {
       });
       return;
     }
+    if (tile_.isZipped) zipLeftRows(rows);
     const int width = vectors * lanes_;
     code_.loop(0, tile_.columns, width, [&](Val column) {
       fetches.first = advance(tile_.fetch, divideUnsigned(column, width) * tile_.depth * bytesOfBlock, Kind::I8);
@@ -59,6 +61,41 @@ class TileFunction {
 
   bool streams() const { return tile_.stream.exists(); }
 
+  Val leftAt(int row, Val k) const {
+    return advance(advance(tile_.left, tile_.leftStride * row, Kind::I32), k, Kind::I32);
+  }
+  std::vector<Val> zipLeftAt(int rows, Val k) const {
+    return zipLeft(rows, [&](int row) { return leftAt(row, k); });
+  }
+  Val zippedLeftAt(int rows, Val k, int pair) const {
+    return advance(zippedLeft_, k * (rows + rows % 2) + pair * lanes_, Kind::I32);
+  }
+
+  /// Once for all the register blocks.
+  void zipLeftRows(int rows) {
+    zippedLeft_ = code_.stack(tuning::kDepthBlock * (rows + rows % 2) * bytesOf(Kind::I32));
+    const Val vectorsEnd = tile_.depth & -lanes_;
+    code_.loop(0, vectorsEnd, lanes_, [&](Val k) {
+      std::vector<Val> words;
+      for (int row = 0; row < rows; ++row) words.push_back(load(leftAt(row, k), Kind::I32, lanes_));
+      for (int row = 0; row < rows; row += 2) {
+        const Val lower = words[std::min(row + 1, rows - 1)];
+        store(zippedLeftAt(rows, k, row / 2), pickLanes(words[row], lower, std::array{0, 1, 4, 5}));
+        store(zippedLeftAt(rows, k + 2, row / 2), pickLanes(words[row], lower, std::array{2, 3, 6, 7}));
+      }
+    });
+    code_.loop(vectorsEnd, tile_.depth & -2, 2, [&](Val k) {
+      for (int pair = 0; const Val words : zipLeftAt(rows, k)) store(zippedLeftAt(rows, k, pair++), words);
+    });
+  }
+
+  std::vector<Val> leftOfMatrixStep(int rows, Val k) const {
+    if (!tile_.isZipped) return zipLeftAt(rows, k);
+    std::vector<Val> left;
+    for (int pair = 0; 2 * pair < rows; ++pair) left.push_back(load(zippedLeftAt(rows, k, pair), Kind::I32, lanes_));
+    return left;
+  }
+
   void emitRegisterBlock(int rows, int vectors, Val column, const Fetches& fetches) {
     std::vector<Val> leftRows;
     for (int row = 0; row < rows; ++row) {
@@ -71,8 +108,8 @@ class TileFunction {
         const Val pairedEnd = end - ((end - begin) & 1);
         code_.loop(begin, pairedEnd, 2, [&](Val k) {
           for (const int i : {0, 1}) fetch(fetches, k + i);
-          sums.matrixStep(panel, k * microkernel_.tile.columns, microkernel_.tile.columns,
-                          [&](int row) { return advance(leftRows[row], k, microkernel_.leftKind()); });
+          sums.matrixStep(leftOfMatrixStep(rows, k), advance(panel, k * microkernel_.tile.columns, Kind::I32),
+                          microkernel_.tile.columns, tile_.isZipped);
         });
         sums.endMatrixSteps();
         begin = pairedEnd;
@@ -117,14 +154,16 @@ class TileFunction {
   const Microkernel& microkernel_;
   const Tile& tile_;
   int lanes_;
+  Val zippedLeft_;
 };
 
 void callMicrokernel(Evaluator& e, Tile tile, const Microkernel& microkernel) {
   if (!tile.fetch.exists()) tile.fetch = tile.panel;
   tile.halves = {};
-  const std::string name = fmt::format("tile_{}{}", microkernel.name, tile.stream.exists() ? "_streaming" : "");
+  const std::string name = fmt::format("tile_{}{}{}", microkernel.name, tile.stream.exists() ? "_streaming" : "",
+                                       tile.isZipped ? "_zipped" : "");
   callShared(e.code(), name, std::tuple(tile), [&](const Tile& given) {
-    e.code().choose(given.rows, 1, microkernel.tile.rows,
+    e.code().choose(given.rows, given.isZipped ? kFewestMatrixRows : 1, microkernel.tile.rows,
                     [&](int rows) { TileFunction(e.code(), e.processor(), microkernel, given).emit(rows); });
   });
 }
@@ -150,6 +189,7 @@ void multiplyInPasses(Evaluator& e, const Tile& tile, const Microkernel& microke
 }  // namespace
 
 void multiplyTile(Evaluator& e, const Tile& tile, const OperandTypes& types) {
+  if (tile.isZipped) return callMicrokernel(e, tile, *matrixMicrokernelOf(*e.processor().isa, types));
   withMicrokernel(e, types, tile.halves.exists() && !tile.stream.exists(), [&](const Microkernel& microkernel) {
     microkernel.halves.empty() ? callMicrokernel(e, tile, microkernel) : multiplyInPasses(e, tile, microkernel);
   });

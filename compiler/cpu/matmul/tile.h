@@ -28,6 +28,8 @@ struct Tile {
   Stream stream;
   /// For bytes, room for twice `left`.
   Val halves;
+  /// The panel has been through zipPanel, and is at most a depth block.
+  bool isZipped = false;
 
   std::vector<Val*> values() {
     return {&left,        &leftStride,  &panel, &depth,     &sums,       &sumStride,    &rows,  &columns,

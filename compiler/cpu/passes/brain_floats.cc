@@ -4,13 +4,13 @@
 #include <ranges>
 #include <unordered_set>
 
-#include "compiler/cpu/passes/packing.h"
 #include "compiler/cpu/passes/passes.h"
 #include "compiler/ir/arithmetic.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/kernel/groups.h"
 #include "compiler/passes/projection.h"
 #include "compiler/shape/proof.h"
+#include "compiler/target/packing.h"
 
 namespace vmx::compiler {
 namespace {

@@ -1,12 +1,12 @@
 #include "compiler/cpu/passes/narrow_convs.h"
 
-#include "compiler/cpu/passes/packing.h"
 #include "compiler/cpu/tuning.h"
 #include "compiler/ir/arithmetic.h"
 #include "compiler/ir/constants.h"
 #include "compiler/ir/quantized.h"
 #include "compiler/ir/views.h"
 #include "compiler/shape/proof.h"
+#include "compiler/target/packing.h"
 
 namespace vmx::compiler {
 

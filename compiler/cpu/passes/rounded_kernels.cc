@@ -5,13 +5,13 @@
 
 #include <limits>
 
-#include "compiler/cpu/passes/packing.h"
 #include "compiler/cpu/passes/passes.h"
 #include "compiler/cpu/tuning.h"
 #include "compiler/ir/arithmetic.h"
 #include "compiler/ir/views.h"
 #include "compiler/passes/projection.h"
 #include "compiler/shape/proof.h"
+#include "compiler/target/packing.h"
 
 namespace vmx::compiler {
 namespace {

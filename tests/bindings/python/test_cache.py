@@ -53,7 +53,8 @@ def test_a_second_start_does_not_open_the_compiler_even_for_a_variant(tmp_path):
 
 
 def test_a_model_from_the_cache_still_warns_of_fallbacks(cache, caplog):
-    model = model_from_text("main (int64[n, k] a, int64[k, m] b) => (int64[] y) { y = MatMul(a, b) }")
+    text = "main (float[1, 4, h, w] x, float[4, 1, k, k] f) => (float[] y) { y = Conv<group=4>(x, f) }"
+    model = model_from_text(text)
     for _ in range(2):
         vmx.load(model, device="cuda")
     assert len(entries(cache)) == 1
@@ -159,7 +160,7 @@ def test_no_variable_is_read_that_the_key_has_not_been_weighed_for():
     sources = [path for folder in ("compiler", "format", "vm") for path in (ROOT / folder).rglob("*.[ch]*")]
     read = {name for path in sources for name in re.findall(r'(?:getenv|InEnvironment)\("(\w+)"', path.read_text())}
     leave_the_file_alone = {"VMX_LOG", "VMX_PERF_MAP", "PERF_BUILDID_DIR"}
-    leave_the_file_alone |= {"VMX_CUDA_DRIVER", "VMX_CUBLASLT", "VMX_CUDA_GRAPHS"}
+    leave_the_file_alone |= {"VMX_CUDA_DRIVER", "VMX_CUBLASLT", "VMX_CUDA_GRAPHS", "VMX_PTXAS"}  # a session keeps PTX
     assert read - leave_the_file_alone == {"VMX_CHECK_MEMORY", "VMX_CPU_LEVEL"}
 
 

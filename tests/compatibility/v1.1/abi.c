@@ -67,6 +67,8 @@ vmx_status* vmx_options_set_data_folder(vmx_options*, const char*);
 vmx_status* vmx_options_set_remarks(vmx_options*, vmx_remark_callback, void*);
 size_t vmx_remark_text(const vmx_remark*, char*, size_t);
 bool vmx_cuda_is_available(void);
+vmx_status* vmx_cuda_add_package_folder(const char*);
+vmx_status* vmx_cuda_share(const DLTensor*, void*);
 vmx_status* vmx_cuda_allocate(const DLTensor*, DLManagedTensor**);
 vmx_status* vmx_cuda_store(const DLTensor*, void*, int, void*);
 vmx_status* vmx_context_scaling(vmx_context*, const vmx_scaling_entry* const**, size_t*);

@@ -142,14 +142,16 @@ void startCopy(Warp& warp, const Instruction& instruction) {
   warp.forEachLane([&](int lane) {
     const auto address = static_cast<uint32_t>(warp.values[at[0]][lane] + instruction.mode);
     const uint64_t source = warp.values[at[1]][lane] + instruction.offset;
-    const auto taken = static_cast<uint32_t>(warp.values[wanted][lane]);
+    const auto given = static_cast<uint32_t>(warp.values[wanted][lane]);
+    const uint32_t taken = !instruction.endsInPredicate ? given : (given & 1) != 0 ? 0 : size;
     if (taken > size) throw Failure(Result::LaunchFailed, "{} bytes of source for a copy of {}", taken, size);
-    if (source % size != 0) throw Failure(Result::MisalignedAddress, "misaligned copy from {:#x}", source);
+    if (taken != 0 && source % size != 0)
+      throw Failure(Result::MisalignedAddress, "misaligned copy from {:#x}", source);
     const Bytes to = warp.reach(Space::Shared, address, size, Access::CopyStart);
     std::memset(to.data, 0, size);
     std::memset(to.marks, kDefined, size);
     if (taken != 0) {
-      const Bytes from = warp.block->global.at(source, taken, false);
+      const Bytes from = warp.block->global.at(source, taken, Access::Read);
       std::memcpy(to.data, from.data, taken);
       std::memcpy(to.marks, from.marks, taken);
     }
@@ -198,6 +200,7 @@ Meaning decodeAccess(Mnemonic& mnemonic, Instruction& instruction) {
   if (mnemonic.take("wait_all")) return {awaitCopies, 0};
   const int cache = mnemonic.takeOneOf({"ca", "cg"});
   if (cache < 0 || !mnemonic.take("shared") || !mnemonic.take("global")) return {};
+  mnemonic.take("L2::128B");
   if (cache == 1) instruction.type = {'b', 128};
   return {startCopy, instruction.operandCount == 4 ? 4 : 3};
 }

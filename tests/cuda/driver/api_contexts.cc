@@ -33,7 +33,9 @@ int cuDriverGetVersion(int* version) {
 }
 
 int cuGetErrorName(int result, const char** text) {
-  static constexpr std::array<std::pair<Result, const char*>, 16> kNames = {{
+  static constexpr std::array<std::pair<Result, const char*>, 18> kNames = {{
+      {Result::DeviceUnavailable, "CUDA_ERROR_DEVICE_UNAVAILABLE"},
+      {Result::CaptureUnsupported, "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED"},
       {Result::Success, "CUDA_SUCCESS"},
       {Result::InvalidValue, "CUDA_ERROR_INVALID_VALUE"},
       {Result::OutOfMemory, "CUDA_ERROR_OUT_OF_MEMORY"},
@@ -89,7 +91,7 @@ int cuDeviceGetName(char* name, int size, int ordinal) {
 int cuDeviceGetAttribute(int* value, int attribute, int ordinal) {
   return Device::get().call(__func__, Needs::Init, [&](Device& device) {
     checkOrdinal(device, ordinal);
-    const std::map<int, const char*> names = {{16, "processors"}, {75, "major"}, {76, "minor"}};
+    const std::map<int, const char*> names = {{16, "processors"}, {20, "compute_mode"}, {75, "major"}, {76, "minor"}};
     if (!names.contains(attribute)) throw Failure(Result::InvalidValue, "unknown attribute {}", attribute);
     *value = device.setting(names.at(attribute));
   });
@@ -98,6 +100,7 @@ int cuDeviceGetAttribute(int* value, int attribute, int ordinal) {
 int cuDevicePrimaryCtxRetain(CuHandle* context, int ordinal) {
   return Device::get().call(__func__, Needs::Init, [&](Device& device) {
     checkOrdinal(device, ordinal);
+    if (device.setting("compute_mode") != 0) throw Failure(Result::DeviceUnavailable, "another process has the device");
     *context = kFirstContext + ordinal;
   });
 }
@@ -118,34 +121,48 @@ int cuCtxPopCurrent_v2(CuHandle* context) {
 }
 
 int cuCtxSynchronize() {
-  return Device::get().call(__func__, Needs::Context, [](Device& device) { device.finishAll(); });
+  return Device::get().call(__func__, Needs::Context, [](Device& device) { device.streams.awaitAll(); });
 }
 
 int cuStreamCreate(CuHandle* stream, unsigned flags) {
-  return Device::get().call(__func__, Needs::Context, [&](Device& device) {
-    *stream = device.streams.add(std::make_shared<Stream>(flags == 0));
-  });
+  return Device::get().call(__func__, Needs::Context,
+                            [&](Device& device) { *stream = device.streams.create(flags == 0); });
 }
 
 int cuStreamDestroy_v2(CuHandle stream) {
-  return Device::get().call(__func__, Needs::Context, [&](Device& device) {
-    const Stream::Mark end = Stream::endOf(device.streams[stream]);
-    device.streams.remove(stream);
-    end.await();
-  });
+  return Device::get().call(__func__, Needs::Context, [&](Device& device) { device.streams.destroy(stream); });
+}
+
+int cuStreamGetId(CuHandle stream, uint64_t* id) {
+  return Device::get().call(__func__, Needs::Context, [&](Device& device) { *id = device.streams.numberOf(stream); });
 }
 
 int cuStreamSynchronize(CuHandle stream) {
-  return Device::get().call(__func__, Needs::Context, [&](Device& device) {
-    device.enqueue(stream, [] {});
-    Stream::endOf(device.stream(stream)).await();
-  });
+  return Device::get().call(__func__, Needs::Context, [&](Device& device) { device.streams.awaitEnd(stream); });
 }
 
 int cuStreamWaitEvent(CuHandle stream, CuHandle event, unsigned) {
+  return Device::get().call(__func__, Needs::Context,
+                            [&](Device& device) { device.streams.follow(stream, device.events[event]->mark); });
+}
+
+int cuStreamBeginCapture_v2(CuHandle stream, int) {
+  return Device::get().call(__func__, Needs::Context, [&](Device& device) { device.streams.beginCapture(stream); });
+}
+
+int cuStreamEndCapture(CuHandle stream, CuHandle* graph) {
   return Device::get().call(__func__, Needs::Context, [&](Device& device) {
-    device.enqueue(stream, [mark = device.events[event]->mark] { mark.await(); });
+    *graph = device.graphs.add(std::make_shared<Graph>(Graph{.captured = device.streams.endCapture(stream)}));
   });
+}
+
+int cuStreamIsCapturing(CuHandle stream, int* status) {
+  return Device::get().call(__func__, Needs::Context,
+                            [&](Device& device) { *status = device.streams.isCapturing(stream) ? 1 : 0; });
+}
+
+int cuThreadExchangeStreamCaptureMode(int* mode) {
+  return Device::get().call(__func__, Needs::Init, [&](Device&) { std::swap(*mode, Streams::captureMode()); });
 }
 
 int cuEventCreate(CuHandle* event, unsigned flags) {
@@ -161,11 +178,26 @@ int cuEventDestroy_v2(CuHandle event) {
 
 int cuEventRecord(CuHandle event, CuHandle stream) {
   return Device::get().call(__func__, Needs::Context, [&](Device& device) {
-    device.enqueue(stream, [recorded = device.events[event]] {
+    device.events[event]->mark = device.streams.record(stream, [recorded = std::weak_ptr(device.events[event])] {
       const auto now = std::chrono::steady_clock::now().time_since_epoch();
-      recorded->milliseconds = std::chrono::duration<double, std::milli>(now).count();
+      if (const auto alive = recorded.lock())
+        alive->milliseconds = std::chrono::duration<double, std::milli>(now).count();
     });
-    device.events[event]->mark = Stream::endOf(device.stream(stream));
+  });
+}
+
+int cuEventQuery(CuHandle event) {
+  return Device::get().call(__func__, Needs::Context, [&](Device& device) {
+    device.streams.refuseInStrictCapture();
+    if (!device.events[event]->mark.isReached()) throw Failure(Result::NotReady, "the event has not happened");
+    device.streams.await(device.events[event]->mark);
+  });
+}
+
+int cuEventSynchronize(CuHandle event) {
+  return Device::get().call(__func__, Needs::Context, [&](Device& device) {
+    device.streams.refuseInStrictCapture();
+    device.streams.await(device.events[event]->mark);
   });
 }
 

@@ -1,5 +1,8 @@
 // Modules, launches and graphs.
 
+#include <elf.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
@@ -41,6 +44,19 @@ void writeErrorLog(const char* message, unsigned count, const int* options, void
   std::snprintf(static_cast<char*>(values[buffer]), reinterpret_cast<uintptr_t>(values[size]), "%s", message);
 }
 
+/// Its module has no kernels.
+Handle loadMachineCode(Device& device, const void* image) {
+  Elf64_Ehdr header;
+  std::memcpy(&header, image, sizeof header);
+  const int64_t capability = header.e_flags >> (header.e_ident[EI_ABIVERSION] >= 8 ? 8 : 0) & 0xff;
+  if (device.setting("takes_machine_code") == 0 || capability / 10 != device.setting("major") ||
+      capability % 10 > device.setting("minor")) {
+    throw Failure(Result::NoBinaryForGpu, "no use for code for sm_{}", capability);
+  }
+  device.counters["machine_code"] = capability;
+  return device.modules.add(std::make_shared<Module>(".version 7.0 .target sm_80 .address_size 64", device.memory));
+}
+
 /// The latest node that may run does, so that a missing dependency shows.
 void runGraph(Device& device, std::vector<Graph::Node> nodes) {
   std::set<Handle> done;
@@ -65,8 +81,11 @@ Graph::Node& nodeOf(Graph& graph, Handle handle) {
 
 int cuModuleLoadDataEx(CuHandle* module, const void* text, unsigned count, int* options, void** values) {
   return Device::get().call(__func__, Needs::Context, [&](Device& device) {
+    device.loadingThreads.insert(gettid());
     try {
-      *module = device.modules.add(std::make_shared<Module>(static_cast<const char*>(text), device.memory));
+      *module = std::strncmp(static_cast<const char*>(text), ELFMAG, SELFMAG) == 0
+                    ? loadMachineCode(device, text)
+                    : device.modules.add(std::make_shared<Module>(static_cast<const char*>(text), device.memory));
     } catch (const Failure& failure) {
       writeErrorLog(failure.what(), count, options, values);
       throw;
@@ -76,7 +95,7 @@ int cuModuleLoadDataEx(CuHandle* module, const void* text, unsigned count, int* 
 
 int cuModuleUnload(CuHandle module) {
   return Device::get().call(__func__, Needs::Context, [&](Device& device) {
-    device.finishAll();
+    device.streams.awaitAll();
     device.modules.remove(module);
   });
 }
@@ -85,8 +104,11 @@ int cuModuleGetFunction(CuHandle* function, CuHandle module, const char* name) {
   return Device::get().call(__func__, Needs::Context, [&](Device& device) {
     std::vector<Kernel>& kernels = device.modules[module]->kernels();
     const auto found = std::ranges::find(kernels, name, &Kernel::name);
-    if (found == kernels.end()) throw Failure(Result::NotFound, "the module has no kernel {}", name);
-    *function = device.functions.add(std::make_shared<Function>(Function{device.modules[module], &*found}));
+    if (found == kernels.end() && !kernels.empty())
+      throw Failure(Result::NotFound, "the module has no kernel {}", name);
+    static Kernel& machineCode = *new Kernel{.name = "machine code", .maxThreads = 0};
+    *function = device.functions.add(
+        std::make_shared<Function>(Function{device.modules[module], kernels.empty() ? &machineCode : &*found}));
   });
 }
 
@@ -154,6 +176,8 @@ int cuGraphExecDestroy(CuHandle exec) {
 
 int cuGraphLaunch(CuHandle exec, CuHandle stream) {
   return Device::get().call(__func__, Needs::Context, [&](Device& device) {
+    device.streams.refuseInCapture(stream);
+    for (const Work& work : device.graphExecs[exec]->captured) device.enqueue(stream, work);
     device.enqueue(stream, [&device, nodes = device.graphExecs[exec]->nodes] { runGraph(device, nodes); });
   });
 }

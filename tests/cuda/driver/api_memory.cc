@@ -21,6 +21,7 @@ void checkHostAddress(const void* address) {
 
 int cuMemAlloc_v2(uint64_t* address, size_t size) {
   return Device::get().call(__func__, Needs::Context, [&](Device& device) {
+    device.streams.refuseInStrictCapture();
     const auto room = std::max<int64_t>(device.setting("memory") - static_cast<int64_t>(device.memory.bytesInUse()), 0);
     if (std::cmp_greater(size, room)) throw Failure(Result::OutOfMemory, "no room for {} bytes", size);
     *address = device.memory.allocate(size);
@@ -29,7 +30,7 @@ int cuMemAlloc_v2(uint64_t* address, size_t size) {
 
 int cuMemFree_v2(uint64_t address) {
   return Device::get().call(__func__, Needs::Context, [&](Device& device) {
-    device.finishAll();
+    device.streams.awaitAll();
     if (address != 0) device.memory.free(address);
   });
 }
@@ -43,6 +44,7 @@ int cuMemGetInfo_v2(size_t* free, size_t* total) {
 
 int cuMemHostAlloc(void** address, size_t size, unsigned) {
   return Device::get().call(__func__, Needs::Context, [&](Device& device) {
+    device.streams.refuseInStrictCapture();
     if (size == 0) throw Failure(Result::InvalidValue, "an allocation of 0 bytes");
     if (std::cmp_greater(size, device.setting("memory")) || posix_memalign(address, 256, size) != 0) {
       throw Failure(Result::OutOfMemory, "no room for {} pinned bytes", size);
@@ -54,7 +56,7 @@ int cuMemHostAlloc(void** address, size_t size, unsigned) {
 
 int cuMemFreeHost(void* address) {
   return Device::get().call(__func__, Needs::Context, [&](Device& device) {
-    device.finishAll();
+    device.streams.awaitAll();
     if (device.pinned.erase(static_cast<const uint8_t*>(address)) == 0) {
       throw Failure(Result::InvalidValue, "{} is not the start of pinned memory", address);
     }
@@ -66,11 +68,11 @@ int cuMemcpyHtoDAsync_v2(uint64_t to, const void* from, size_t size, CuHandle st
   return Device::get().call(__func__, Needs::Context, [&](Device& device) {
     if (size == 0) return;
     checkHostAddress(from);
-    device.memory.at(to, size, false);
+    device.memory.locate(to, size);
     const auto* start = static_cast<const uint8_t*>(from);
     std::vector<uint8_t> staged(start, device.isPinned(from, size) ? start : start + size);
     device.enqueue(stream, [&device, to, start, size, staged = std::move(staged)] {
-      const Bytes bytes = device.memory.at(to, size, false);
+      const Bytes bytes = device.memory.at(to, size, Access::Write);
       std::memcpy(bytes.data, staged.empty() ? start : staged.data(), size);
       std::memset(bytes.marks, kDefined, size);
     });
@@ -80,11 +82,11 @@ int cuMemcpyHtoDAsync_v2(uint64_t to, const void* from, size_t size, CuHandle st
 int cuMemcpyDtoDAsync_v2(uint64_t to, uint64_t from, size_t size, CuHandle stream) {
   return Device::get().call(__func__, Needs::Context, [&](Device& device) {
     if (size == 0) return;
-    device.memory.at(from, size, false);
-    device.memory.at(to, size, false);
+    device.memory.locate(from, size);
+    device.memory.locate(to, size);
     device.enqueue(stream, [&device, to, from, size] {
-      const Bytes source = device.memory.at(from, size, false);
-      const Bytes destination = device.memory.at(to, size, false);
+      const Bytes source = device.memory.at(from, size, Access::Read);
+      const Bytes destination = device.memory.at(to, size, Access::Write);
       std::memmove(destination.data, source.data, size);
       std::memmove(destination.marks, source.marks, size);
     });
@@ -95,26 +97,26 @@ int cuMemcpyDtoHAsync_v2(void* to, uint64_t from, size_t size, CuHandle stream) 
   return Device::get().call(__func__, Needs::Context, [&](Device& device) {
     if (size == 0) return;
     checkHostAddress(to);
-    device.memory.at(from, size, false);
+    device.memory.locate(from, size);
     const bool isPinned = device.isPinned(to, size);
     device.enqueue(stream, [&device, to, from, size] {
-      const Bytes bytes = device.memory.at(from, size, false);
+      const Bytes bytes = device.memory.at(from, size, Access::Read);
       if (const void* mark = std::memchr(bytes.marks, kUndefined, size)) {
         throw Failure(Result::LaunchFailed, "byte {} of the {} copied to the host is uninitialised",
                       static_cast<const uint8_t*>(mark) - bytes.marks, size);
       }
       std::memcpy(to, bytes.data, size);
     });
-    if (!isPinned) Stream::endOf(device.stream(stream)).await();
+    if (!isPinned) device.streams.awaitEnd(stream);
   });
 }
 
 int cuMemsetD8Async(uint64_t to, unsigned char value, size_t size, CuHandle stream) {
   return Device::get().call(__func__, Needs::Context, [&](Device& device) {
     if (size == 0) return;
-    device.memory.at(to, size, false);
+    device.memory.locate(to, size);
     device.enqueue(stream, [&device, to, value, size] {
-      const Bytes bytes = device.memory.at(to, size, false);
+      const Bytes bytes = device.memory.at(to, size, Access::Write);
       std::memset(bytes.data, value, size);
       std::memset(bytes.marks, kDefined, size);
     });

@@ -96,6 +96,8 @@ Meaning wrapping(Mnemonic& mnemonic) {
   if (name == "mul" && mnemonic.take("lo")) return lanewise([](Word a, Word b) { return a * b; });
   if (name == "mad" && mnemonic.take("lo")) return lanewise([](Word a, Word b, Word c) { return a * b + c; });
   if (name == "prmt") return lanewise([](uint32_t a, uint32_t b, uint32_t c) { return permuteBytes(a, b, c); });
+  if (name == "bmsk" && mnemonic.take("clamp"))
+    return lanewise([](uint32_t at, uint32_t length) { return at >= 32 ? 0 : lowBits(length) << at; });
   if (name == "bfi") {
     return lanewise([](Word field, Word into, uint8_t at, uint8_t length) {
       return at >= 64 ? into : (into & ~(lowBits(length) << at)) | (field & lowBits(length)) << at;

@@ -1,4 +1,4 @@
-// Column-major products with alpha 1 and beta 0. An algorithm relies on all the alignment and workspace that its
+// Column-major products with alpha 1, and beta 0 or 1. An algorithm relies on all the alignment and workspace that its
 // preference allowed, as a real one may.
 
 #include "tests/cuda/driver/blas.h"
@@ -88,14 +88,14 @@ struct Matrix {
   }
 
   size_t size() const { return type == kFloat ? 4 : 2; }
-  Bytes at(Memory& memory, int64_t product, int64_t row, int64_t column) const {
-    return memory.at(address + (product * stride + row * rowStep + column * columnStep) * size(), size(), false);
+  Bytes at(Memory& memory, int64_t product, int64_t row, int64_t column, Access access) const {
+    return memory.at(address + (product * stride + row * rowStep + column * columnStep) * size(), size(), access);
   }
   /// Row by row.
   std::vector<float> read(Memory& memory, int64_t product, bool isTf32) const {
     std::vector<float> values(rows * columns);
     for (int64_t i = 0; i < rows * columns; ++i) {
-      const Bytes bytes = at(memory, product, i / columns, i % columns);
+      const Bytes bytes = at(memory, product, i / columns, i % columns, Access::Read);
       if (std::memchr(bytes.marks, kUndefined, size()) != nullptr) {
         throw Failure(Result::LaunchFailed, "an operand of cublasLtMatmul is uninitialised");
       }
@@ -109,14 +109,15 @@ struct Matrix {
     return values;
   }
   void write(Memory& memory, int64_t product, int64_t row, int64_t column, float value) const {
-    const Bytes bytes = at(memory, product, row, column);
+    const Bytes bytes = at(memory, product, row, column, Access::Write);
     const uint64_t bits = type == kHalf ? toBits(Half(value)) : type == kBrain ? toBrainBits(value) : toBits(value);
     std::memcpy(bytes.data, &bits, size());
     std::memset(bytes.marks, kDefined, size());
   }
 };
 
-void multiply(Memory& memory, const Descriptor& product, const Matrix& a, const Matrix& b, const Matrix& d) {
+void multiply(Memory& memory, const Descriptor& product, const Matrix& a, const Matrix& b, const Matrix* c,
+              const Matrix& d) {
   std::vector<float> bias(d.rows);
   if ((product[kEpilogue] & kBias) != 0) {
     Matrix vector = d;
@@ -128,13 +129,14 @@ void multiply(Memory& memory, const Descriptor& product, const Matrix& a, const 
   for (int64_t p = 0; p < d.batch; ++p) {
     const std::vector<float> left = a.read(memory, p, product[kCompute] == kComputeTf32);
     const std::vector<float> right = b.read(memory, p, product[kCompute] == kComputeTf32);
+    const std::vector<float> added = c != nullptr ? c->read(memory, p, false) : std::vector<float>(d.rows * d.columns);
     for (int64_t row = 0; row < d.rows; ++row) {
       std::vector<float> sums(d.columns);
       for (int64_t k = 0; k < a.columns; ++k) {
         for (int64_t j = 0; j < d.columns; ++j) sums[j] += left[row * a.columns + k] * right[k * d.columns + j];
       }
       for (int64_t j = 0; j < d.columns; ++j) {
-        d.write(memory, p, row, j, sums[j] + bias[row]);
+        d.write(memory, p, row, j, sums[j] + added[row * d.columns + j] + bias[row]);
       }
     }
   }
@@ -194,7 +196,8 @@ int cublasLtMatmulAlgoGetHeuristic(CuHandle library, CuHandle, CuHandle, CuHandl
     tables().libraries[library];
     const Descriptor& allowed = *tables().preferences[preference];
     results[0] = {.workspaceBytes = static_cast<size_t>(allowed[kWorkspace])};
-    std::ranges::copy(std::array{allowed[kAlignmentA], allowed[kAlignmentB], allowed[kAlignmentD], allowed[kWorkspace]},
+    std::ranges::copy(std::array{allowed[kAlignmentA], allowed[kAlignmentB], allowed[kAlignmentD], allowed[kWorkspace],
+                                 allowed[kAlignmentC]},
                       results[0].algorithm.begin());
     *count = device.setting("declines_gemms") == 0 ? 1 : 0;
   });
@@ -202,12 +205,13 @@ int cublasLtMatmulAlgoGetHeuristic(CuHandle library, CuHandle, CuHandle, CuHandl
 }
 
 int cublasLtMatmul(CuHandle library, CuHandle product, const float* alpha, uint64_t a, CuHandle layoutA, uint64_t b,
-                   CuHandle layoutB, const float* beta, uint64_t, CuHandle layoutC, uint64_t d, CuHandle layoutD,
+                   CuHandle layoutB, const float* beta, uint64_t c, CuHandle layoutC, uint64_t d, CuHandle layoutD,
                    const std::array<uint64_t, 8>* algorithm, uint64_t workspace, size_t workspaceBytes,
                    CuHandle stream) {
   return call(__func__, Needs::Context, [&](Device& device) {
     tables().libraries[library];
-    tables().layouts[layoutC];
+    const Matrix addend(c, *tables().layouts[layoutC], false);
+    const bool adds = *beta == 1;
     const Descriptor how = *tables().products[product];
     const Matrix left(a, *tables().layouts[layoutA], how[kTransposesA] != 0);
     const Matrix right(b, *tables().layouts[layoutB], how[kTransposesB] != 0);
@@ -217,20 +221,20 @@ int cublasLtMatmul(CuHandle library, CuHandle product, const float* alpha, uint6
       throw Failure(Result::InvalidValue, "the sizes of the matrices do not agree");
     }
     const bool isTf32 = how[kCompute] == kComputeTf32 && left.type == kFloat;
-    if (*alpha != 1 || *beta != 0 || (how[kCompute] != kComputeFloat && !isTf32) || left.type != right.type ||
-        (result.type != left.type && result.type != kFloat)) {
+    if (*alpha != 1 || (*beta != 0 && !adds) || (how[kCompute] != kComputeFloat && !isTf32) ||
+        left.type != right.type || (result.type != left.type && result.type != kFloat)) {
       throw Failure(Result::InvalidValue, "the stand-in has no product of these types and scales");
     }
-    const auto needs = algorithm != nullptr ? *algorithm : std::array<uint64_t, 8>{256, 256, 256};
-    if (a % needs[0] != 0 || b % needs[1] != 0 || d % needs[2] != 0 || workspace % 256 != 0) {
+    const auto needs = algorithm != nullptr ? *algorithm : std::array<uint64_t, 8>{256, 256, 256, 0, 256};
+    if (a % needs[0] != 0 || b % needs[1] != 0 || d % needs[2] != 0 || c % needs[4] != 0 || workspace % 256 != 0) {
       throw Failure(Result::InvalidValue, "a matrix is less aligned than the preference said");
     }
     if (workspaceBytes < needs[3]) throw Failure(Result::InvalidValue, "the workspace is smaller than was said");
     device.enqueue(stream, [=, &device] {
       if (workspaceBytes != 0) {
-        std::memset(device.memory.at(workspace, workspaceBytes, false).marks, kUndefined, workspaceBytes);
+        std::memset(device.memory.at(workspace, workspaceBytes, Access::Write).marks, kUndefined, workspaceBytes);
       }
-      multiply(device.memory, how, left, right, result);
+      multiply(device.memory, how, left, right, adds ? &addend : nullptr, result);
     });
   });
 }

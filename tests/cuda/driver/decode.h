@@ -42,6 +42,7 @@ struct Meaning {
 Meaning decodeArithmetic(Mnemonic& mnemonic, Instruction& instruction);
 Meaning decodeConversion(Mnemonic& mnemonic, Instruction& instruction);
 Meaning decodeAccess(Mnemonic& mnemonic, Instruction& instruction);
+Meaning decodeMatrices(Mnemonic& mnemonic, Instruction& instruction);
 Meaning decodeCollective(Mnemonic& mnemonic, Instruction& instruction);
 
 using Half = _Float16;

@@ -18,22 +18,31 @@ std::vector<Handle>& Device::contexts() {
 }
 
 void Device::reset() {
-  settings = {
-      {"driver_version", 12040}, {"device_count", 1},           {"major", 8},          {"minor", 0},
-      {"processors", 108},       {"memory", int64_t{16} << 30}, {"declines_gemms", 0}, {"branch_limit", 200'000'000}};
+  settings = {{"driver_version", 12040},
+              {"device_count", 1},
+              {"major", 8},
+              {"minor", 0},
+              {"processors", 108},
+              {"memory", int64_t{16} << 30},
+              {"declines_gemms", 0},
+              {"branch_limit", 200'000'000},
+              {"compute_mode", 0},
+              {"takes_machine_code", 0},
+              {"seed", 0}};
   for (auto& [name, value] : settings) {
     std::string variable = "STANDIN_" + name;
     for (char& c : variable) c = static_cast<char>(std::toupper(c));
     if (const char* text = std::getenv(variable.c_str())) value = std::strtoll(text, nullptr, 10);
   }
   plannedFailure.reset();
+  chance.seed(setting("seed"));
+  loadingThreads.clear();
 
   traces_ = std::getenv("STANDIN_TRACE") != nullptr;
   counters.clear();
   report.clear();
   ruinedBy_ = Result::Success;
-  defaultStream_->discard();
-  for (const auto& [handle, stream] : streams.all()) stream->discard();
+  streams.discardAll();
 }
 
 int Device::call(const char* name, Needs needs, const std::function<void(Device&)>& body) {
@@ -51,7 +60,7 @@ int Device::call(const char* name, Needs needs, const std::function<void(Device&
     body(*this);
     return 0;
   } catch (const Failure& failure) {
-    if (failure.result() != Result::NotReady) {
+    if (failure.result() != Result::NotReady && failure.result() != Result::NoBinaryForGpu) {
       report = fmt::format("{}: {}", name, failure.what());
       fmt::print(stderr, "stand-in driver: {}\n", report);
     }
@@ -59,23 +68,8 @@ int Device::call(const char* name, Needs needs, const std::function<void(Device&
   }
 }
 
-const std::shared_ptr<Stream>& Device::stream(Handle handle) const {
-  constexpr Handle kPerThread = 2;
-  return handle <= kPerThread ? defaultStream_ : streams[handle];
-}
-
-void Device::enqueue(Handle handle, std::function<void()> work) {
-  const std::shared_ptr<Stream>& target = stream(handle);
-  std::vector<Stream::Mark> earlier;
-  if (target == defaultStream_) {
-    for (const auto& [unused, other] : streams.all()) {
-      if (other->isBlocking()) earlier.push_back(Stream::endOf(other));
-    }
-  } else if (target->isBlocking()) {
-    earlier.push_back(Stream::endOf(defaultStream_));
-  }
-  target->add([this, earlier = std::move(earlier), work = std::move(work)] {
-    for (const Stream::Mark& mark : earlier) mark.await();
+void Device::enqueue(Handle stream, std::function<void()> work) {
+  streams.enqueue(stream, [this, work = std::move(work)] {
     try {
       work();
     } catch (const Failure& failure) {
@@ -85,25 +79,21 @@ void Device::enqueue(Handle handle, std::function<void()> work) {
   });
 }
 
-void Device::finishAll() {
-  // The newest stream goes first, against the order in which work was most likely given.
-  std::for_each(streams.all().rbegin(), streams.all().rend(), [](auto& entry) { Stream::endOf(entry.second).await(); });
-  Stream::endOf(defaultStream_).await();
-}
-
 Kernel& Device::kernelOf(Handle function) const {
   if (functions[function]->module.expired()) throw Failure(Result::InvalidHandle, "the module has been unloaded");
   return *functions[function]->kernel;
 }
 
 void Device::runKernel(const Launch& launch) {
-  const Statistics statistics = run(launch, memory, setting("branch_limit"));
+  const Statistics statistics = run(launch, memory, chance, setting("branch_limit"));
   if (traces_) {
     fmt::print(stderr, "stand-in driver: ran {} on {} x {} threads: {} instructions, {} mma, {} bank conflicts\n",
                launch.kernel->name, launch.blocks, launch.threads, statistics.instructions, statistics.matrixProducts,
                statistics.bankConflicts);
   }
   ++counters["kernels"];
+  counters["matrix_products"] += statistics.matrixProducts;
+  counters["most_blocks"] = std::max<int64_t>(counters["most_blocks"], launch.blocks);
 }
 
 bool Device::isPinned(const void* address, size_t size) const {
@@ -127,14 +117,16 @@ int64_t standinCounter(const char* name) {
   const std::map<std::string_view, size_t> live = {
       {"live_allocations", device.memory.liveAllocations()}, {"live_bytes", device.memory.bytesInUse()},
       {"live_host_allocations", device.pinned.size()},       {"live_modules", device.modules.all().size()},
-      {"live_streams", device.streams.all().size()},         {"live_events", device.events.all().size()},
-      {"live_graphs", device.graphs.all().size()},           {"live_graph_execs", device.graphExecs.all().size()}};
+      {"live_streams", device.streams.liveCount()},          {"loading_threads", device.loadingThreads.size()},
+      {"live_events", device.events.all().size()},           {"live_graphs", device.graphs.all().size()},
+      {"live_graph_execs", device.graphExecs.all().size()}};
   return live.contains(name) ? static_cast<int64_t>(live.at(name)) : device.counters[name];
 }
 
 void standinSet(const char* name, int64_t value) {
   const std::scoped_lock lock(Device::get().mutex);
   Device::get().settings.at(name) = value;
+  Device::get().chance.seed(Device::get().setting("seed"));
 }
 
 void standinFailCall(const char* name, int64_t successes, int result) {

@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -13,34 +14,8 @@
 
 namespace standin {
 
-using Handle = uintptr_t;
-
-/// Handles are never given twice, so a stale one is always caught.
-template <typename T>
-class Handles {
- public:
-  Handle add(std::shared_ptr<T> object) {
-    objects_[next_ += 16] = std::move(object);
-    return next_;
-  }
-  const std::shared_ptr<T>& operator[](Handle handle) const {
-    const auto found = objects_.find(handle);
-    if (found == objects_.end()) throw Failure(Result::InvalidHandle, "{:#x} is not a live handle", handle);
-    return found->second;
-  }
-  void remove(Handle handle) {
-    (*this)[handle];
-    objects_.erase(handle);
-  }
-  const std::map<Handle, std::shared_ptr<T>>& all() const { return objects_; }
-
- private:
-  std::map<Handle, std::shared_ptr<T>> objects_;
-  Handle next_ = reinterpret_cast<Handle>(this) << 12;
-};
-
 struct Event {
-  Stream::Mark mark;
+  Streams::Mark mark;
   bool isTimed = true;
   double milliseconds = 0;
 };
@@ -53,6 +28,7 @@ struct Graph {
     std::vector<Handle> dependencies;
   };
   std::vector<Node> nodes;
+  std::vector<Work> captured;
 };
 
 struct Function {
@@ -76,10 +52,8 @@ class Device {
   /// The current contexts of this thread, innermost last.
   static std::vector<Handle>& contexts();
 
-  const std::shared_ptr<Stream>& stream(Handle handle) const;
   /// What `work` throws ruins the context.
   void enqueue(Handle stream, std::function<void()> work);
-  void finishAll();
   /// Throws if its module has been unloaded.
   Kernel& kernelOf(Handle function) const;
   void runKernel(const Launch& launch);
@@ -102,7 +76,9 @@ class Device {
   std::map<const uint8_t*, size_t> pinned;
   Handles<Module> modules;
   Handles<Function> functions;
-  Handles<Stream> streams;
+  std::set<int> loadingThreads;
+  std::mt19937_64 chance;
+  Streams streams{memory.timeline(), chance};
   Handles<Event> events;
   Handles<Graph> graphs;
   Handles<Graph> graphExecs;
@@ -110,7 +86,6 @@ class Device {
  private:
   Device() { reset(); }
 
-  std::shared_ptr<Stream> defaultStream_ = std::make_shared<Stream>(true);
   Result ruinedBy_ = Result::Success;
   bool traces_ = false;
 };

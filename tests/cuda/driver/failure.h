@@ -13,9 +13,11 @@ enum class Result : int {
   InvalidValue = 1,
   OutOfMemory = 2,
   NotInitialized = 3,
+  DeviceUnavailable = 46,
   NoDevice = 100,
   InvalidDevice = 101,
   InvalidContext = 201,
+  NoBinaryForGpu = 209,
   InvalidPtx = 218,
   UnsupportedPtxVersion = 222,
   InvalidHandle = 400,
@@ -25,6 +27,8 @@ enum class Result : int {
   LaunchTimeout = 702,
   MisalignedAddress = 716,
   LaunchFailed = 719,
+  CaptureUnsupported = 900,
+  CaptureInvalidated = 901,
 };
 
 class Failure : public std::runtime_error {

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <random>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -53,7 +54,10 @@ struct Instruction {
   bool negatesGuard = false;
   Register guard = kSink;
   /// In the order written, with vectors spread out.
-  std::array<Register, 14> operands = {};
+  std::array<Register, 32> operands = {};
+  /// The predicate after a `|`.
+  Register secondResult = kSink;
+  bool endsInPredicate = false;
   uint8_t operandCount = 0;
   Space space = Space::Generic;
   Type type;
@@ -77,6 +81,7 @@ struct Kernel {
   std::map<uint64_t, Register> constants;
   Register registerCount = kFixedRegisters;
   uint32_t localBytes = 0;
+  uint32_t staticSharedBytes = 0;
   uint32_t maxThreads = 1024;
   uint32_t maxSharedBytes = 48 << 10;
 };
@@ -117,8 +122,8 @@ struct Statistics {
   int64_t bankConflicts = 0;
 };
 
-/// Runs the blocks one by one, from the last to the first. Throws at the first fault, or when a block has run
+/// Runs the blocks one by one, in an order that is left to chance. Throws at the first fault, or when a block has run
 /// `branchLimit` branches.
-Statistics run(const Launch& launch, Memory& memory, int64_t branchLimit);
+Statistics run(const Launch& launch, Memory& memory, std::mt19937_64& chance, int64_t branchLimit);
 
 }  // namespace standin

@@ -19,7 +19,7 @@ uint64_t Memory::allocate(uint64_t size) {
 }
 
 void Memory::free(uint64_t address) {
-  const uint64_t slot = (address - kFirstAddress) >> kSlotBits;
+  const uint64_t slot = slotOf(address);
   if (slot >= allocations_.size() || address != startOf(slot) || !allocations_[slot].bytes) {
     throw Failure(Result::InvalidValue, "{:#x} is not the start of a live allocation", address);
   }
@@ -42,7 +42,7 @@ uint8_t Memory::newLaunchMark() {
 }
 
 void Memory::refuse(uint64_t address, uint64_t size) const {
-  const uint64_t slot = (address - kFirstAddress) >> kSlotBits;
+  const uint64_t slot = slotOf(address);
   if (slot >= allocations_.size()) throw Failure(Result::IllegalAddress, "{:#x} is not a device address", address);
   if (!allocations_[slot].bytes) throw Failure(Result::IllegalAddress, "use of freed memory at {:#x}", address);
   throw Failure(Result::IllegalAddress, "out of bounds: {} bytes at offset {} of an allocation of {}", size,

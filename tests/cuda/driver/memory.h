@@ -5,6 +5,8 @@
 #include <memory>
 #include <vector>
 
+#include "tests/cuda/driver/races.h"
+
 namespace standin {
 
 // Each byte of memory has a mark. One above kDefined names the launch that wrote the byte.
@@ -22,15 +24,23 @@ class Memory {
   uint64_t allocate(uint64_t size);
   void free(uint64_t address);
   /// Throws unless all `size` bytes lie in one allocation.
-  Bytes at(uint64_t address, uint64_t size, bool writes) {
-    const uint64_t slot = (address - kFirstAddress) >> kSlotBits;
+  Bytes locate(uint64_t address, uint64_t size) {
+    const uint64_t slot = slotOf(address);
     if (slot >= allocations_.size()) refuse(address, size);
-    Allocation& allocation = allocations_[slot];
+    const Allocation& allocation = allocations_[slot];
     const uint64_t offset = address - startOf(slot);
     if (offset > allocation.size || size > allocation.size - offset) refuse(address, size);
-    allocation.hasLaunchMarks |= writes;
     return {allocation.bytes.get() + offset, allocation.bytes.get() + allocation.size + offset};
   }
+  /// The same for an access by the timeline's present actor. It also throws at a race.
+  Bytes at(uint64_t address, uint64_t size, Access access) {
+    const Bytes bytes = locate(address, size);
+    Allocation& allocation = allocations_[slotOf(address)];
+    allocation.hasLaunchMarks |= access != Access::Read;
+    allocation.history.note(bytes.data - allocation.bytes.get(), size, access, timeline_);
+    return bytes;
+  }
+  Timeline& timeline() { return timeline_; }
   static bool isDeviceAddress(uint64_t address) { return address >> kSpaceShift == 1; }
 
   /// A mark that no byte has.
@@ -52,8 +62,10 @@ class Memory {
     std::unique_ptr<uint8_t, Free> bytes;  // the data and then the marks
     uint64_t size = 0;
     bool hasLaunchMarks = false;
+    History history;
   };
 
+  static uint64_t slotOf(uint64_t address) { return (address - kFirstAddress) >> kSlotBits; }
   /// In the middle of the slot, and no better aligned than the driver promises.
   static uint64_t startOf(uint64_t slot) {
     return kFirstAddress + (slot << kSlotBits) + (uint64_t{1} << (kSlotBits - 1)) + 256;
@@ -61,6 +73,7 @@ class Memory {
   [[noreturn]] void refuse(uint64_t address, uint64_t size) const;
 
   std::vector<Allocation> allocations_;
+  Timeline timeline_;
   uint64_t bytesInUse_ = 0;
   int64_t liveAllocations_ = 0;
   uint8_t launchMark_ = kDefined;

@@ -1,10 +1,12 @@
-// Reads the PTX that LLVM writes: kernels without calls, in one dimension, with dynamic shared memory alone.
+// Reads the PTX that LLVM and nvcc write: kernels without calls, in one dimension, with static or dynamic shared
+// memory.
 
 #include <algorithm>
 #include <cctype>
 #include <charconv>
 #include <cstring>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "tests/cuda/driver/decode.h"
 #include "tests/cuda/driver/failure.h"
@@ -94,7 +96,8 @@ Variable readVariable(Tokens& tokens) {
 
 class KernelReader {
  public:
-  KernelReader(Tokens& tokens, Addresses addresses) : tokens_(tokens), addresses_(std::move(addresses)) {}
+  KernelReader(Tokens& tokens, Addresses addresses, Addresses sharedSizes)
+      : tokens_(tokens), addresses_(std::move(addresses)), sharedSizes_(std::move(sharedSizes)) {}
 
   Kernel read() {
     readHead();
@@ -155,6 +158,10 @@ class KernelReader {
         addresses_[variable.name] = (kernel_.localBytes + 63) / 64 * 64;
         kernel_.localBytes = addresses_[variable.name] + variable.count * variable.elementBytes;
         tokens_.expect(";");
+      } else if (tokens_.take(".shared")) {
+        const Variable variable = readVariable(tokens_);
+        sharedSizes_[variable.name] = variable.count * variable.elementBytes;
+        tokens_.expect(";");
       } else if (tokens_.take(".pragma")) {
         while (!tokens_.peek().empty() && tokens_.next() != ";") continue;
       } else {
@@ -165,11 +172,13 @@ class KernelReader {
   }
 
   void readRegisters() {
-    tokens_.next();
+    const bool arePredicates = tokens_.next() == ".pred";
     do {
       const std::string_view name = tokens_.next();
       const bool isRange = tokens_.take("<");
-      declare(name, isRange ? tokens_.number() : 0);
+      for (Register each = declare(name, isRange ? tokens_.number() : 0); arePredicates && each < kernel_.registerCount;
+           ++each)
+        predicates_.insert(each);
       if (isRange) tokens_.expect(">");
     } while (tokens_.take(","));
     tokens_.expect(";");
@@ -192,6 +201,10 @@ class KernelReader {
       if (declared.count == 0 && declared.name == name) return declared.first;
       if (number < declared.count && declared.name == stem) return declared.first + number;
     }
+    if (sharedSizes_.contains(name) &&
+        addresses_.try_emplace(name, SharedMemory::kStart + kernel_.staticSharedBytes).second) {
+      kernel_.staticSharedBytes += (sharedSizes_[name] + 15) / 16 * 16;
+    }
     if (!addresses_.contains(name)) tokens_.refuse(name, "unknown name");
     return constant(addresses_[name]);
   }
@@ -206,6 +219,8 @@ class KernelReader {
       if (instruction.operandCount == instruction.operands.size()) tokens_.refuse(tokens_.peek(), "too many operands:");
       const bool isAddress = tokens_.take("[");
       instruction.operands[instruction.operandCount++] = readValue();
+      instruction.endsInPredicate = predicates_.contains(instruction.operands[instruction.operandCount - 1]);
+      if (tokens_.take("|")) instruction.secondResult = readValue();
       if (!isAddress) continue;
       // cp.async has two addresses, and keeps the first offset in `mode`.
       instruction.mode = static_cast<int>(instruction.offset);
@@ -248,7 +263,8 @@ class KernelReader {
       instruction.flow = Flow::Barrier;
       return instruction.operandCount == 1;
     }
-    for (const auto decoder : {decodeAccess, decodeConversion, decodeCollective, decodeArithmetic}) {
+    if (instruction.secondResult != kSink && mnemonic.name() != "shfl") return false;
+    for (const auto decoder : {decodeMatrices, decodeAccess, decodeConversion, decodeCollective, decodeArithmetic}) {
       const Meaning meaning = decoder(mnemonic, instruction);
       instruction.run = meaning.run;
       if (meaning.run != nullptr) return meaning.operandCount == instruction.operandCount;
@@ -258,7 +274,9 @@ class KernelReader {
 
   Tokens& tokens_;
   Addresses addresses_;
+  Addresses sharedSizes_;  // a static variable gets its address when the kernel first names it
   Kernel kernel_;
+  std::unordered_set<Register> predicates_;
   std::vector<Declaration> declarations_ = {{"_", kSink},
                                             {"%tid.x", kThreadNumber},
                                             {"%laneid", kLaneNumber},
@@ -286,6 +304,7 @@ void readInitialValues(Tokens& tokens, const Variable& variable, Bytes bytes) {
 Module::Module(std::string text, Memory& memory) : text_(std::move(text)), memory_(memory) {
   Tokens tokens(text_);
   Addresses addresses;
+  Addresses sharedSizes;
   tokens.expect(".version");
   if (const std::string_view version = tokens.next(); version < "7.0" || version > "8.0") {
     throw Failure(Result::UnsupportedPtxVersion, "PTX {} is not from 7.0 to 8.0", version);
@@ -295,18 +314,21 @@ Module::Module(std::string text, Memory& memory) : text_(std::move(text)), memor
     while (!tokens.peek().empty()) {
       tokens.take(".visible");
       if (tokens.take(".entry")) {
-        kernels_.push_back(KernelReader(tokens, addresses).read());
+        kernels_.push_back(KernelReader(tokens, addresses, sharedSizes).read());
         continue;
       }
       if (tokens.take(".extern")) {
         tokens.expect(".shared");
         addresses[readVariable(tokens).name] = SharedMemory::kStart;
+      } else if (tokens.take(".shared")) {
+        const Variable variable = readVariable(tokens);
+        sharedSizes[variable.name] = variable.count * variable.elementBytes;
       } else {
         if (!tokens.take(".const")) tokens.expect(".global");
         const Variable variable = readVariable(tokens);
         const uint64_t size = variable.count * variable.elementBytes;
         addresses[variable.name] = variables_.emplace_back(memory.allocate(size));
-        readInitialValues(tokens, variable, memory.at(variables_.back(), size, false));
+        readInitialValues(tokens, variable, memory.locate(variables_.back(), size));
       }
       tokens.expect(";");
     }

@@ -8,14 +8,6 @@
 
 namespace standin {
 
-enum class Access : uint8_t {
-  Read,
-  Write,
-  Atomic,
-  CopyStart,  // of a cp.async: until its CopyEnd, every access to the bytes is at fault
-  CopyEnd,
-};
-
 /// A block's shared memory. Two accesses to a byte by different threads race, unless both read, both are atomic, or
 /// a barrier of the block or of their common warp lies between them. Shuffles and votes order nothing.
 class SharedMemory {

@@ -8,13 +8,15 @@
 
 #define STANDIN_EXPORT extern "C" __attribute__((visibility("default")))
 
-/// How often the function of that name has been called. Or one of: kernels, which counts what has run;
-/// live_allocations, live_bytes, live_host_allocations,
-/// live_modules, live_streams, live_events, live_graphs and live_graph_execs.
+/// How often the function of that name has been called. Or one of: kernels and matrix_products, which count what has
+/// run; most_blocks, of one launch; loading_threads, which have loaded a module; machine_code, the capability of the
+/// last such module; live_allocations, live_bytes, live_host_allocations, live_modules, live_streams, live_events,
+/// live_graphs and live_graph_execs.
 STANDIN_EXPORT int64_t standinCounter(const char* name);
 
-/// Sets driver_version, device_count, major, minor, processors, memory (bytes), branch_limit (for a block) or
-/// declines_gemms. Each starts as the environment's STANDIN_DRIVER_VERSION and so on, if that is set.
+/// Sets driver_version, device_count, major, minor, processors, compute_mode, memory (bytes), branch_limit (for a
+/// block), declines_gemms, takes_machine_code (which then loads, but cannot run) or the seed of the order of blocks and
+/// streams. Each starts as the environment's STANDIN_DRIVER_VERSION and so on, if that is set.
 STANDIN_EXPORT void standinSet(const char* name, int64_t value);
 
 /// Has one call of the function `name`, or of any if it is "*", return `result` after `successes` more have passed.

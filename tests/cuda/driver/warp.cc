@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <numeric>
 
 #include "tests/cuda/driver/failure.h"
 
@@ -42,7 +43,7 @@ Bytes Warp::reach(Space space, uint64_t address, uint32_t size, Access access) {
     if (space == Space::Shared || space == Space::Local) address &= (uint64_t{1} << Memory::kSpaceShift) - 1;
   }
   if (space == Space::Shared) return block->shared.at(static_cast<uint32_t>(address), size, thread(), access);
-  if (space != Space::Local) return block->global.at(address, size, access != Access::Read);
+  if (space != Space::Local) return block->global.at(address, size, access);
   if (address > block->localBytes || size > block->localBytes - address) {
     throw Failure(Result::IllegalAddress, "out of bounds: {} bytes at offset {} of {} bytes of local memory", size,
                   static_cast<int64_t>(address), block->localBytes);
@@ -69,8 +70,13 @@ class Grid {
     block_.local.resize(size_t{kernel_.localBytes} * launch.threads);
   }
 
-  Statistics run() {
-    for (uint32_t number = launch_.blocks; number-- > 0;) {
+  Statistics run(std::mt19937_64& chance) {
+    std::vector<uint32_t> order(launch_.blocks);
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::shuffle(order, chance);
+    block_.global.timeline().beginLaunch();
+    for (const uint32_t number : order) {
+      block_.global.timeline().beginBlock();
       try {
         runBlock(number);
       } catch (const Failure& failure) {
@@ -102,7 +108,7 @@ class Grid {
   }
 
   void runBlock(uint32_t number) {
-    block_.shared.reset(launch_.sharedBytes);
+    block_.shared.reset(launch_.sharedBytes + kernel_.staticSharedBytes);
     block_.localMarks.assign(block_.local.size(), kUndefined);
     branches_ = 0;
     for (Warp& warp : warps_) {
@@ -214,8 +220,8 @@ class Grid {
 
 }  // namespace
 
-Statistics run(const Launch& launch, Memory& memory, int64_t branchLimit) {
-  return Grid(launch, memory, branchLimit).run();
+Statistics run(const Launch& launch, Memory& memory, std::mt19937_64& chance, int64_t branchLimit) {
+  return Grid(launch, memory, branchLimit).run(chance);
 }
 
 }  // namespace standin

@@ -1,21 +1,20 @@
 // Each block of weights gets a scale of bfloat16, and codes that lie around the middle of their range. That range has
 // one more code below the middle than above it, so the scale takes the sign that gives this one to the largest weight.
 
-#include "compiler/cpu/passes/block_weights.h"
+#include "compiler/target/block_weights.h"
 
 #include <algorithm>
 #include <cmath>
 #include <limits>
 #include <set>
 
-#include "compiler/cpu/passes/packing.h"
-#include "compiler/cpu/passes/passes.h"
 #include "compiler/ir/arithmetic.h"
 #include "compiler/ir/constants.h"
 #include "compiler/ir/quantized.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/views.h"
 #include "compiler/passes/projection.h"
+#include "compiler/target/packing.h"
 
 namespace vmx::compiler {
 namespace {

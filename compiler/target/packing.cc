@@ -1,4 +1,4 @@
-#include "compiler/cpu/passes/packing.h"
+#include "compiler/target/packing.h"
 
 #include <algorithm>
 

@@ -2,16 +2,16 @@
 // So signs are flipped to suit them, and what the zero points take away is left to the epilogue: (a - y)(b - z) sums to
 // ab - y * sum(b - z) - z * sum(a).
 
-#include "compiler/cpu/passes/integer_kernels.h"
+#include "compiler/target/integer_kernels.h"
 
 #include <algorithm>
 
-#include "compiler/cpu/passes/packing.h"
 #include "compiler/ir/arithmetic.h"
 #include "compiler/ir/constants.h"
 #include "compiler/ir/quantized.h"
 #include "compiler/ir/views.h"
 #include "compiler/shape/proof.h"
+#include "compiler/target/packing.h"
 
 namespace vmx::compiler {
 namespace {

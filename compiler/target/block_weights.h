@@ -17,4 +17,7 @@ struct BlockWeights {
 /// Rounds float32 weights to WeightFormat::Int8 or Int4.
 BlockWeights inBlocks(Value weights, WeightFormat format);
 
+/// A table of embeddings in the shape of a matmul's transposed weights is rounded to blocks as those will be.
+void roundTiedTables(Graph& graph, WeightFormat format, int64_t panelWidth);
+
 }  // namespace vmx::compiler

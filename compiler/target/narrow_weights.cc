@@ -1,11 +1,10 @@
-// Passes that look at the values of folded weights, to store fewer bytes of them.
+#include "compiler/target/narrow_weights.h"
 
 #include <algorithm>
 #include <bit>
 #include <cmath>
 #include <map>
 
-#include "compiler/cpu/passes/passes.h"
 #include "compiler/ir/arithmetic.h"
 #include "compiler/ir/constants.h"
 #include "compiler/ir/rewrite.h"
