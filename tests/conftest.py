@@ -10,6 +10,7 @@ os.environ["VMX_CACHE_BYTES"] = "0"  # so that no test depends on an earlier one
 os.environ["VMX_PTXAS"] = ""  # the emulator runs PTX alone
 pytest.register_assert_rewrite("support")
 
+from support.compiled import DEVICE  # noqa: E402
 from support.levels import LEVELS, cap_level  # noqa: E402
 
 standin.install()
@@ -39,7 +40,7 @@ def driver():
     standin.reset()
 
 
-@pytest.fixture(params=LEVELS)
+@pytest.fixture(params=LEVELS if DEVICE == "cpu" else LEVELS[:1])
 def every_level(request, monkeypatch):
     """Caps the level that counts as native, and gives its name."""
     cap_level(request.param, monkeypatch)

@@ -29,11 +29,12 @@ def test_weights_that_fit_16_bits_give_the_same_results(dtype):
     weights = (floats(401, 130) * 10.0 ** integers(-7, 1, 401, 130)).astype(dtype).astype("f")
     wide = np.pad(weights, [(0, 0), (0, 1)], constant_values=np.float32(1 / 3))
     narrow, whole = compile_model(projection(weights)), compile_model(projection(wide))
-    assert narrow.dump["weights"]["bytes"] < 0.51 * whole.dump["weights"]["bytes"]
+    share = 0.51 if narrow.device == "cpu" else 1  # on CUDA, float32 goes to the tensor cores without decoding
+    assert narrow.dump["weights"]["bytes"] < share * whole.dump["weights"]["bytes"]
     for rows in ROWS:
         feeds = {"x": floats(rows, 401)}
         assert_same(narrow.run(feeds), [whole.run(feeds)[0][:, :-1]], rtol=0, atol=0)
-    assert narrow.kernels_run(feeds) == {"matmul_f32f16" if dtype == np.float16 else "matmul_f32bf16"}
+    assert_runs(narrow, ["matmul_f32f16" if dtype == np.float16 else "matmul_f32bf16"], feeds)
 
 
 @pytest.mark.parametrize("misfit", [2.0**-25 * 1.5, 65536 + 64, 1 + 2.0**-11])
@@ -49,7 +50,8 @@ def test_a_tied_table_is_stored_once(dtype):
     text = "main (int64[b, n] ids) => (float[b, n, 200] y) { x = Gather(table, ids) y = MatMul(x, head) }"
     feeds = {"ids": integers(-200, 200, 3, 50)}
     compiled = assert_matches_onnxruntime(model_from_text(text, weights={"table": table, "head": table.T}), feeds)
-    assert compiled.dump["weights"]["bytes"] == 256 * 70 * np.dtype(dtype).itemsize
+    in_panels = 256 * 70 * np.dtype(dtype).itemsize
+    assert compiled.dump["weights"]["bytes"] == (in_panels if compiled.device == "cpu" else table.nbytes)
     other = table.T.copy()
     other[-1, -1] += 1
     assert_matches_onnxruntime(model_from_text(text, weights={"table": table, "head": other}), feeds)

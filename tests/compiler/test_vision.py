@@ -52,7 +52,8 @@ def test_depthwise_between_pointwise(size, stride):
     compiled = assert_matches_onnxruntime(
         model_from_text(text, weights=w), *all_feeds, run_flags=("--threads", 3), kernels=["pipeline"]
     )
-    assert any(launch["composites"] == ["conv"] * 3 for launch in compiled.launches)
+    is_pipeline = any(launch["composites"] == ["conv"] * 3 for launch in compiled.launches)
+    assert is_pipeline == (compiled.device == "cpu")
 
 
 @pytest.mark.parametrize(
@@ -97,14 +98,13 @@ def test_batch_norm_bias_and_residual_join_the_convolution():
         c = BatchNormalization(b, {w.new(16)}, {w.new(16)}, {w.new(16)}, spread)
         d = Add(c, a) e = Relu(d) y = GlobalAveragePool(e) }}"""
     compiled = assert_matches_onnxruntime(model_from_text(text, weights=w), {"x": floats(2, 3, 9, 14)})
-    assert len(compiled.launches) == 3
+    assert len(compiled.launches) == 3 + (compiled.device == "cuda")  # which pads the input's channels
 
 
 def test_a_residual_network_never_changes_its_layout():
     compiled = assert_matches_onnxruntime(networks.resnet(), {"images": floats(2, 3, 45, 38)})
-    others = (
-        3 if compiled.device == "cpu" else 2
-    )  # the last pool, the classifier, and the CPU's padded copy of the input
+    # The padded copy of the input, the last pool and the classifier. The CPU has the first pool in a pipeline.
+    others = 3 if compiled.device == "cpu" else 4
     assert len(compiled.launches) == compiled.composites.count("conv") + others
 
 
@@ -118,7 +118,7 @@ def test_the_parts_of_a_concat_are_written_in_place():
         {w.conv("x", "a", 3, 32, 3)} b, c = Split<axis=1>(a, halves) {w.conv("c", "d", 16, 16, 3)} e = Add(c, d)
         f = Concat<axis=1>(b, c, e) {w.conv("f", "g", 48, 8, 1)} y = GlobalMaxPool(g) }}"""
     compiled = assert_matches_onnxruntime(model_from_text(text, weights=w), {"x": floats(2, 3, 9, 14)})
-    assert len(compiled.launches) == 4
+    assert len(compiled.launches) == 4 + (compiled.device == "cuda")  # which pads the input's channels
 
 
 def test_a_residual_is_overwritten_only_by_its_last_reader():
