@@ -67,8 +67,19 @@ Rows rowsOf(NestSpec nest, const StageContext& context) {
 bool lieSideBySide(const Rows& rows) {
   int last = static_cast<int>(rows.rows.size()) - 1;
   while (last >= 0 && rows.rows[last] == 1) --last;
+  if (last < 0) return false;
   Expr first = rows.reductions[0];
-  return last >= 0 && contiguousLoads(first, last) > contiguousLoads(first, position::kReduction);
+  if (contiguousLoads(first, last) > contiguousLoads(first, position::kReduction)) return true;
+  if (provablyLess(rows.rows[last], kLongestForThread)) return false;
+  // What all rows share, such as a window's weights, is read well either way.
+  int across = 0;
+  int along = 0;
+  forEachNode(first, [&](Expr node) {
+    if (node->kind != ExprKind::Load || !node->uses(last) || !node->uses(position::kReduction)) return;
+    across += contiguousLoads(node, last);
+    along += contiguousLoads(node, position::kReduction);
+  });
+  return across >= along && (across > 0 || (isWindow(rows.nest) && !rows.hasColumns()));
 }
 
 class RowSchedule {
@@ -293,8 +304,9 @@ std::vector<Stage> reductionStages(const NestSpec& nest, const StageContext& con
   constexpr int kElementsPerMember = 4;
   const Teams inWarp = {.threads = 128, .members = enoughFor(ceilDiv(length, kElementsPerMember), kWarp)};
   const int threads = provablyAtMost(length, kLongestForWarp * kMostUnrolledSteps) ? 256 : 512;
-  return eitherOf(isAtMost(length, kLongestForWarp), {teamStage("warp", rows, inWarp)},
-                  blockStages(rows, {threads, threads}, context));
+  const std::vector<Stage> teams = eitherOf(isAtMost(length, kLongestForWarp), {teamStage("warp", rows, inWarp)},
+                                            blockStages(rows, {threads, threads}, context));
+  return rows.hasColumns() ? teams : eitherOf(isAtMost(length, kLongestForThread), {pointwiseStage(nest)}, teams);
 }
 
 }  // namespace vmx::compiler::cuda

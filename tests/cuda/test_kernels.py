@@ -16,6 +16,7 @@ from support import (
     compile_model,
     floats,
     integers,
+    model_from_text,
 )
 
 
@@ -66,6 +67,25 @@ def test_scatter(reduction):
         model,
         *({"x": integers(0, 9, m, n), "at": integers(-n, n, m, k), "z": integers(0, 99, m, k)} for m, n, k in shapes),
     )
+
+
+@pytest.mark.parametrize(
+    ("node", "shape"),
+    [
+        ("Conv<group=8, pads=[2, 2, 2, 2]>(x, filters)", (1, 8, 20, 24)),
+        ("Conv<group=8, strides=[2, 2]>(x, filters)", (1, 8, 20, 24)),
+        ("AveragePool<kernel_shape=[3, 3], strides=[2, 2]>(x)", (1, 8, 20, 24)),
+        ('Resize<mode="linear", antialias=1>(x, , scales)', (1, 8, 20, 24)),
+        ("ReduceSum(x, last)", (1, 8, 200, 3)),
+    ],
+)
+def test_short_reductions_take_a_thread_and_not_a_warp(node, shape):
+    text = f"""main (float[1, 8, h, w] x) => (float[] y) <float[4] scales = {{1, 1, 0.5, 0.5}}, int64[1] last = {{3}}> {{
+        y = {node} }}"""
+    feeds = {"x": floats(*shape)}
+    compiled = check(model_from_text(text, weights={"filters": floats(8, 1, 5, 5)}), feeds)
+    assert "nest" in (kernels := compiled.kernels_run(feeds))
+    assert "nest_warp" not in kernels
 
 
 def test_a_long_softmax_is_divided_by_the_cards_size(driver, monkeypatch):
