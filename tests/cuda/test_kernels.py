@@ -80,8 +80,8 @@ def test_scatter(reduction):
     ],
 )
 def test_short_reductions_take_a_thread_and_not_a_warp(node, shape):
-    text = f"""main (float[1, 8, h, w] x) => (float[] y) <float[4] scales = {{1, 1, 0.5, 0.5}}, int64[1] last = {{3}}> {{
-        y = {node} }}"""
+    text = f"""main (float[1, 8, h, w] x) => (float[] y)
+        <float[4] scales = {{1, 1, 0.5, 0.5}}, int64[1] last = {{3}}> {{ y = {node} }}"""
     feeds = {"x": floats(*shape)}
     compiled = check(model_from_text(text, weights={"filters": floats(8, 1, 5, 5)}), feeds)
     assert "nest" in (kernels := compiled.kernels_run(feeds))
