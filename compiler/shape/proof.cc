@@ -67,7 +67,9 @@ class Prover {
   bool nonNegative(Dim dim) {
     const Interval range = intervalOf(dim);
     if (range.min >= 0) return true;
-    if (range.max < 0 || --budget_ < 0) return false;
+    if (range.max < 0) return false;
+    budget_ -= 1 + static_cast<int>(dim.node()->terms.size()) / kTermsForOneStep;
+    if (budget_ < 0) return false;
     for (const DimNode* atom : outerAtoms(dim)) {
       if (auto linear = linearInAtom(dim, *atom); linear && eliminate(*atom, linear->stride, linear->base)) return true;
     }
@@ -132,6 +134,8 @@ class Prover {
   }
 
   static constexpr int64_t kLargestUsefulBound = int64_t{1} << 32;
+  /// A step takes time in proportion to the length of its sum.
+  static constexpr int kTermsForOneStep = 16;
   int budget_ = 48;
 };
 

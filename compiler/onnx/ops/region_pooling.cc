@@ -40,7 +40,7 @@ AxisTaps imageTaps(Value numbers, Dim batch) {
 Dim mostSamples(const Node& node, Value counts) {
   constexpr double kMostSamples = 1 << 20;
   const Value valid = checked(counts, counts <= kMostSamples, "a box is too large, or is not a number");
-  return max(node.elements(reduce(ScalarOp::Max, max(valid, 0), axesFrom(0, kRank), false))[0], 1);
+  return max(node.elements(max(reduce(ScalarOp::Max, valid, axesFrom(0, kRank), false), 0))[0], 1);
 }
 
 std::vector<Value> samplesOf(const Node& node, Value x, const Shape& shape, const std::vector<AxisTaps>& axes) {
