@@ -10,10 +10,11 @@ os.environ["VMX_CACHE_BYTES"] = "0"  # so that no test depends on an earlier one
 os.environ["VMX_PTXAS"] = ""  # the emulator runs PTX alone
 pytest.register_assert_rewrite("support")
 
-from support.compiled import DEVICE  # noqa: E402
+from support.compiled import CPU, DEVICE  # noqa: E402
 from support.levels import LEVELS, cap_level  # noqa: E402
 
 standin.install()
+HAS_LEVELS = (DEVICE, CPU) == ("cpu", "native")
 
 
 def pytest_addoption(parser):
@@ -40,8 +41,9 @@ def driver():
     standin.reset()
 
 
-@pytest.fixture(params=LEVELS if DEVICE == "cpu" else LEVELS[:1])
+@pytest.fixture(params=LEVELS if HAS_LEVELS else ["native"])
 def every_level(request, monkeypatch):
     """Caps the level that counts as native, and gives its name."""
-    cap_level(request.param, monkeypatch)
+    if HAS_LEVELS:
+        cap_level(request.param, monkeypatch)
     return request.param

@@ -50,6 +50,8 @@ def assert_matches_onnxruntime(model, *all_feeds, flags=(), run_flags=(), rtol=1
 def assert_runs(compiled, kernels, *all_feeds, run_flags=()):
     """Each of the CPU's `kernels` is launched on some of the feeds. The last are tried first."""
     missing = set(kernels) if compiled.device == "cpu" else set()
+    if compiled.is_emulated:
+        missing = {name.replace("u8s8", "s8s8") for name in missing}  # Arm takes signed bytes on the left
     for feeds in reversed(all_feeds):
         if missing:
             missing -= compiled.kernels_run(feeds, *run_flags)
